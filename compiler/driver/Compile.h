@@ -1,0 +1,23 @@
+//===- Compile.h - From a model's file to a module's ----------------------===//
+#pragma once
+
+#include "compiler/import/Options.h"
+
+#include <string>
+
+namespace pliant {
+
+/// Where to stop. All but the last are written as text.
+enum class Phase : uint8_t { Core, Fused, LLVM, Assembly, Module };
+
+struct CompileOptions {
+  ImportOptions import;
+  std::string target = "host";
+  Phase emit = Phase::Module;
+};
+
+/// Compiles the file `model` and replaces `output` atomically; "-" is standard output.
+/// Throws a CompileError, whose message does not name the model's file.
+void compile(const std::string &model, const std::string &output, const CompileOptions &options);
+
+} // namespace pliant

@@ -1,0 +1,25 @@
+//===- Options.h - What a user can tell the importers ---------------------===//
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+
+namespace pliant {
+
+/// Inclusive. Equal bounds pin a size.
+struct DimensionBounds {
+  int64_t lowest, highest;
+};
+
+struct ImportOptions {
+  /// From `--dim`. Each applies to every input dimension that bears the name.
+  std::map<std::string, DimensionBounds> dimensions;
+  /// For self-checking files: constant data is hidden from the optimizer, only the functions that
+  /// are tests get compiled, and each returns, as its only result, how many checks it ran (i64).
+  bool selfChecking = false;
+  std::function<void(const std::string &)> warn = [](const std::string &) {};
+};
+
+} // namespace pliant

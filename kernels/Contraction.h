@@ -1,0 +1,77 @@
+//===- Contraction.h - The tile kernels, as generated code sees them ------===//
+// Every contraction is a batch of products C[m,n] = A[m,k] B[k,n]. The kernels
+// block, pack, thread and multiply. Whatever was fused around the product is
+// generated code, which they call back on whole blocks.
+//
+// They are linked into each module, so nothing here is a stable interface.
+// Every field is 8 bytes, which lets the code generator fill them in order.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "runtime/abi/Calls.h"
+
+namespace pliant::kernels {
+
+enum class Element : int64_t { F32, F16, BF16, F64 };
+
+/// A rectangle of one matrix of the batch, and memory for it in the type of the sums.
+/// Entry (row + i, column + j) is `data[i * stride + j]`. Never empty.
+struct Block {
+  int64_t batch;
+  int64_t row, rows;
+  int64_t column, columns;
+  void *data;
+  int64_t stride;
+};
+
+using BlockFunction = void (*)(void *environment, const Block *);
+
+enum class Layout : int64_t {
+  /// In memory, at any strides, zero and negative ones too.
+  Strided,
+  /// B only. Panels of `panelWidth` columns, [ceil(n / width)][k][width], padded with zeros.
+  Packed,
+  /// Not in memory: `compute` writes any block that is asked for.
+  Computed,
+};
+
+struct Operand {
+  Layout layout;
+  /// Unless computed: the stored type, and the address of entry (0, 0) of one matrix.
+  Element element;
+  const void *(*locate)(void *environment, int64_t batch);
+  /// If strided, in elements.
+  int64_t rowStride, columnStride;
+  BlockFunction compute;
+};
+
+/// Any size may be 0. With k = 0 the sums are zeros, and still get finished.
+struct Contraction {
+  int64_t batches, m, n, k;
+  Operand a, b;
+  /// Receives each finished sum exactly once, and stores whatever the model makes of it.
+  BlockFunction finish;
+  void *environment;
+};
+
+/// The columns in a packed panel, for vectors of `vectorBytes` and sums of `sumBytes`.
+constexpr int64_t panelWidth(int64_t vectorBytes, int64_t sumBytes) {
+  return 2 * vectorBytes / sumBytes;
+}
+
+/// What `pliant_contract_rows_*` needs, aligned to 64 bytes.
+inline constexpr int64_t kWorkspaceBytes = int64_t{1} << 20;
+
+// The suffix is the type of the sums. f32 sums take f32, f16 and bf16 operands in any mix.
+// The order of a sum's terms depends on the sizes and layouts, never on the thread count.
+extern "C" {
+/// Runs the whole contraction, on the call's threads if it is large enough.
+void pliant_contract_f32(abi::Call *, const Contraction *);
+void pliant_contract_f64(abi::Call *, const Contraction *);
+
+/// Runs rows [begin, end) of the `batches * m` rows on this thread. B is not packed.
+void pliant_contract_rows_f32(const Contraction *, int64_t begin, int64_t end, void *workspace);
+void pliant_contract_rows_f64(const Contraction *, int64_t begin, int64_t end, void *workspace);
+}
+
+} // namespace pliant::kernels

@@ -1,0 +1,73 @@
+//===- Calls.h - How generated code and the runtime call each other -------===//
+// Saved modules depend on every layout here. Tables grow only at the end, and
+// a module records how many entries it needs.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include <cstdint>
+
+namespace pliant::abi {
+
+struct Services;
+
+/// The part of a running call's state that generated code can see.
+struct Call {
+  const Services *services;
+  /// The module's weights, page-aligned.
+  const char *weights;
+  /// How many threads `parallel` may use.
+  int64_t threads;
+  /// Nonzero once the call has failed or was cancelled. Accessed atomically. Host code reads it
+  /// after each service that can fail and on each trip of a loop, and returns at once if it is set.
+  int64_t failed;
+};
+
+/// Runs the items [begin, end). `scratch` is the running thread's own, and aligned to 64 bytes.
+using Task = void (*)(void *environment, int64_t begin, int64_t end, void *scratch);
+
+/// What a buffer is allocated for.
+enum class Use : int64_t {
+  Temporary,
+  /// It is expected to reach `setResult`, which can then hand it over without a copy.
+  Result,
+};
+
+/// Only `fail` may be called from a task. Whatever a call still holds when it returns is freed.
+/// `origin` names the model's node, for the error message.
+struct Services {
+  /// Returns a buffer with one reference, aligned to 64 bytes. Fails the call if a size is
+  /// negative, the product overflows or memory runs out. An empty buffer is not null.
+  void *(*allocate)(Call *, const int64_t *sizes, int64_t rank, int64_t elementBytes, Use,
+                    const char *origin);
+  /// Both do nothing to a pointer that `allocate` did not return: an input or a weight.
+  void (*retain)(Call *, void *buffer);
+  void (*release)(Call *, void *buffer);
+  /// Trades a reference to `buffer` for the only reference to one of at least the given sizes that
+  /// starts with the same `keptBytes`. That is `buffer` itself when possible. Capacity doubles, so
+  /// appending takes amortized constant time. Fails as `allocate` does.
+  void *(*own)(Call *, void *buffer, int64_t keptBytes, const int64_t *sizes, int64_t rank,
+               int64_t elementBytes, const char *origin);
+  /// Runs `task` on [0, count) in the pieces [0, grain), [grain, 2 grain), ... and waits for them.
+  /// A single piece runs on the calling thread. Fails the call if it cannot get the scratch.
+  void (*parallel)(Call *, Task task, void *environment, int64_t count, int64_t grain,
+                   int64_t scratchBytes);
+  /// Fails the call. In `format`, {0} to {9} stand for `values`, and {{ for a brace. Of several
+  /// failures, the first with the lowest `position` is reported, whatever the threads' timing.
+  void (*fail)(Call *, int64_t position, const char *format, const int64_t *values);
+  /// Trades a reference to `buffer` for result tensor `index`, counted as in Signature.h. Copies
+  /// the data unless this was the only reference to a buffer allocated as a result.
+  void (*setResult)(Call *, int64_t index, void *buffer, const int64_t *sizes);
+};
+
+/// An input tensor: dense, row-major and aligned to its element. The runtime has checked its
+/// dtype, rank and static sizes against the signature.
+struct Argument {
+  const void *data;
+  const int64_t *sizes;
+};
+
+/// Function `i` of a module is exported under this prefix followed by `i` in decimal.
+inline constexpr const char *kEntryPrefix = "pliant_entry_";
+using Entry = void (*)(Call *, const Argument *arguments);
+
+} // namespace pliant::abi
