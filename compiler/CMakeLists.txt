@@ -1,0 +1,36 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(PliantCompiler STATIC ${sources})
+target_include_directories(PliantCompiler SYSTEM PUBLIC
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${LLD_INCLUDE_DIRS})
+target_link_libraries(PliantCompiler PUBLIC MLIR LLVM PRIVATE lldELF lldCommon)
+if(TARGET PliantKernelObjects)
+  target_link_libraries(PliantCompiler PRIVATE PliantKernelObjects)
+endif()
+
+# A precompiled header holds absolute paths, so each checkout builds its own. For ccache to share
+# objects between checkouts all the same, the header is named without a path, and is identified by
+# a checksum of its source.
+target_precompile_headers(PliantCompiler PRIVATE <compiler/support/Precompiled.h>)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS support/Precompiled.h)
+file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/support/Precompiled.h checksum)
+file(GENERATE OUTPUT CMakeFiles/PliantCompiler.dir/cmake_pch.hxx.pch.sum
+  CONTENT "${checksum} ${LLVM_PACKAGE_VERSION}\n")
+
+# The dialect.
+function(pliant_tablegen output generator)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/ir/${output})
+  add_custom_command(OUTPUT ${output}
+    COMMAND mlir-tblgen ${generator} "-I$<JOIN:${MLIR_INCLUDE_DIRS},;-I>" -I${PROJECT_SOURCE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/ir/Ops.td -o ${output} --write-if-changed
+    DEPENDS ir/Ops.td COMMAND_EXPAND_LISTS VERBATIM)
+  target_sources(PliantCompiler PRIVATE ${output})
+endfunction()
+
+file(GLOB dialect CONFIGURE_DEPENDS ir/Ops.td)
+if(dialect)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ir)
+  pliant_tablegen(Dialect.h.inc -gen-dialect-decls)
+  pliant_tablegen(Dialect.cpp.inc -gen-dialect-defs)
+  pliant_tablegen(Ops.h.inc -gen-op-decls)
+  pliant_tablegen(Ops.cpp.inc -gen-op-defs)
+endif()

@@ -1,0 +1,6 @@
+file(GLOB opt CONFIGURE_DEPENDS pliant-opt.cpp)
+if(opt)
+  add_executable(pliant-opt pliant-opt.cpp)
+  target_link_libraries(pliant-opt PRIVATE PliantCompiler)
+  target_precompile_headers(pliant-opt REUSE_FROM PliantCompiler)
+endif()
