@@ -1,0 +1,21 @@
+//===- Program.h - A model on its way through the compiler ----------------===//
+#pragma once
+
+#include "compiler/ir/Weights.h"
+#include "runtime/abi/Signature.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant {
+
+struct Program {
+  /// Empty, with the dialects of the core IR loaded.
+  explicit Program(mlir::MLIRContext &context);
+
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  WeightTable weights;
+  /// One for each public function, in order.
+  std::vector<FunctionSignature> signatures;
+};
+
+} // namespace pliant
