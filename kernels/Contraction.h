@@ -56,13 +56,15 @@ struct Contraction {
 
 /// The columns in a packed panel, for vectors of `vectorBytes` and sums of `sumBytes`.
 constexpr int64_t panelWidth(int64_t vectorBytes, int64_t sumBytes) {
-  return 2 * vectorBytes / sumBytes;
+  int64_t vectors = vectorBytes == 32 ? 2 : 4; // AVX2 has half as many registers as the others.
+  return vectors * vectorBytes / sumBytes;
 }
 
 /// What `pliant_contract_rows_*` needs, aligned to 64 bytes.
 inline constexpr int64_t kWorkspaceBytes = int64_t{1} << 20;
 
-// The suffix is the type of the sums. f32 sums take f32, f16 and bf16 operands in any mix.
+// The suffix is the type of the sums. f32 sums take f32, f16 and bf16 operands in any mix,
+// and f64 sums take f64.
 // The order of a sum's terms depends on the sizes and layouts, never on the thread count.
 extern "C" {
 /// Runs the whole contraction, on the call's threads if it is large enough.

@@ -15,7 +15,7 @@ endfunction()
 
 pliant_unit_tests(runtime PliantRuntimeStatic)
 if(PLIANT_COMPILER)
-  pliant_unit_tests(kernels PliantKernels PliantKernelObjects PliantRuntimeStatic)
+  add_subdirectory(unit/kernels)
   pliant_unit_tests(compiler PliantCompiler PliantRuntimeStatic)
   if(TARGET compiler-tests)
     target_precompile_headers(compiler-tests REUSE_FROM PliantCompiler)

@@ -1,0 +1,232 @@
+//===- Contraction.cpp - The loops around the register tiles --------------===//
+//   for each block of rows
+//     for each block of columns     its sums are kept in the workspace
+//       for each block of k         a block of A is made ready, and stays in cache
+//         for each panel of B       it is made ready, and the next one is prefetched
+//           for each tile of rows
+//       finish the sums
+// Threads share nothing but the operands, so no sum is ever split among them.
+//===----------------------------------------------------------------------===//
+#include "kernels/Contraction.h"
+
+#include "kernels/Plan.h"
+
+namespace pliant::kernels {
+namespace {
+
+/// Computes and finishes a part that is at most `plan.rows` high.
+template <typename Sum>
+class RowBlock {
+public:
+  RowBlock(const Contraction &problem, const Plan<Sum> &plan, const Part &part, void *workspace)
+      : problem(problem), plan(plan), part(part), a(locate(problem.a)), b(locate(problem.b)),
+        leftSpace(static_cast<Sum *>(workspace)), rightSpace(leftSpace + kLeftBytes / kBytes<Sum>),
+        sumsSpace(rightSpace + kRightBytes / kBytes<Sum>), width(chooseWidth()) {}
+
+  void run() {
+    Rows<const Sum> wholeLeft = {};
+    bool leftIsKept = part.rows * paddedStride<Sum>(problem.k) * kBytes<Sum> <= kLeftBytes;
+    if (leftIsKept && problem.k > 0)
+      wholeLeft = prepareLeft(0, problem.k);
+
+    for (int64_t column = part.column; column < columnEnd(); column += width) {
+      int64_t columns = min(width, columnEnd() - column);
+      Rows<Sum> sums{sumsSpace, paddedStride<Sum>(columns)};
+      if (problem.k == 0)
+        __builtin_memset(sums.data, 0, part.rows * sums.stride * kBytes<Sum>);
+      for (int64_t k = 0; k < problem.k; k += plan.depth) {
+        Rows<const Sum> left = leftIsKept ? wholeLeft.from(0, k) : prepareLeft(k, depthAt(k));
+        multiplyBlock(left, k, column, columns, sums);
+      }
+      Block block{part.batch, part.row, part.rows, column, columns, sums.data, sums.stride};
+      problem.finish(problem.environment, &block);
+    }
+  }
+
+private:
+  static constexpr int64_t kPanel = kPanelWidth<Sum>;
+
+  [[nodiscard]] int64_t columnEnd() const { return part.column + part.columns; }
+  [[nodiscard]] int64_t depthAt(int64_t k) const { return min(plan.depth, problem.k - k); }
+
+  [[nodiscard]] Matrix locate(const Operand &operand) const {
+    if (operand.layout == Layout::Computed || problem.k == 0)
+      return {};
+    const void *data = operand.locate(problem.environment, part.batch);
+    if (operand.layout == Layout::Packed)
+      return {data, operand.element, kPanel, 1};
+    return {data, operand.element, operand.rowStride, operand.columnStride};
+  }
+
+  /// The width of a block of columns.
+  [[nodiscard]] int64_t chooseWidth() const {
+    if (part.columns <= kPanel)
+      return kPanel;
+    int64_t widest = columnsThatFit<Sum>(kSumsBytes, part.rows);
+    if (plan.access == Access::ComputedRows)
+      widest = min(widest, columnsThatFit<Sum>(kRightBytes, plan.depth));
+    // Wide blocks save preparing A again. With one block of k that happens once anyway, and narrow
+    // ones are still hot when they are finished.
+    if (problem.k <= plan.depth)
+      widest = min(widest, max(256, columnsThatFit<Sum>(16 << 10, part.rows)));
+    return roundUp(ceilDiv(part.columns, ceilDiv(part.columns, widest)), kPanel);
+  }
+
+  /// The columns [k, k + depth) of A, as rows of sums.
+  Rows<const Sum> prepareLeft(int64_t k, int64_t depth) {
+    Rows<Sum> space{leftSpace, paddedStride<Sum>(depth)};
+    if (problem.a.layout == Layout::Computed) {
+      Block block{part.batch, part.row, part.rows, k, depth, space.data, space.stride};
+      problem.a.compute(problem.environment, &block);
+      return {space.data, space.stride};
+    }
+    Matrix source = a.from(part.row, k);
+    // Rows that are a multiple of a page apart compete for a few sets of the cache.
+    bool thrashes =
+        a.rowStride * kBytes<Sum> % 4096 == 0 && part.rows > kOuterRows && part.columns > kPanel;
+    if (bytesOf(a.element) == kBytes<Sum> && a.columnStride == 1 && !thrashes)
+      return {static_cast<const Sum *>(source.data), source.rowStride};
+    copy(source, part.rows, depth, space);
+    return {space.data, space.stride};
+  }
+
+  /// B from row `k` down, in the panel that starts at `column`.
+  [[nodiscard]] Matrix panelAt(int64_t k, int64_t column) const {
+    if (problem.b.layout == Layout::Packed)
+      return b.from(column / kPanel * problem.k + k, 0);
+    return b.from(k, column);
+  }
+
+  Matrix computeRight(int64_t k, int64_t column, int64_t columns) {
+    Rows<Sum> space{rightSpace, paddedStride<Sum>(columns)};
+    // Stale bytes in the padding could be denormal numbers, which are slow to multiply.
+    if (columns % kLanes<Sum> != 0)
+      for (int64_t i = 0; i < depthAt(k); ++i)
+        store(space[i] + roundDown(columns, kLanes<Sum>), Vector<Sum>{});
+    Block block{part.batch, k, depthAt(k), column, columns, space.data, space.stride};
+    problem.b.compute(problem.environment, &block);
+    return space.matrix();
+  }
+
+  /// Brings a panel into the form that the plan's tiles read.
+  Matrix preparePanel(const Matrix &panel, int64_t depth, int64_t columns) {
+    if (plan.access == Access::CopiedColumns) {
+      Rows<Sum> space{rightSpace, paddedStride<Sum>(depth)};
+      copy(panel.transposed(), columns, depth, space);
+      return space.matrix().transposed();
+    }
+    bool endsInVector = problem.b.layout == Layout::Strided && columns % kLanes<Sum> != 0;
+    if (plan.access == Access::CopiedRows || (!plan.usesDotTiles() && endsInVector)) {
+      Rows<Sum> space{rightSpace, roundUp(columns, kLanes<Sum>)};
+      copy(panel, depth, columns, space);
+      return space.matrix();
+    }
+    return panel;
+  }
+
+  /// Prefetches the panel that the loops reach after the one at (k, column).
+  [[nodiscard]] Prefetcher prefetchAfter(int64_t k, int64_t column, int64_t blockBegin,
+                                         int64_t blockEnd) const {
+    column += kPanel;
+    if (column >= blockEnd) {
+      k = k + plan.depth < problem.k ? k + plan.depth : 0;
+      column = k > 0 ? blockBegin : blockEnd;
+    }
+    if (column >= columnEnd() || !plan.prefetchesPanels())
+      return {};
+    return {panelAt(k, column), depthAt(k), min(kPanel, columnEnd() - column)};
+  }
+
+  void multiplyBlock(Rows<const Sum> left, int64_t k, int64_t column, int64_t columns,
+                     Rows<Sum> sums) {
+    bool computed = plan.access == Access::ComputedRows;
+    Matrix right = computed ? computeRight(k, column, columns) : Matrix{};
+    for (int64_t j = 0; j < columns; j += kPanel) {
+      int64_t panelColumns = min(kPanel, columns - j);
+      Matrix panel = computed ? right.from(0, j) : panelAt(k, column + j);
+      Product<Sum> product{.rows = part.rows,
+                           .columns = panelColumns,
+                           .depth = depthAt(k),
+                           .a = left,
+                           .b = preparePanel(panel, depthAt(k), panelColumns),
+                           .c = sums.from(0, j),
+                           .accumulate = k > 0};
+      if (plan.usesDotTiles())
+        multiplyByColumns(product);
+      else
+        multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
+    }
+  }
+
+  const Contraction &problem;
+  const Plan<Sum> &plan;
+  Part part;
+  Matrix a, b;
+  Sum *leftSpace, *rightSpace, *sumsSpace;
+  int64_t width;
+};
+
+template <typename Sum>
+void runPart(const Contraction &problem, const Plan<Sum> &plan, Part part, void *workspace) {
+  int64_t end = part.row + part.rows;
+  for (int64_t blocks = ceilDiv(part.rows, plan.rows); blocks > 0; --blocks) {
+    part.rows = ceilDiv(end - part.row, blocks);
+    RowBlock<Sum>(problem, plan, part, workspace).run();
+    part.row += part.rows;
+  }
+}
+
+bool isEmpty(const Contraction &problem) {
+  return problem.batches == 0 || problem.m == 0 || problem.n == 0;
+}
+
+template <typename Sum>
+void contract(abi::Call *call, const Contraction &problem) {
+  if (isEmpty(problem))
+    return;
+  Plan<Sum> plan(problem);
+  Partition<Sum> parts(problem, plan, call->threads);
+  auto runParts = [&](int64_t begin, int64_t end, void *workspace) {
+    for (int64_t index = begin; index < end; ++index)
+      runPart(problem, plan, parts[index], workspace);
+  };
+  abi::Task task = [](void *closure, int64_t begin, int64_t end, void *workspace) {
+    (*static_cast<decltype(runParts) *>(closure))(begin, end, workspace);
+  };
+  call->services->parallel(call, task, &runParts, parts.size(), parts.pieceSize(), kWorkspaceBytes);
+}
+
+template <typename Sum>
+void contractRows(const Contraction &problem, int64_t begin, int64_t end, void *workspace) {
+  if (isEmpty(problem))
+    return;
+  Plan<Sum> plan(problem);
+  while (begin < end) {
+    int64_t row = begin % problem.m;
+    int64_t rows = min(problem.m - row, end - begin);
+    runPart(problem, plan, {begin / problem.m, row, rows, 0, problem.n}, workspace);
+    begin += rows;
+  }
+}
+
+} // namespace
+
+void pliant_contract_f32(abi::Call *call, const Contraction *problem) {
+  contract<float>(call, *problem);
+}
+
+void pliant_contract_f64(abi::Call *call, const Contraction *problem) {
+  contract<double>(call, *problem);
+}
+
+void pliant_contract_rows_f32(const Contraction *problem, int64_t begin, int64_t end,
+                              void *workspace) {
+  contractRows<float>(*problem, begin, end, workspace);
+}
+
+void pliant_contract_rows_f64(const Contraction *problem, int64_t begin, int64_t end,
+                              void *workspace) {
+  contractRows<double>(*problem, begin, end, workspace);
+}
+
+} // namespace pliant::kernels

@@ -1,0 +1,197 @@
+//===- Tiles.h - Multiply a block of A by a panel of B, in registers ------===//
+// There are two register tiles. `OuterTile` has its vectors along n and needs
+// contiguous rows of B. `DotTile` has them along k and needs contiguous columns.
+// Both widen B as they load it, and give an entry the same bits at any height.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "kernels/Prefetcher.h"
+
+namespace pliant::kernels {
+
+/// C = A B, or C += A B. The rows of C have room for a whole number of vectors, and of dot tiles.
+template <typename Sum>
+struct Product {
+  int64_t rows, columns, depth;
+  Rows<const Sum> a;
+  Matrix b;
+  Rows<Sum> c;
+  bool accumulate;
+};
+
+template <typename Sum>
+inline constexpr int64_t kPanelWidth = panelWidth(kMachine.vectorBytes, kBytes<Sum>);
+inline constexpr int kPanelVectors = kPanelWidth<float> / kLanes<float>;
+
+/// Three quarters of the registers hold sums.
+inline constexpr int kOuterRows = kMachine.registers * 3 / 4 / kPanelVectors;
+inline constexpr int kDotColumns = 4;
+inline constexpr int kDotRows = kMachine.registers * 3 / 4 / kDotColumns;
+
+/// The trips of an outer tile's loop between two steps of the prefetcher.
+inline constexpr int64_t kTripsPerStep = 8;
+
+/// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
+template <typename Sum, typename T, int Width, int Height>
+struct OuterTile {
+  static void run(const Product<Sum> &product, int64_t row, Prefetcher &prefetcher) {
+    Rows<const Sum> a = product.a.from(row, 0);
+    Rows<const T> b{static_cast<const T *>(product.b.data), product.b.rowStride};
+    Vector<Sum> sums[Height][Width] = {};
+    for (int64_t k = 0, depth = product.depth; k < depth;) {
+      prefetcher.step();
+#pragma nounroll
+      for (int64_t end = min(k + kTripsPerStep, depth); k < end; ++k)
+        addProducts(sums, a.from(0, k), b[k]);
+    }
+
+    Rows<Sum> c = product.c.from(row, 0);
+    bool accumulate = product.accumulate;
+#pragma unroll
+    for (int64_t i = 0; i < Height; ++i) {
+#pragma unroll
+      for (int64_t j = 0; j < Width; ++j) {
+        Sum *entries = c[i] + j * kLanes<Sum>;
+        store(entries, accumulate ? sums[i][j] + load<Sum>(entries) : sums[i][j]);
+      }
+    }
+  }
+
+  [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][Width],
+                                                 Rows<const Sum> a, const T *b) {
+#pragma unroll
+    for (int64_t i = 0; i < Height; ++i) {
+      Vector<Sum> left = *a[i];
+#pragma unroll
+      for (int64_t j = 0; j < Width; ++j)
+        sums[i][j] = __builtin_elementwise_fma(left, load<Sum>(b + j * kLanes<Sum>), sums[i][j]);
+    }
+  }
+};
+
+/// Adds up the lanes of each of four vectors, always in the same order.
+template <typename Sum, int Lanes>
+VectorOf<Sum, 4> addLanes(VectorOf<Sum, Lanes> a, VectorOf<Sum, Lanes> b, VectorOf<Sum, Lanes> c,
+                          VectorOf<Sum, Lanes> d) {
+  tradeLanes<1>(a, b);
+  tradeLanes<1>(c, d);
+  a += b;
+  c += d;
+  if constexpr (Lanes == 2) {
+    return __builtin_shufflevector(a, c, 0, 1, 2, 3);
+  } else {
+    tradeLanes<2>(a, c);
+    a += c;
+    if constexpr (Lanes == 16)
+      return (a.lo + a.hi).lo + (a.lo + a.hi).hi;
+    else if constexpr (Lanes == 8)
+      return a.lo + a.hi;
+    else
+      return a;
+  }
+}
+
+/// Takes dot products of `Height` rows of A with all columns of B, `kDotColumns` at a time.
+template <typename Sum, typename T, int Height>
+struct DotTile {
+  static void run(const Product<Sum> &product, int64_t row) {
+    for (int64_t column = 0; column < product.columns; column += kDotColumns)
+      runColumns(product, row, column);
+  }
+
+  static void runColumns(const Product<Sum> &product, int64_t row, int64_t column) {
+    Rows<const Sum> a = product.a.from(row, 0);
+    Rows<const T> columns{static_cast<const T *>(product.b.data), product.b.columnStride};
+    // Past the edge, the last column is repeated into the padding of C.
+    const T *b[kDotColumns];
+    for (int j = 0; j < kDotColumns; ++j)
+      b[j] = columns[min(column + j, product.columns - 1)];
+
+    Vector<Sum> sums[Height][kDotColumns] = {};
+    constexpr int64_t kLine = kLineBytes / kBytes<T>;
+    int64_t k = 0;
+#pragma nounroll
+    for (; k + kLine <= product.depth; k += kLine) {
+      for (const T *run : b)
+        prefetch(run + kDotColumns * columns.stride + k);
+#pragma unroll
+      for (int64_t i = 0; i < kLine; i += kLanes<Sum>)
+        addProducts(sums, a, b, [=](const auto *run) { return load<Sum>(run + k + i); });
+    }
+#pragma nounroll
+    for (; k < product.depth; k += kLanes<Sum>) {
+      int64_t rest = product.depth - k;
+      addProducts(sums, a, b, [=](const auto *run) { return loadFirst<Sum>(run + k, rest); });
+    }
+
+#pragma unroll
+    for (int i = 0; i < Height; ++i) {
+      Sum *entries = product.c[row + i] + column;
+      VectorOf<Sum, kDotColumns> earlier = {};
+      if (product.accumulate)
+        __builtin_memcpy(&earlier, entries, sizeof(earlier));
+      const Vector<Sum> *sum = sums[i];
+      store(entries, earlier + addLanes<Sum, kLanes<Sum>>(sum[0], sum[1], sum[2], sum[3]));
+    }
+  }
+
+  template <typename Load>
+  [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][kDotColumns],
+                                                 Rows<const Sum> a, const T **b, Load loadFrom) {
+#pragma unroll
+    for (int j = 0; j < kDotColumns; ++j) {
+      Vector<Sum> right = loadFrom(b[j]);
+#pragma unroll
+      for (int i = 0; i < Height; ++i)
+        sums[i][j] = __builtin_elementwise_fma(loadFrom(a[i]), right, sums[i][j]);
+    }
+  }
+};
+
+/// Calls `visit.operator()<N>()` with the constant N that equals `value`, from 1 to `Limit`.
+template <int Limit, typename Visitor>
+auto withConstant(int64_t value, Visitor visit) {
+  if constexpr (Limit > 1)
+    if (value < Limit)
+      return withConstant<Limit - 1>(value, visit);
+  return visit.template operator()<Limit>();
+}
+
+/// Covers the rows with as few tiles as possible, of even heights: 16 rows are 6 + 5 + 5.
+template <int MaxHeight, typename Sum, typename Choose, typename... Extra>
+void runTiles(const Product<Sum> &product, Choose tileOfHeight, Extra &...extra) {
+  int64_t tiles = ceilDiv(product.rows, MaxHeight);
+  int64_t height = ceilDiv(product.rows, tiles);
+  int64_t tallRows = (product.rows - tiles * (height - 1)) * height;
+  int64_t row = 0;
+  for (; row < product.rows; --height) {
+    auto *tile = withConstant<MaxHeight>(height, tileOfHeight);
+    for (int64_t end = row == 0 ? tallRows : product.rows; row < end; row += height)
+      tile(product, row, extra...);
+  }
+}
+
+/// B is at most a panel wide. Its rows are contiguous and hold a whole number of vectors.
+template <typename Sum>
+void multiplyByRows(const Product<Sum> &product, Prefetcher prefetcher) {
+  prefetcher.spreadOver(ceilDiv(product.rows, kOuterRows) * ceilDiv(product.depth, kTripsPerStep));
+  auto tileOfHeight = [&]<int Height> {
+    return withStoredType<Sum>(product.b.element, [&]<typename T> {
+      return withConstant<kPanelVectors>(ceilDiv(product.columns, kLanes<Sum>), []<int Width> {
+        return &OuterTile<Sum, T, Width, Height>::run;
+      });
+    });
+  };
+  runTiles<kOuterRows>(product, tileOfHeight, prefetcher);
+}
+
+/// The columns of B are contiguous.
+template <typename Sum>
+void multiplyByColumns(const Product<Sum> &product) {
+  runTiles<kDotRows>(product, [&]<int Height> {
+    return withStoredType<Sum>(product.b.element,
+                               []<typename T> { return &DotTile<Sum, T, Height>::run; });
+  });
+}
+
+} // namespace pliant::kernels

@@ -1,0 +1,48 @@
+//===- ObjectsTest.cpp - The embedded builds of the tile kernels ----------===//
+#include "kernels/Objects.h"
+
+#include <elf.h>
+#include <gmock/gmock.h>
+
+#include <span>
+#include <vector>
+
+namespace pliant::kernels {
+namespace {
+
+template <typename T>
+std::span<const T> tableAt(std::string_view object, size_t offset, size_t count) {
+  return {reinterpret_cast<const T *>(object.data() + offset), count};
+}
+
+const Elf64_Ehdr &headerOf(std::string_view object) { return tableAt<Elf64_Ehdr>(object, 0, 1)[0]; }
+
+std::vector<std::string_view> undefinedSymbols(std::string_view object) {
+  std::vector<std::string_view> names;
+  auto sections = tableAt<Elf64_Shdr>(object, headerOf(object).e_shoff, headerOf(object).e_shnum);
+  for (const Elf64_Shdr &section : sections) {
+    if (section.sh_type != SHT_SYMTAB)
+      continue;
+    size_t count = section.sh_size / sizeof(Elf64_Sym);
+    for (const Elf64_Sym &symbol : tableAt<Elf64_Sym>(object, section.sh_offset, count))
+      if (symbol.st_shndx == SHN_UNDEF && symbol.st_name != 0)
+        names.emplace_back(&object[sections[section.sh_link].sh_offset + symbol.st_name]);
+  }
+  return names;
+}
+
+TEST(Objects, AreBuiltForTheirProcessors) {
+  EXPECT_EQ(headerOf(objectCode("avx2")).e_machine, EM_X86_64);
+  EXPECT_EQ(headerOf(objectCode("avx512")).e_machine, EM_X86_64);
+  EXPECT_EQ(headerOf(objectCode("neon")).e_machine, EM_AARCH64);
+  EXPECT_TRUE(objectCode("sse2").empty());
+}
+
+TEST(Objects, NeedOnlyMemcpyAndMemset) {
+  for (const char *isa : {"avx2", "avx512", "neon"})
+    EXPECT_THAT(undefinedSymbols(objectCode(isa)),
+                testing::Each(testing::AnyOf("memcpy", "memset")));
+}
+
+} // namespace
+} // namespace pliant::kernels
