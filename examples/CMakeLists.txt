@@ -1,0 +1,2 @@
+add_executable(run_module run_module.c)
+target_link_libraries(run_module PRIVATE PliantRuntime)

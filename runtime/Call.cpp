@@ -1,0 +1,269 @@
+//===- Call.cpp - The state of a running call -----------------------------===//
+
+#include "runtime/Call.h"
+
+#include "runtime/Lock.h"
+
+#include <cassert>
+#include <cstring>
+#include <limits>
+#include <sched.h>
+
+namespace pliant::runtime {
+
+/// The position of a service's failure, which gives way to any that came before it.
+constexpr int64_t kLastPosition = std::numeric_limits<int64_t>::max();
+
+static size_t requestedBytes(const int64_t *sizes, int64_t rank, int64_t elementBytes) {
+  return bytesOf(Sizes(sizes, rank), elementBytes, PLIANT_CHECK_FAILED);
+}
+
+/// The exception being handled, said of the model's node.
+static std::exception_ptr currentErrorAt(const char *origin) noexcept {
+  try {
+    try {
+      throw;
+    } catch (const Error &error) {
+      if (origin && *origin)
+        raise(error.code, origin, ": ", error.what());
+      throw;
+    }
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+template <typename Service>
+auto Call::guard(abi::Call *base, const char *origin, Service service) noexcept {
+  Call &call = *static_cast<Call *>(base);
+  try {
+    return service(call);
+  } catch (...) {
+    call.recordFailure(kLastPosition, currentErrorAt(origin));
+    return decltype(service(call))();
+  }
+}
+
+const abi::Services Call::kServices = {
+    .allocate = [](abi::Call *base, const int64_t *sizes, int64_t rank, int64_t elementBytes,
+                   abi::Use use, const char *origin) -> void * {
+      return guard(base, origin, [&](Call &call) {
+        return call.allocate(requestedBytes(sizes, rank, elementBytes), use);
+      });
+    },
+    .retain = [](abi::Call *base, void *data) { static_cast<Call *>(base)->retain(data); },
+    .release = [](abi::Call *base,
+                  void *data) { guard(base, nullptr, [&](Call &call) { call.release(data); }); },
+    .own = [](abi::Call *base, void *data, int64_t keptBytes, const int64_t *sizes, int64_t rank,
+              int64_t elementBytes, const char *origin) -> void * {
+      return guard(base, origin, [&](Call &call) {
+        return call.own(data, keptBytes, requestedBytes(sizes, rank, elementBytes));
+      });
+    },
+    .parallel =
+        [](abi::Call *base, abi::Task task, void *environment, int64_t count, int64_t grain,
+           int64_t scratchBytes) {
+          guard(base, nullptr, [&](Call &call) {
+            call.parallel({task, environment, count, std::max<int64_t>(grain, 1), &call.cancelled},
+                          requestedBytes(&scratchBytes, 1, 1));
+          });
+        },
+    .fail =
+        [](abi::Call *base, int64_t position, const char *format, const int64_t *values) {
+          guard(base, nullptr, [&](Call &call) { call.fail(position, format, values); });
+        },
+    .setResult =
+        [](abi::Call *base, int64_t index, void *data, const int64_t *sizes) {
+          guard(base, nullptr, [&](Call &call) { call.setResult(index, data, sizes); });
+        },
+};
+
+Call::Call(const char *weights, int64_t threads, Budget &budget, std::shared_ptr<ResultPool> pool)
+    : abi::Call{&kServices, weights, threads, 0}, budget(budget), pool(std::move(pool)),
+      arena(budget), team(threads), scratch(threads) {}
+
+void Call::run(abi::Entry entry) {
+  if (!cancelled)
+    entry(this, arguments.data());
+  if (cancelled)
+    raise(PLIANT_CANCELLED, "the call was cancelled");
+  if (failure)
+    std::rethrow_exception(failure);
+
+  size_t resultBytes = 0;
+  for (const Result &result : results) {
+    if (!result.tensor)
+      raise(PLIANT_INVALID_MODULE, "the module is damaged: its code left a result unset");
+    resultBytes += result.tensor->storage.size();
+    result.tensor->storage.leaveBudget();
+  }
+  pool->expect(resultBytes);
+}
+
+void Call::reset() noexcept {
+  for (Buffer &buffer : buffers)
+    pool->give(std::move(buffer.block));
+  buffers.clear();
+  arguments.clear();
+  results.clear();
+  arena.reset();
+  failure = nullptr;
+  failed = 0;
+  cancelled.store(false, std::memory_order_relaxed);
+}
+
+void Call::cancel() {
+  cancelled = true;
+  std::atomic_ref(failed).store(1);
+}
+
+//===- Buffers ------------------------------------------------------------===//
+
+Call::Buffer *Call::find(void *data) {
+  for (size_t i = buffers.size(); i-- > 0;)
+    if (buffers[i].memory.data() == data)
+      return &buffers[i];
+  return nullptr;
+}
+
+void Call::forget(Buffer &buffer) {
+  if (&buffer != &buffers.back())
+    buffer = std::move(buffers.back());
+  buffers.pop_back();
+}
+
+char *Call::allocate(size_t bytes, abi::Use use) {
+  if (use == abi::Use::Temporary)
+    return buffers.emplace_back(Buffer{arena.allocate(bytes), 1}).memory.data();
+  Block block = pool->take(bytes);
+  const std::span memory(block.data(), block.size());
+  return buffers.emplace_back(Buffer{memory, 1, std::move(block)}).memory.data();
+}
+
+void Call::retain(void *data) {
+  if (Buffer *buffer = find(data))
+    ++buffer->references;
+}
+
+void Call::release(void *data) {
+  Buffer *buffer = find(data);
+  if (!buffer || --buffer->references > 0)
+    return;
+  if (buffer->block)
+    pool->give(std::move(buffer->block));
+  else
+    arena.release(buffer->memory);
+  forget(*buffer);
+}
+
+char *Call::own(void *data, size_t keptBytes, size_t bytes) {
+  abi::Use use = abi::Use::Temporary;
+  if (const Buffer *buffer = find(data)) {
+    if (bytes > buffer->memory.size())
+      bytes = std::max(bytes, 2 * buffer->memory.size());
+    else if (buffer->references == 1)
+      return buffer->memory.data();
+    if (buffer->block)
+      use = abi::Use::Result;
+  }
+  char *copy = allocate(std::max(bytes, keptBytes), use);
+  std::copy_n(static_cast<const char *>(data), keptBytes, copy);
+  release(data);
+  return copy;
+}
+
+void Call::setResult(int64_t index, void *data, const int64_t *sizes) {
+  assert(index >= 0 && index < std::ssize(results));
+  Result &result = results[index];
+  ValueRef tensor = Value::make(PLIANT_TENSOR);
+  tensor->dtype = result.dtype;
+  tensor->sizes.assign(sizes, sizes + result.rank);
+  tensor->bytes = bytesOf(tensor->sizes, byteWidth(result.dtype), PLIANT_CHECK_FAILED);
+
+  if (Buffer *buffer = find(data); buffer && buffer->block && buffer->references == 1) {
+    tensor->storage = std::move(buffer->block);
+    forget(*buffer);
+  } else {
+    tensor->storage = pool->take(tensor->bytes);
+    std::copy_n(static_cast<const char *>(data), tensor->bytes, tensor->storage.data());
+    release(data);
+  }
+  tensor->data = tensor->storage.data();
+  if (tensor->storage.size() >= Block::kMappedBytes)
+    tensor->home = pool;
+  result.tensor = std::move(tensor);
+}
+
+//===- Threads and failures -----------------------------------------------===//
+
+void Call::parallel(const Job &job, size_t scratchBytes) {
+  for (int64_t seat = 0, seats = team.seatsFor(job); seat < seats; ++seat) {
+    Block &block = scratch[seat];
+    if (block && block.size() >= scratchBytes)
+      continue;
+    const size_t doubled = 2 * std::exchange(block, {}).size();
+    // Scratch is sized to fill a cache, which only physically contiguous memory does evenly.
+    if (budget.limit == 0)
+      block = Block::tryAllocate(roundUp(std::max(scratchBytes, doubled),
+                                         scratchBytes >= kHugePage / 8 ? kHugePage : kAlignment),
+                                 budget);
+    if (!block)
+      block = Block::allocate(scratchBytes, budget);
+    team.setScratch(seat, block.data());
+  }
+  team.run(job);
+}
+
+void Call::fail(int64_t position, std::string_view format, const int64_t *values) {
+  // A kernel may fail at each of a million elements.
+  if (std::atomic_ref(failed).load() != 0 && position >= failurePosition)
+    return;
+  std::string message;
+  while (!format.empty()) {
+    size_t length = 1;
+    if (format.size() >= 3 && format[0] == '{' && format[1] >= '0' && format[1] <= '9' &&
+        format[2] == '}') {
+      message += std::to_string(values[format[1] - '0']);
+      length = 3;
+    } else {
+      message += format[0];
+      length = format.starts_with("{{") ? 2 : 1;
+    }
+    format.remove_prefix(length);
+  }
+  recordFailure(position, std::make_exception_ptr(Error(PLIANT_CHECK_FAILED, message)));
+}
+
+void Call::recordFailure(int64_t position, const std::exception_ptr &error) {
+  const std::scoped_lock lock(sharedStateLock);
+  if (failure && position >= failurePosition)
+    return;
+  failure = error;
+  // Nothing replaces a service's failure: what follows it is only its consequence.
+  failurePosition = position == kLastPosition ? std::numeric_limits<int64_t>::min() : position;
+  std::atomic_ref(failed).store(1);
+}
+
+} // namespace pliant::runtime
+
+void pliant_canceller::cancel() {
+  ++cancelling;
+  requested = true;
+  if (pliant::runtime::Call *call = running)
+    call->cancel();
+  --cancelling;
+}
+
+void pliant_canceller::attach(pliant::runtime::Call &call) {
+  pliant::runtime::Call *none = nullptr;
+  if (!running.compare_exchange_strong(none, &call))
+    pliant::runtime::raise(PLIANT_INVALID_ARGUMENT, "the canceller is in use by another call");
+  if (requested)
+    call.cancel();
+}
+
+void pliant_canceller::detach() noexcept {
+  running = nullptr;
+  while (cancelling != 0)
+    sched_yield();
+}

@@ -1,0 +1,91 @@
+//===- Call.h - The state of a running call -------------------------------===//
+// Provides the services of runtime/abi/Calls.h. A module keeps its idle Calls,
+// so that a later one finds its arena and scratch mapped and in the cache.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "runtime/Arena.h"
+#include "runtime/ThreadPool.h"
+#include "runtime/Value.h"
+
+#include <exception>
+
+namespace pliant::runtime {
+
+class Call : public abi::Call {
+public:
+  /// A tensor that the generated code is to set.
+  struct Result {
+    DType dtype;
+    size_t rank;
+    ValueRef tensor;
+  };
+
+  Call(const char *weights, int64_t threads, Budget &, std::shared_ptr<ResultPool>);
+
+  /// Memory that lasts until `reset`.
+  char *allocateTemporary(size_t bytes) { return arena.allocate(bytes).data(); }
+  /// Runs `entry` on `arguments` and fills in `results`, or throws the Error that stopped it.
+  void run(abi::Entry entry);
+  /// Frees whatever the call holds, and readies it for the next.
+  void reset() noexcept;
+  /// May be called from any thread, and from a signal handler.
+  void cancel();
+
+  std::vector<abi::Argument> arguments;
+  std::vector<Result> results;
+
+private:
+  struct Buffer {
+    std::span<char> memory;
+    int64_t references;
+    /// Owns the memory if it was allocated as a result. Otherwise the arena does.
+    Block block;
+  };
+
+  // The services. They throw, and `kServices` turns that into a failed call.
+  char *allocate(size_t bytes, abi::Use);
+  void retain(void *data);
+  void release(void *data);
+  char *own(void *data, size_t keptBytes, size_t bytes);
+  void parallel(const Job &, size_t scratchBytes);
+  void fail(int64_t position, std::string_view format, const int64_t *values);
+  void setResult(int64_t index, void *data, const int64_t *sizes);
+
+  template <typename Service>
+  static auto guard(abi::Call *, const char *origin, Service) noexcept;
+  static const abi::Services kServices;
+
+  Buffer *find(void *data);
+  void forget(Buffer &);
+  void recordFailure(int64_t position, const std::exception_ptr &);
+
+  Budget &budget;
+  std::shared_ptr<ResultPool> pool;
+  Arena arena;
+  /// Latest last. Few are live at once and most die young, so a search from the end is quick.
+  std::vector<Buffer> buffers;
+  Team team;
+  /// One for each seat of the team.
+  std::vector<Block> scratch;
+
+  std::atomic<bool> cancelled = false;
+  /// Guarded by the shared state lock while tasks run.
+  std::exception_ptr failure;
+  std::atomic<int64_t> failurePosition = 0;
+};
+
+} // namespace pliant::runtime
+
+/// Connects a cancellation to the call that is running, if any, without a lock.
+struct pliant_canceller {
+  void cancel();
+  /// Throws an Error if another call is attached.
+  void attach(pliant::runtime::Call &);
+  void detach() noexcept;
+
+  std::atomic<bool> requested = false;
+  std::atomic<pliant::runtime::Call *> running = nullptr;
+  /// How many threads are inside `cancel`, and so may still touch the call.
+  std::atomic<int> cancelling = 0;
+};

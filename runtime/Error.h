@@ -1,0 +1,47 @@
+//===- Error.h - Why a module cannot be loaded or called ------------------===//
+// Thrown inside the runtime, and turned into a status at the C API. An error
+// never unwinds through generated code: Call.cpp catches it first.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "runtime/include/pliant/runtime.h"
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace pliant::runtime {
+
+class Error : public std::runtime_error {
+public:
+  Error(pliant_code code, const std::string &message) : std::runtime_error(message), code(code) {}
+
+  pliant_code code;
+};
+
+/// Joins strings and integers.
+template <typename... Parts>
+std::string concat(const Parts &...parts) {
+  std::string text;
+  auto append = [&]<typename Part>(const Part &part) {
+    if constexpr (std::is_integral_v<Part>)
+      text += std::to_string(part);
+    else
+      text += part;
+  };
+  (append(parts), ...);
+  return text;
+}
+
+template <typename... Parts>
+[[noreturn, gnu::cold]] void raise(pliant_code code, const Parts &...parts) {
+  throw Error(code, concat(parts...));
+}
+
+/// Reports `errno`.
+[[noreturn]] inline void raiseSystemError(const char *attempt) {
+  raise(PLIANT_SYSTEM_ERROR, attempt, ": ", std::generic_category().message(errno));
+}
+
+} // namespace pliant::runtime

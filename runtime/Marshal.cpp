@@ -1,0 +1,194 @@
+//===- Marshal.cpp - Between a caller's values and a function's tensors ---===//
+
+#include "runtime/Marshal.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace pliant::runtime {
+namespace {
+
+/// "f32[batch,3,?]".
+std::string spellType(const ValueSignature &port) {
+  std::string shape;
+  for (const auto &[size, label] : port.shape) {
+    shape += shape.empty() ? "" : ",";
+    if (size != Dimension::kDynamic)
+      shape += std::to_string(size);
+    else
+      shape += label.empty() ? "?" : label;
+  }
+  return concat(nameOf(port.dtype), "[", shape, "]");
+}
+
+/// Copies the dimensions from `dimension` on into row-major order. Returns the end of the copy.
+char *gather(const Value &tensor, size_t dimension, const char *from, char *to) {
+  const int64_t width = byteWidth(tensor.dtype);
+  if (dimension == tensor.sizes.size())
+    return std::copy_n(from, width, to);
+  const int64_t size = tensor.sizes[dimension], stride = tensor.strides[dimension];
+  if (dimension + 1 == tensor.sizes.size() && stride == width)
+    return std::copy_n(from, size * width, to);
+  for (int64_t i = 0; i < size; ++i)
+    to = gather(tensor, dimension + 1, from + i * stride, to);
+  return to;
+}
+
+char *copyDense(const Value &tensor, char *to) {
+  return tensor.strides.empty() ? std::copy_n(tensor.data, tensor.bytes, to)
+                                : gather(tensor, 0, tensor.data, to);
+}
+
+/// Checks one input, and appends its tensors to the call's arguments.
+class InputPacker {
+public:
+  InputPacker(Call &call, const ValueSignature &port, size_t index)
+      : call(call), port(port), index(index) {}
+
+  void add(const Value *value) {
+    if (port.isOptional) {
+      if (value && value->kind == PLIANT_OPTIONAL)
+        value = value->items.empty() ? nullptr : value->items[0].get();
+      static constexpr bool kFlags[] = {false, true};
+      call.arguments.push_back({&kFlags[value ? 1 : 0], nullptr});
+      if (!value)
+        return port.isSequence ? addSequence({}) : addZeros();
+    }
+    if (!value || value->kind != (port.isSequence ? PLIANT_SEQUENCE : PLIANT_TENSOR)) {
+      static constexpr const char *kKinds[] = {"a tensor", "a sequence", "an optional"};
+      raise(PLIANT_INVALID_ARGUMENT, name(), " is ", value ? kKinds[value->kind] : "missing",
+            ", but must be ", port.isSequence ? "a sequence of " : "a tensor, ", spellType(port));
+    }
+    port.isSequence ? addSequence(value->items) : addTensor(*value);
+  }
+
+private:
+  std::string name() const {
+    return port.name.empty() ? concat("input ", index) : concat("input '", port.name, "'");
+  }
+
+  void check(const Value &tensor, std::optional<size_t> item = std::nullopt) const {
+    auto reject = [&](const auto &...problem) {
+      raise(PLIANT_INVALID_ARGUMENT, item ? concat("item ", *item, " of ") : "", name(), problem...,
+            "\n  note: it is ", nameOf(tensor.dtype), spell(tensor.sizes),
+            ", and the function takes ", spellType(port));
+    };
+    if (tensor.dtype != port.dtype)
+      reject(" has dtype ", nameOf(tensor.dtype), ", but must have dtype ", nameOf(port.dtype));
+    if (tensor.sizes.size() != port.shape.size())
+      reject(" has rank ", tensor.sizes.size(), ", but must have rank ", port.shape.size());
+    for (size_t i = 0; i < port.shape.size(); ++i)
+      if (const int64_t size = port.shape[i].size;
+          size != Dimension::kDynamic && size != tensor.sizes[i])
+        reject(" has size ", tensor.sizes[i], " in dimension ", i, ", but must have size ", size);
+  }
+
+  int64_t *allocateNumbers(size_t count) {
+    return reinterpret_cast<int64_t *>(call.allocateTemporary(count * sizeof(int64_t)));
+  }
+
+  void addTensor(const Value &tensor) {
+    check(tensor);
+    char *data = tensor.data;
+    if (!data || !tensor.strides.empty() ||
+        reinterpret_cast<uintptr_t>(data) % byteWidth(tensor.dtype) != 0) {
+      data = call.allocateTemporary(tensor.bytes);
+      copyDense(tensor, data);
+    }
+    call.arguments.push_back({data, tensor.sizes.data()});
+  }
+
+  void addZeros() {
+    const std::span sizes(allocateNumbers(port.shape.size()), port.shape.size());
+    for (size_t i = 0; i < sizes.size(); ++i)
+      sizes[i] = std::max<int64_t>(port.shape[i].size, 0);
+    const size_t bytes = bytesOf(sizes, byteWidth(port.dtype), PLIANT_INVALID_MODULE);
+    call.arguments.push_back({std::memset(call.allocateTemporary(bytes), 0, bytes), sizes.data()});
+  }
+
+  void addSequence(std::span<const ValueRef> items) {
+    const int64_t width = byteWidth(port.dtype), columns = 1 + std::ssize(port.shape);
+    int64_t *table = allocateNumbers(items.size() * columns);
+    int64_t elements = 0;
+    size_t bytes = 0;
+    for (size_t i = 0; i < items.size(); ++i) {
+      check(*items[i], i);
+      table[i * columns] = elements;
+      std::ranges::copy(items[i]->sizes, &table[i * columns + 1]);
+      elements += static_cast<int64_t>(items[i]->bytes) / width;
+      bytes = bytesOf({&elements, 1}, width, PLIANT_INVALID_ARGUMENT);
+    }
+    char *data = call.allocateTemporary(bytes), *end = data;
+    for (const ValueRef &item : items)
+      end = copyDense(*item, end);
+
+    int64_t *sizes = allocateNumbers(3);
+    std::ranges::copy(std::array{elements, std::ssize(items), columns}, sizes);
+    call.arguments.push_back({data, sizes});
+    call.arguments.push_back({table, sizes + 1});
+  }
+
+  Call &call;
+  const ValueSignature &port;
+  size_t index;
+};
+
+/// The items are views of `elements`, except one that overlaps an earlier one or comes before it.
+ValueRef unpackSequence(Value &elements, const Value &table) {
+  ValueRef sequence = Value::make(PLIANT_SEQUENCE);
+  const int64_t width = byteWidth(elements.dtype), columns = table.sizes[1];
+  const char *unshared = elements.data;
+  for (int64_t i = 0; i < table.sizes[0]; ++i) {
+    const Sizes row(reinterpret_cast<const int64_t *>(table.data) + i * columns, columns);
+    Value &item = *sequence->items.emplace_back(Value::make(PLIANT_TENSOR));
+    item.dtype = elements.dtype;
+    item.sizes.assign(row.begin() + 1, row.end());
+    item.bytes = bytesOf(item.sizes, width, PLIANT_INVALID_MODULE);
+    item.data = elements.data + row[0] * width;
+    if (item.data >= unshared) {
+      item.whole = elements.share();
+      unshared = item.data + item.bytes;
+      continue;
+    }
+    Budget unlimited;
+    item.storage = Block::allocate(item.bytes, unlimited);
+    item.storage.leaveBudget();
+    copyDense(item, item.storage.data());
+    item.data = item.storage.data();
+  }
+  return sequence;
+}
+
+} // namespace
+
+void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value *const> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i)
+    InputPacker(call, signature.inputs[i], i).add(inputs[i]);
+  for (const ValueSignature &port : signature.outputs) {
+    if (port.isOptional)
+      call.results.push_back({DType::Bool, 0});
+    call.results.push_back({port.dtype, port.isSequence ? 1 : port.shape.size()});
+    if (port.isSequence)
+      call.results.push_back({DType::I64, 2});
+  }
+}
+
+void collectOutputs(Call &call, const FunctionSignature &signature, std::span<Value *> outputs) {
+  auto result = call.results.begin();
+  auto next = [&] { return std::move(result++->tensor); };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const ValueSignature &port = signature.outputs[i];
+    const bool present = !port.isOptional || *next()->data != 0;
+    ValueRef value = next();
+    if (port.isSequence)
+      value = unpackSequence(*value, *next());
+    if (port.isOptional) {
+      ValueRef content = std::exchange(value, Value::make(PLIANT_OPTIONAL));
+      if (present)
+        value->items.push_back(std::move(content));
+    }
+    outputs[i] = value.release();
+  }
+}
+
+} // namespace pliant::runtime

@@ -1,0 +1,59 @@
+//===- Module.h - A loaded module -----------------------------------------===//
+#pragma once
+
+#include "runtime/Call.h"
+#include "runtime/ModuleFile.h"
+#include "runtime/SharedObject.h"
+
+#include <optional>
+
+struct pliant_function {
+  pliant_module &module;
+  const pliant::FunctionSignature &signature;
+  /// Null until the module's code is loaded.
+  pliant::abi::Entry entry;
+};
+
+namespace pliant::runtime {
+
+/// Runs calls, any number at once, and keeps their memory for later ones.
+class Executor {
+public:
+  /// As in `pliant_load_options`, 0 is the default for both numbers.
+  Executor(const char *weights, int64_t threads, size_t memoryLimit);
+
+  /// On failure, those of `outputs` that were already set are still the caller's to release.
+  void call(const FunctionSignature &, abi::Entry, std::span<Value *const> inputs,
+            std::span<Value *> outputs, pliant_canceller * = nullptr);
+  void trim();
+  size_t memoryBytes() const { return budget->used(); }
+
+  const int64_t threads;
+
+private:
+  class Lease;
+
+  const char *weights;
+  std::shared_ptr<Budget> budget;
+  std::shared_ptr<ResultPool> pool;
+  /// Guarded by the shared state lock. Has room for every Call that was made.
+  std::vector<std::unique_ptr<Call>> idle;
+  size_t leased = 0;
+};
+
+} // namespace pliant::runtime
+
+struct pliant_module {
+  pliant_module(pliant::runtime::ModuleFile, const pliant_load_options &);
+
+  /// Checks the machine and loads the code, unless that was done.
+  void loadCode();
+
+  const pliant::runtime::ModuleFile file;
+  std::vector<pliant_function> functions;
+  pliant::runtime::Executor executor;
+
+private:
+  std::unique_ptr<pliant::runtime::SharedObject> code;
+  std::atomic<bool> loaded = false;
+};

@@ -1,0 +1,253 @@
+//===- CallTest.cpp - Tests of calls, with C++ in place of generated code -===//
+
+#include "runtime/Module.h"
+
+#include <gmock/gmock.h>
+#include <numeric>
+#include <thread>
+
+namespace pliant::runtime {
+namespace {
+
+using abi::Use;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+const Dimension kAny;
+
+ValueRef wrap(const void *data, std::vector<int64_t> sizes, std::vector<int64_t> strides = {},
+              pliant_dtype dtype = PLIANT_I64) {
+  Value *tensor = nullptr;
+  EXPECT_FALSE(pliant_tensor_wrap(dtype, sizes.size(), sizes.data(),
+                                  strides.empty() ? nullptr : strides.data(), data,
+                                  {PLIANT_DEVICE_CPU, 0}, &tensor));
+  return ValueRef(tensor);
+}
+
+std::vector<int64_t> numbersOf(const Value &tensor) {
+  const auto *numbers = reinterpret_cast<const int64_t *>(tensor.data);
+  return {numbers, numbers + tensor.bytes / sizeof(int64_t)};
+}
+
+int64_t *allocate(abi::Call *call, std::vector<int64_t> sizes, Use use) {
+  return static_cast<int64_t *>(
+      call->services->allocate(call, sizes.data(), std::ssize(sizes), 8, use, "node 'n'"));
+}
+
+/// Returns each of its arguments.
+template <int Count>
+void identity(abi::Call *call, const abi::Argument *arguments) {
+  for (int i = 0; i < Count; ++i)
+    call->services->setResult(call, i, const_cast<void *>(arguments[i].data), arguments[i].sizes);
+}
+
+/// Returns 0, 1, 2, ... as many as its argument says, by way of a temporary.
+void iota(abi::Call *call, const abi::Argument *arguments) {
+  const int64_t count = *static_cast<const int64_t *>(arguments[0].data);
+  int64_t *temporary = allocate(call, {count}, Use::Temporary);
+  int64_t *result = call->failed ? nullptr : allocate(call, {count}, Use::Result);
+  if (call->failed)
+    return;
+  std::iota(temporary, temporary + count, 0);
+  std::copy_n(temporary, count, result);
+  call->services->setResult(call, 0, result, &count);
+}
+
+/// A function of one input and one output.
+struct Function {
+  Function(abi::Entry entry, const ValueSignature &port)
+      : entry(entry), signature{"f", {port}, {port}} {}
+  explicit Function(abi::Entry entry, size_t memoryLimit = 0)
+      : entry(entry), signature{"f", {{"x", DType::I64}}, {{"y", DType::I64, {kAny}}}},
+        executor(nullptr, 3, memoryLimit) {}
+
+  ValueRef operator()(const ValueRef &input, pliant_canceller *canceller = nullptr) {
+    Value *in = input.get(), *out = nullptr;
+    executor.call(signature, entry, {&in, 1}, {&out, 1}, canceller);
+    return ValueRef(out);
+  }
+  ValueRef operator()(int64_t number, pliant_canceller *canceller = nullptr) {
+    return (*this)(wrap(&number, {}), canceller);
+  }
+
+  std::string errorOf(const auto &input, pliant_code code, pliant_canceller *canceller = nullptr) {
+    try {
+      (*this)(input, canceller);
+    } catch (const Error &error) {
+      EXPECT_EQ(error.code, code);
+      return error.what();
+    }
+    return "no error";
+  }
+
+  abi::Entry entry;
+  FunctionSignature signature;
+  Executor executor{nullptr, 3, 0};
+};
+
+constexpr int64_t kNumbers[] = {1, 2, 3, 4, 5, 6};
+
+TEST(Inputs, AreCheckedAgainstTheSignature) {
+  Function f(identity<1>, {"x", DType::I64, {{Dimension::kDynamic, "n"}, {3, ""}}});
+  EXPECT_EQ(f.errorOf(wrap(kNumbers, {3, 2}), PLIANT_INVALID_ARGUMENT),
+            "input 'x' has size 2 in dimension 1, but must have size 3\n"
+            "  note: it is i64[3,2], and the function takes i64[n,3]");
+  EXPECT_THAT(f.errorOf(wrap(kNumbers, {6}), PLIANT_INVALID_ARGUMENT),
+              HasSubstr("input 'x' has rank 1, but must have rank 2"));
+  EXPECT_THAT(f.errorOf(wrap(kNumbers, {2, 3}, {}, PLIANT_F64), PLIANT_INVALID_ARGUMENT),
+              HasSubstr("input 'x' has dtype f64, but must have dtype i64"));
+  EXPECT_THAT(f.errorOf(ValueRef(), PLIANT_INVALID_ARGUMENT), HasSubstr("input 'x' is missing"));
+  EXPECT_THAT(numbersOf(*f(wrap(kNumbers, {2, 3}))), ElementsAre(1, 2, 3, 4, 5, 6));
+}
+
+TEST(Inputs, MayHaveAnyStrides) {
+  Function f(identity<1>, {"x", DType::I64, {kAny, kAny}});
+  EXPECT_THAT(numbersOf(*f(wrap(kNumbers, {3, 2}, {8, 24}))), ElementsAre(1, 4, 2, 5, 3, 6));
+  EXPECT_THAT(numbersOf(*f(wrap(kNumbers + 5, {2, 2}, {0, -16}))), ElementsAre(6, 4, 6, 4));
+  EXPECT_THAT(numbersOf(*f(wrap(kNumbers, {2, 2}, {24, 8}))), ElementsAre(1, 2, 4, 5));
+  EXPECT_THAT(f(wrap(nullptr, {0, 5}))->sizes, ElementsAre(0, 5));
+}
+
+TEST(Inputs, OptionalSequencesComeBackAsTheyWent) {
+  Function f(identity<3>,
+             {"x", DType::I64, {kAny, kAny}, /*isSequence=*/true, /*isOptional=*/true});
+  const ValueRef sequence = Value::make(PLIANT_SEQUENCE);
+  sequence->items.push_back(wrap(kNumbers, {1, 2}));
+  sequence->items.push_back(wrap(kNumbers, {0, 4}));
+  sequence->items.push_back(wrap(kNumbers, {2, 2}, {8, 16}));
+  const ValueRef items = f(sequence)->items.at(0)->share();
+  ASSERT_EQ(items->items.size(), 3U);
+  EXPECT_THAT(numbersOf(*items->items[0]), ElementsAre(1, 2));
+  EXPECT_THAT(items->items[1]->sizes, ElementsAre(0, 4));
+  EXPECT_THAT(numbersOf(*items->items[2]), ElementsAre(1, 3, 2, 4));
+  EXPECT_THAT(f(ValueRef())->items, IsEmpty());
+
+  sequence->items.push_back(wrap(kNumbers, {2}));
+  EXPECT_THAT(f.errorOf(sequence, PLIANT_INVALID_ARGUMENT),
+              HasSubstr("item 3 of input 'x' has rank 1, but must have rank 2"));
+}
+
+TEST(Inputs, AnAbsentTensorIsZeros) {
+  Function f([](abi::Call *call, const abi::Argument *in) { identity<1>(call, in + 1); },
+             {"x", DType::I64, {{2, ""}}});
+  f.signature.inputs[0].isOptional = true;
+  f(wrap(kNumbers, {2}, {16}));
+  EXPECT_THAT(numbersOf(*f(Value::make(PLIANT_OPTIONAL))), ElementsAre(0, 0));
+}
+
+TEST(Buffers, BadSizesNameTheNode) {
+  Function f(iota);
+  EXPECT_THAT(f.errorOf(-3, PLIANT_CHECK_FAILED),
+              HasSubstr("node 'n': a tensor cannot have the negative size -3"));
+  EXPECT_THAT(f.errorOf(int64_t{1} << 61, PLIANT_CHECK_FAILED), HasSubstr("overflows"));
+  EXPECT_THAT(f.errorOf(int64_t{1} << 55, PLIANT_OUT_OF_MEMORY),
+              HasSubstr("node 'n': cannot allocate"));
+  EXPECT_THAT(numbersOf(*f(3)), ElementsAre(0, 1, 2));
+  EXPECT_THAT(numbersOf(*f(0)), IsEmpty());
+}
+
+TEST(Buffers, AppendingMovesRarelyAndSparesOtherOwners) {
+  Function f([](abi::Call *call, const abi::Argument *) {
+    const abi::Services &services = *call->services;
+    int64_t *list = allocate(call, {0}, Use::Temporary), size = 0, moves = 0;
+    auto own = [&] {
+      return static_cast<int64_t *>(services.own(call, list, 8 * (size - 1), &size, 1, 8, ""));
+    };
+    while (++size < 100'000) {
+      moves += std::exchange(list, own()) != list ? 1 : 0;
+      list[size - 1] = size;
+    }
+    EXPECT_LT(moves, 20);
+    services.retain(call, list);
+    own()[0] = -1;
+    --size;
+    services.setResult(call, 0, list, &size);
+  });
+  std::vector<int64_t> expected(99'999);
+  std::iota(expected.begin(), expected.end(), 1);
+  EXPECT_EQ(numbersOf(*f(0)), expected);
+}
+
+TEST(Results, AreRecycledAndOutliveTheirModule) {
+  ValueRef kept;
+  {
+    Function f(iota);
+    const char *first = f(100'000)->data;
+    const size_t held = f.executor.memoryBytes();
+    kept = f(99'000);
+    EXPECT_EQ(kept->data, first);
+    EXPECT_LE(f.executor.memoryBytes(), held - kept->bytes);
+    EXPECT_NE(f(99'000)->data, first);
+    f.executor.trim();
+    EXPECT_EQ(f.executor.memoryBytes(), 0U);
+  }
+  EXPECT_EQ(numbersOf(*kept).back(), 98'999);
+}
+
+TEST(Results, OnlyAFewAreKept) {
+  Function f(iota);
+  std::vector<ValueRef> results(20);
+  std::ranges::generate(results, [&] { return f(1 << 17); });
+  const size_t before = f.executor.memoryBytes();
+  results.clear();
+  EXPECT_EQ(f.executor.memoryBytes(), before + (2 << 20));
+}
+
+TEST(MemoryLimit, FailsOnlyTheCallsThatExceedIt) {
+  Function f(iota, /*memoryLimit=*/1'000'000);
+  for (const int64_t count : {100'000, 60'000, 70'000, 30'000, 61'000, 200'000, 10, 62'000}) {
+    if (16 * count > 1'000'000)
+      EXPECT_THAT(f.errorOf(count, PLIANT_OUT_OF_MEMORY), HasSubstr("memory limit is 1000000"));
+    else
+      EXPECT_EQ(numbersOf(*f(count)).back(), count - 1);
+    EXPECT_LE(f.executor.memoryBytes(), 1'000'000U);
+  }
+}
+
+TEST(Failures, TheLowestPositionIsReported) {
+  Function f([](abi::Call *call, const abi::Argument *) {
+    const abi::Task task = [](void *environment, int64_t begin, int64_t, void *) {
+      auto *call = static_cast<abi::Call *>(environment);
+      const int64_t values[] = {999 - begin, 7};
+      if (values[0] > 11)
+        call->services->fail(call, values[0], "{{0} index {0} of {1}}", values);
+    };
+    call->services->parallel(call, task, call, 1000, 1, 4096);
+  });
+  for (int i = 0; i < 20; ++i)
+    EXPECT_EQ(f.errorOf(0, PLIANT_CHECK_FAILED), "{0} index 12 of 7}");
+}
+
+TEST(Calls, CanBeCancelled) {
+  Function f([](abi::Call *call, const abi::Argument *arguments) {
+    const bool endless = *static_cast<const int64_t *>(arguments[0].data) < 0;
+    while (endless && !std::atomic_ref(call->failed).load())
+      std::this_thread::yield();
+    iota(call, arguments);
+  });
+  pliant_canceller canceller;
+  std::jthread other([&] {
+    while (!canceller.running)
+      std::this_thread::yield();
+    pliant_canceller_cancel(&canceller);
+  });
+  EXPECT_EQ(f.errorOf(-1, PLIANT_CANCELLED, &canceller), "the call was cancelled");
+  other.join();
+  EXPECT_EQ(f.errorOf(1, PLIANT_CANCELLED, &canceller), "the call was cancelled");
+  pliant_canceller_reset(&canceller);
+  EXPECT_THAT(numbersOf(*f(2, &canceller)), ElementsAre(0, 1));
+}
+
+TEST(Calls, RunConcurrently) {
+  Function f(iota);
+  std::vector<std::jthread> callers;
+  for (int64_t caller = 1; caller <= 4; ++caller)
+    callers.emplace_back([&f, caller] {
+      for (int64_t count = caller; count < 40'000; count += 97)
+        ASSERT_EQ(numbersOf(*f(count)).back(), count - 1);
+    });
+}
+
+} // namespace
+} // namespace pliant::runtime
