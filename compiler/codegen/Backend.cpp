@@ -1,0 +1,116 @@
+//===- Backend.cpp - From LLVM IR to machine code -------------------------===//
+
+#include "compiler/codegen/Backend.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+namespace pliant {
+namespace {
+
+/// The part of O2 that pays on generated kernels, each pass about once.
+constexpr llvm::StringLiteral kPipeline =
+    // Clean up what the lowering left, so that the inliner sees true sizes.
+    "always-inline,"
+    "function(lower-expect,sroa,early-cse,simplifycfg),"
+    "cgscc(inline,function-attrs),"
+    "globaldce,"
+    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"
+    // Take invariant values and tests, such as for a run-time broadcast, out of loops.
+    "loop-mssa(loop-instsimplify,loop-simplifycfg,licm<no-allowspeculation>,loop-rotate,"
+    "licm<allowspeculation>,simple-loop-unswitch<nontrivial>),"
+    "simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop(loop-idiom,indvars,loop-deletion),"
+    // Simplify each version of a loop with what its tests have shown.
+    "gvn,sccp,correlated-propagation,vector-combine,instcombine<no-verify-fixpoint>,dse,adce,"
+    "loop-mssa(licm<allowspeculation>),div-rem-pairs,simplifycfg)";
+
+void initializeLLVM() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  // The default of 50 instructions is less than a loop with one vector exponential and its tail.
+  llvm::cl::getRegisteredOptions()["unswitch-threshold"]->addOccurrence(0, "", "400");
+}
+
+std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeLLVM);
+
+  const llvm::Triple triple(target.triple);
+  std::string error;
+  const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(triple, error);
+  assert(backend && "every Target has a back end");
+  llvm::TargetOptions options;
+  options.FunctionSections = true;
+  return std::unique_ptr<llvm::TargetMachine>(
+      backend->createTargetMachine(triple, target.cpu, llvm::join(target.features, ","), options,
+                                   llvm::Reloc::PIC_, {}, llvm::CodeGenOptLevel::Default));
+}
+
+void setAttributes(llvm::Function &function, const Target &target) {
+  const std::string vectorBits = std::to_string(8 * target.vectorBytes);
+  function.addFnAttr("target-cpu", target.cpu);
+  function.addFnAttr("target-features", llvm::join(target.features, ","));
+  function.addFnAttr("min-legal-vector-width", vectorBits);
+  function.addFnAttr("prefer-vector-width", vectorBits);
+  if (target.name == "host")
+    function.addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
+  function.setDoesNotThrow();
+}
+
+} // namespace
+
+void optimize(llvm::Module &module, const Target &target) {
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  module.setPICLevel(llvm::PICLevel::BigPIC);
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration())
+      setAttributes(function, target);
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
+  passes.run(module, modules);
+}
+
+std::string emitCode(llvm::Module &module, const Target &target, bool assembly) {
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  llvm::SmallString<0> code;
+  llvm::raw_svector_ostream stream(code);
+  llvm::legacy::PassManager passes;
+  [[maybe_unused]] const bool failed = machine->addPassesToEmitFile(
+      passes, stream, nullptr,
+      assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
+  assert(!failed && "every back end writes both kinds of file");
+  passes.run(module);
+  return std::string(code);
+}
+
+} // namespace pliant

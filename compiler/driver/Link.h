@@ -1,0 +1,16 @@
+//===- Link.h - From an object file to a module's shared object -----------===//
+#pragma once
+
+#include "compiler/codegen/Target.h"
+
+#include "llvm/ADT/StringRef.h"
+
+#include <string>
+
+namespace pliant {
+
+/// Adds the tile kernels and support routines that `object` uses. The result exports only the
+/// entry points, and may import only a short list of functions from libc and libm.
+std::string link(llvm::StringRef object, const Target &);
+
+} // namespace pliant
