@@ -2,8 +2,8 @@
 // A `Plan` fixes the order of every sum, so it looks at the contraction alone.
 // A `Partition` looks at the threads too, and only decides who computes what.
 //
-// The constants were tuned on Zen 4 with `bench`, and hold for a range around
-// the values given.
+// The constants come from timing one core of a Zen 4, with AVX-512 and AVX2, on
+// products from 1 to 1500 rows. Near them, speed changes by a few percent.
 //===----------------------------------------------------------------------===//
 #pragma once
 
@@ -34,7 +34,7 @@ constexpr int64_t columnsThatFit(int64_t bytes, int64_t rows) {
 enum class Access : uint8_t {
   /// Outer tiles read its rows where they are.
   Rows,
-  /// Outer tiles read it in one sweep, which the hardware prefetches better than we could.
+  /// Outer tiles read it in one sweep, as there is only one tile of rows. It streams fastest.
   Stream,
   /// Outer tiles read a copy of one panel.
   CopiedRows,

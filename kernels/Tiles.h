@@ -34,6 +34,9 @@ inline constexpr int64_t kTripsPerStep = 8;
 /// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
 template <typename Sum, typename T, int Width, int Height>
 struct OuterTile {
+  /// A page ahead in a packed panel. The hardware alone falls behind on narrow panels.
+  static constexpr int64_t kRowsAhead = 4096 / (kPanelWidth<Sum> * kBytes<T>);
+
   static void run(const Product<Sum> &product, int64_t row, Prefetcher &prefetcher) {
     Rows<const Sum> a = product.a.from(row, 0);
     Rows<const T> b{static_cast<const T *>(product.b.data), product.b.rowStride};
@@ -41,8 +44,10 @@ struct OuterTile {
     for (int64_t k = 0, depth = product.depth; k < depth;) {
       prefetcher.step();
 #pragma nounroll
-      for (int64_t end = min(k + kTripsPerStep, depth); k < end; ++k)
+      for (int64_t end = min(k + kTripsPerStep, depth); k < end; ++k) {
+        prefetch(b[k + kRowsAhead]);
         addProducts(sums, a.from(0, k), b[k]);
+      }
     }
 
     Rows<Sum> c = product.c.from(row, 0);
@@ -95,33 +100,48 @@ VectorOf<Sum, 4> addLanes(VectorOf<Sum, Lanes> a, VectorOf<Sum, Lanes> b, Vector
 template <typename Sum, typename T, int Height>
 struct DotTile {
   static void run(const Product<Sum> &product, int64_t row) {
+    int64_t ahead[kDotColumns];
+    for (int j = 0; j < kDotColumns; ++j)
+      ahead[j] = columnsAhead(product.rows, row, j);
     for (int64_t column = 0; column < product.columns; column += kDotColumns)
-      runColumns(product, row, column);
+      runColumns(product, row, column, ahead);
   }
 
-  static void runColumns(const Product<Sum> &product, int64_t row, int64_t column) {
+  /// How far ahead of its `j`th column the tile at `row` prefetches. A lone tile fetches its own
+  /// next columns. Several tiles share out the next panel, which keeps memory busy during them all.
+  static int64_t columnsAhead(int64_t rows, int64_t row, int j) {
+    int64_t tiles = ceilDiv(rows, kDotRows);
+    if (tiles == 1)
+      return kDotColumns;
+    return j % tiles == row * tiles / rows ? kPanelWidth<Sum> : 0;
+  }
+
+  static void runColumns(const Product<Sum> &product, int64_t row, int64_t column,
+                         const int64_t *ahead) {
     Rows<const Sum> a = product.a.from(row, 0);
     Rows<const T> columns{static_cast<const T *>(product.b.data), product.b.columnStride};
-    // Past the edge, the last column is repeated into the padding of C.
-    const T *b[kDotColumns];
-    for (int j = 0; j < kDotColumns; ++j)
+    const T *b[kDotColumns], *upcoming[kDotColumns];
+    for (int j = 0; j < kDotColumns; ++j) {
+      // Past the edge, the last column is repeated into the padding of C.
       b[j] = columns[min(column + j, product.columns - 1)];
+      upcoming[j] = b[j] + ahead[j] * columns.stride;
+    }
 
     Vector<Sum> sums[Height][kDotColumns] = {};
     constexpr int64_t kLine = kLineBytes / kBytes<T>;
-    int64_t k = 0;
+    int64_t whole = roundDown(product.depth, kLine);
 #pragma nounroll
-    for (; k + kLine <= product.depth; k += kLine) {
-      for (const T *run : b)
-        prefetch(run + kDotColumns * columns.stride + k);
+    for (int64_t k = whole; k < product.depth; k += kLanes<Sum>) {
+      int64_t rest = product.depth - k;
+      addProducts(sums, a, b, [=](const auto *run) { return loadFirst<Sum>(run + k, rest); });
+    }
+#pragma nounroll
+    for (int64_t k = 0; k < whole; k += kLine) {
+      for (const T *run : upcoming)
+        prefetch(run + k);
 #pragma unroll
       for (int64_t i = 0; i < kLine; i += kLanes<Sum>)
         addProducts(sums, a, b, [=](const auto *run) { return load<Sum>(run + k + i); });
-    }
-#pragma nounroll
-    for (; k < product.depth; k += kLanes<Sum>) {
-      int64_t rest = product.depth - k;
-      addProducts(sums, a, b, [=](const auto *run) { return loadFirst<Sum>(run + k, rest); });
     }
 
 #pragma unroll
@@ -138,12 +158,19 @@ struct DotTile {
   template <typename Load>
   [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][kDotColumns],
                                                  Rows<const Sum> a, const T **b, Load loadFrom) {
+    Vector<Sum> left[Height];
+#pragma unroll
+    for (int i = 0; i < Height; ++i)
+      left[i] = loadFrom(a[i]);
 #pragma unroll
     for (int j = 0; j < kDotColumns; ++j) {
       Vector<Sum> right = loadFrom(b[j]);
 #pragma unroll
       for (int i = 0; i < Height; ++i)
-        sums[i][j] = __builtin_elementwise_fma(loadFrom(a[i]), right, sums[i][j]);
+        sums[i][j] = __builtin_elementwise_fma(left[i], right, sums[i][j]);
+#pragma unroll
+      for (int i = 0; i < Height; ++i)
+        pin(sums[i][j]);
     }
   }
 };

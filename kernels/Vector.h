@@ -103,6 +103,14 @@ inline void prefetch(const void *address) {
   __builtin_prefetch(address, /*write=*/0, /*locality=*/2);
 }
 
+/// Keeps later loads below the instruction that makes `vector`. Without it, the compiler moves them
+/// up and then spills a tile that fills all 16 registers, which halves its speed.
+template <typename V>
+void pin([[maybe_unused]] V &vector) {
+  if constexpr (kMachine.registers == 16)
+    asm volatile("" : "+x"(vector) : : "memory");
+}
+
 template <typename Int, Int... Values>
 struct Sequence {};
 /// The sequence 0, 1, ... `Count` - 1.

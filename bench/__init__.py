@@ -1,0 +1,1 @@
+"""Times Pliant against its rivals. Run it with `./dev bench`."""

@@ -1,0 +1,92 @@
+"""Checks that the engines agree on a workload, then times them in alternating rounds."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bench.engines import Engine
+from bench.worker import EngineError, Worker
+from bench.workloads import Array, Size, Workload, label
+
+
+@dataclass
+class Column:
+    """One engine on one workload."""
+
+    engine: type[Engine]
+    #: None if it did not load.
+    version: str | None = None
+    compile_seconds: float | None = None
+    seconds: dict[Size, float] = field(default_factory=dict)
+    #: The sizes at which its results differ from the reference.
+    wrong: set[Size] = field(default_factory=set)
+    #: Why any size has no time.
+    problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except EngineError as error:
+            self.problems.append(str(error))
+
+
+def difference(got: list[Array], want: list[Array]) -> float:
+    """The largest difference, as a share of the largest value in that result."""
+    if [(x.shape, x.dtype) for x in got] != [(x.shape, x.dtype) for x in want]:
+        return float("inf")
+    shares = [
+        np.abs(np.subtract(x, y, dtype=np.float64)).max() / float(np.abs(y).max() or 1)
+        for x, y in zip(got, want, strict=True)
+    ]
+    return float(np.nan_to_num(shares, nan=np.inf, posinf=np.inf).max())
+
+
+Entrant = tuple[Column, Worker]
+
+
+def check(entrants: list[Entrant], size: Size, tolerance: float) -> list[Entrant]:
+    """Returns those that run at `size` and agree with the first rival that does."""
+    passed: list[Entrant] = []
+    reference: list[Array] = []
+    for column, worker in sorted(entrants, key=lambda entrant: not entrant[0].engine.is_rival):
+        with column.noting_failure():
+            results = worker.run(size)
+            reference = reference or results
+            if (error := difference(results, reference)) > tolerance:
+                column.wrong.add(size)
+                raise EngineError(f"at {label(size)}, results are off by {error:.1e}")
+            passed.append((column, worker))
+    return passed
+
+
+def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
+    """Gives each a turn in every round, so that a slow spell of the machine hits all alike."""
+    turns: list[list[float]] = [[] for _ in entrants]
+    for _ in range(rounds):
+        for (column, worker), seconds in zip(entrants, turns, strict=True):
+            with column.noting_failure():
+                seconds.append(worker.time())
+    for (column, _worker), seconds in zip(entrants, turns, strict=True):
+        if len(seconds) == rounds:
+            column.seconds[size] = statistics.median(seconds)
+
+
+def measure(
+    workload: Workload, engines: Sequence[type[Engine]], threads: int, rounds: int
+) -> list[Column]:
+    columns = [Column(engine) for engine in engines if engine.applies_to(workload)]
+    with ExitStack() as stack:
+        entrants = []
+        for column in columns:
+            worker = stack.enter_context(closing(Worker()))
+            with column.noting_failure():
+                loaded = worker.load(column.engine, type(workload), threads)
+                column.version, column.compile_seconds = loaded
+                entrants.append((column, worker))
+        for size in workload.sizes:
+            race(check(entrants, size, workload.tolerance), size, rounds)
+    return columns
