@@ -16,7 +16,9 @@ T = TypeVar("T")
 def entry_of(table: Mapping[str, T]) -> Callable[[str], T]:
     def look_up(name: str) -> T:
         if name not in table:
-            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(table)}")
+            raise argparse.ArgumentTypeError(
+                f"'{name}' is not one of {', '.join(table)}"
+            )
         return table[name]
 
     return look_up
@@ -44,14 +46,20 @@ def parse_options() -> argparse.Namespace:
         default=list(ENGINES.values()),
         help=f"some of {','.join(ENGINES)} (default: all)",
     )
-    parser.add_argument("--rounds", type=positive, default=5, help="turns per engine (default: 5)")
-    parser.add_argument("--threads", type=positive, default=2, help="per engine (default: 2)")
+    parser.add_argument(
+        "--rounds", type=positive, default=5, help="turns per engine (default: 5)"
+    )
+    parser.add_argument(
+        "--threads", type=positive, default=2, help="per engine (default: 2)"
+    )
     return parser.parse_args()
 
 
 def main() -> int:
     options = parse_options()
-    print(f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds")
+    print(
+        f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds"
+    )
     figures, all_columns = [], []
     for workload in (make() for make in options.workloads):
         columns = measure(workload, options.engines, options.threads, options.rounds)
@@ -59,7 +67,9 @@ def main() -> int:
         all_columns += columns
         sys.stdout.flush()
     report.print_summary(figures, all_columns)
-    return int(any(column.problems for column in all_columns if not column.engine.is_rival))
+    return int(
+        any(column.problems for column in all_columns if not column.engine.is_rival)
+    )
 
 
 if __name__ == "__main__":

@@ -52,7 +52,9 @@ def check(entrants: list[Entrant], size: Size, tolerance: float) -> list[Entrant
     """Returns those that run at `size` and agree with the first rival that does."""
     passed: list[Entrant] = []
     reference: list[Array] = []
-    for column, worker in sorted(entrants, key=lambda entrant: not entrant[0].engine.is_rival):
+    for column, worker in sorted(
+        entrants, key=lambda entrant: not entrant[0].engine.is_rival
+    ):
         with column.noting_failure():
             results = worker.run(size)
             reference = reference or results

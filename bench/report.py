@@ -11,11 +11,15 @@ from bench.workloads import Size, Workload, label
 
 
 def processor() -> str:
-    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    facts = dict(
+        re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    )
     if "model name" not in facts or "cpu family" not in facts:
         return platform.machine()
     # Virtual machines often hide the product's name, but not these numbers.
-    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+    return (
+        f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+    )
 
 
 def ratios(column: Column, others: Sequence[Column]) -> dict[Size, float]:
@@ -29,7 +33,11 @@ def ratios(column: Column, others: Sequence[Column]) -> dict[Size, float]:
 
 def mean_ratio(workload: Workload, by_size: dict[Size, float]) -> float | None:
     """A mean over only some sizes could flatter, so there is none unless all were timed."""
-    return geometric_mean(by_size.values()) if len(by_size) == len(workload.sizes) else None
+    return (
+        geometric_mean(by_size.values())
+        if len(by_size) == len(workload.sizes)
+        else None
+    )
 
 
 def show_time(column: Column, size: Size) -> str:
@@ -53,12 +61,16 @@ def print_workload(workload: Workload, columns: Sequence[Column]) -> float | Non
     """Returns the workload's figure: how many times as fast Pliant is as the best rival."""
     table = [[workload.axes, *map(label, workload.sizes), "geometric mean"]]
     for column in columns:
-        table.append([column.engine.name, *(show_time(column, s) for s in workload.sizes), ""])
+        table.append(
+            [column.engine.name, *(show_time(column, s) for s in workload.sizes), ""]
+        )
 
     def compare(column: Column, others: Sequence[Column], heading: str) -> float | None:
         by_size = ratios(column, others)
         mean = mean_ratio(workload, by_size)
-        table.append([heading, *map(show_ratio, [*map(by_size.get, workload.sizes), mean])])
+        table.append(
+            [heading, *map(show_ratio, [*map(by_size.get, workload.sizes), mean])]
+        )
         return mean
 
     rivals = [column for column in columns if column.engine.is_rival]
@@ -89,6 +101,8 @@ def print_summary(figures: Sequence[float | None], columns: Sequence[Column]) ->
             f"Against the best rival, over {len(known)} of {len(figures)} workloads: "
             f"geometric mean {geometric_mean(known):.2f}x, lowest {min(known):.2f}x"
         )
-    versions = {c.engine.name: c.version for c in columns if c.engine.is_rival and c.version}
+    versions = {
+        c.engine.name: c.version for c in columns if c.engine.is_rival and c.version
+    }
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
     print(f"Rivals: {listed or 'none, so results are unchecked'}")

@@ -90,7 +90,7 @@ def _serve(method: Callable[..., T], *arguments: Any) -> T:
         return method(_CHILD, *arguments)
     except Exception as error:
         # Unpickling the engine's own exception would import the engine into the parent.
-        raise EngineError(f"{type(error).__name__}: {error}") from None
+        raise EngineError(f"{type(error).__name__}: {error}") from error
     finally:
         _wait_until_idle()
 

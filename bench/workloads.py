@@ -18,7 +18,9 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 Size = tuple[int, ...]
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant" / "bench"
+CACHE = (
+    Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant" / "bench"
+)
 FOUNDING = Path(__file__).resolve().parents[2] / "shared" / "founding"
 
 
@@ -56,14 +58,20 @@ def label(size: Size) -> str:
 
 def random_arrays(dtype: DTypeLike, *shapes: Size) -> list[Array]:
     generator = np.random.default_rng(0)
-    return [generator.standard_normal(shape, np.float32).astype(dtype) for shape in shapes]
+    return [
+        generator.standard_normal(shape, np.float32).astype(dtype) for shape in shapes
+    ]
 
 
-def cached_model(name: str, graph: str, weights: Callable[[], dict[str, Array]] = dict) -> Path:
+def cached_model(
+    name: str, graph: str, weights: Callable[[], dict[str, Array]] = dict
+) -> Path:
     """Returns a file with `graph`, which is in ONNX's text syntax, and its named weights."""
     path = CACHE / f"{name}-{zlib.crc32(graph.encode()):08x}.onnx"
     if not path.exists():
-        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {graph}')
+        model = onnx.parser.parse_model(
+            f'<ir_version: 9, opset_import: ["" : 18]> {graph}'
+        )
         for weight, array in weights().items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(array, weight))
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -90,9 +98,13 @@ class MiniLM(Workload):
     def torch_function(self) -> Callable[..., Any]:
         from transformers import AutoModel
 
-        model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval()
+        model = AutoModel.from_pretrained(
+            "sentence-transformers/all-MiniLM-L6-v2"
+        ).eval()
         model.pooler = None  # The ONNX model has none.
-        return lambda tokens, mask, types: [model(tokens, mask, types).last_hidden_state]
+        return lambda tokens, mask, types: [
+            model(tokens, mask, types).last_hidden_state
+        ]
 
 
 class Expert(Workload):
@@ -134,7 +146,9 @@ class Expert(Workload):
                 hidden = Mul(silu, raised)
                 y = MatMul(hidden, down)
             }}"""
-        return cached_model(self.name, graph, lambda: {n: w.T for n, w in self.weights.items()})
+        return cached_model(
+            self.name, graph, lambda: {n: w.T for n, w in self.weights.items()}
+        )
 
     def torch_function(self) -> Callable[..., Any]:
         import torch
@@ -191,4 +205,6 @@ class Scores(Workload):
         return lambda q, k: [q.float() @ k.float().mT]
 
 
-WORKLOADS: dict[str, type[Workload]] = {w.name: w for w in (MiniLM, Expert, MatMul, Scores)}
+WORKLOADS: dict[str, type[Workload]] = {
+    w.name: w for w in (MiniLM, Expert, MatMul, Scores)
+}
