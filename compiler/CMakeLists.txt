@@ -34,3 +34,27 @@ if(dialect)
   pliant_tablegen(Ops.h.inc -gen-op-decls)
   pliant_tablegen(Ops.cpp.inc -gen-op-defs)
 endif()
+
+# ONNX's file format. The `onnx` Python package ships its definition.
+find_package(Protobuf REQUIRED)
+if(NOT PLIANT_ONNX_PROTO)
+  find_package(Python COMPONENTS Interpreter)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "import onnx; print(onnx.__path__[0], end='')"
+    OUTPUT_VARIABLE installed ERROR_QUIET)
+  file(GLOB local ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/onnx)
+  find_file(PLIANT_ONNX_PROTO onnx-ml.proto PATHS ${local} ${installed} NO_DEFAULT_PATH NO_CACHE)
+endif()
+if(NOT PLIANT_ONNX_PROTO)
+  message(FATAL_ERROR "Found no onnx-ml.proto. Install the Python package `onnx`, or pass "
+                      "-DPLIANT_ONNX_PROTO=/path/to/onnx-ml.proto")
+endif()
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/import/onnx)
+configure_file(${PLIANT_ONNX_PROTO} ${generated}/onnx-ml.proto COPYONLY)
+add_custom_command(OUTPUT ${generated}/onnx-ml.pb.cc ${generated}/onnx-ml.pb.h
+  COMMAND protobuf::protoc --cpp_out=. onnx-ml.proto
+  DEPENDS ${generated}/onnx-ml.proto WORKING_DIRECTORY ${generated} VERBATIM)
+set_source_files_properties(${generated}/onnx-ml.pb.cc PROPERTIES
+  COMPILE_OPTIONS -w SKIP_PRECOMPILE_HEADERS ON)
+target_sources(PliantCompiler PRIVATE ${generated}/onnx-ml.pb.cc ${generated}/onnx-ml.pb.h)
+target_link_libraries(PliantCompiler PRIVATE protobuf::libprotobuf-lite)

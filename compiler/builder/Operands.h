@@ -1,0 +1,36 @@
+//===- Operands.h - What the op families ask of shapes and operands -------===//
+#pragma once
+
+#include "compiler/builder/Tensor.h"
+
+namespace pliant {
+
+/// Each returns `x`, or throws an error in which `what` names it.
+Tensor requireRank(const Tensor &x, int64_t rank, llvm::StringRef what);
+Tensor requireMinRank(const Tensor &x, int64_t rank, llvm::StringRef what);
+Tensor requireFloats(const Tensor &x, llvm::StringRef what);
+Tensor requireIntegers(const Tensor &x, llvm::StringRef what);
+
+/// The dtype of `atLeastF32`.
+DType atLeastF32(DType dtype);
+inline Tensor castLike(const Tensor &x, const Tensor &model) { return cast(x, model.dtype()); }
+
+/// `select` for sizes. Unless the condition is known, the algebra knows nothing of the result.
+Size selectSize(Scalar condition, const Size &ifTrue, const Size &ifFalse);
+std::optional<Axes> constantsOf(llvm::ArrayRef<Size> sizes);
+inline Sizes sizesOf(llvm::ArrayRef<int64_t> values) { return {values.begin(), values.end()}; }
+
+// Edited copies of a shape or an index. Axes are counted from 0.
+Sizes replaced(llvm::ArrayRef<Size> sizes, int64_t axis, const Size &size);
+Sizes inserted(llvm::ArrayRef<Size> sizes, int64_t axis, const Size &size);
+Sizes erased(llvm::ArrayRef<Size> sizes, int64_t axis);
+Sizes joined(std::initializer_list<llvm::ArrayRef<Size>> parts);
+Sizes firstOf(llvm::ArrayRef<Size> sizes, int64_t count);
+Sizes after(llvm::ArrayRef<Size> sizes, int64_t count);
+
+/// The inverse of `flatten`.
+Index unflatten(const Size &position, llvm::ArrayRef<Size> shape);
+/// All elements, as a vector.
+Tensor flattened(const Tensor &x);
+
+} // namespace pliant

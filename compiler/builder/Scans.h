@@ -1,0 +1,28 @@
+//===- Scans.h - Running totals, and keeping some elements ----------------===//
+#pragma once
+
+#include "compiler/builder/Tensor.h"
+
+namespace pliant {
+
+struct ScanOptions {
+  /// Each result leaves out its own element.
+  bool exclusive = false;
+  bool reverse = false;
+};
+
+/// The running values of `step` along `axis`. `initial` has the dtype in which they are kept.
+Tensor scan(const Tensor &x, int64_t axis, Scalar initial,
+            llvm::function_ref<Scalar(Scalar, Scalar)> step, ScanOptions options = {});
+Tensor cumulativeSum(const Tensor &x, int64_t axis, ScanOptions options = {});
+Tensor cumulativeProduct(const Tensor &x, int64_t axis, ScanOptions options = {});
+
+/// The i64 coordinates of the elements that are not 0, in row-major order, as [rank, count].
+/// Every size that depends on which elements are kept comes from here.
+Tensor nonZero(const Tensor &x);
+/// The same for a vector, as [count].
+Tensor positionsOf(const Tensor &mask);
+/// The slices along `axis` for which the vector `mask` holds. It may be shorter than the axis.
+Tensor compress(const Tensor &x, const Tensor &mask, int64_t axis);
+
+} // namespace pliant

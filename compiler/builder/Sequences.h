@@ -1,0 +1,55 @@
+//===- Sequences.h - Lists of tensors -------------------------------------===//
+// While the compiler can count a sequence's items, it is just that list, and
+// costs nothing at run time. Otherwise it is packed into the two tensors that
+// Signature.h describes, and its items must share a rank.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "compiler/builder/Tensor.h"
+
+namespace pliant {
+
+class Sequence {
+public:
+  struct Packed {
+    Tensor elements;
+    /// For each item: its offset in `elements`, and then its sizes.
+    Tensor table;
+  };
+
+  Sequence(DType dtype, llvm::ArrayRef<Tensor> items);
+  explicit Sequence(const Packed &packed) : type(packed.elements.dtype()), content(packed) {}
+
+  DType dtype() const { return type; }
+  Size length() const;
+  /// Null if the sequence is packed.
+  const Tensors *knownItems() const { return std::get_if<Tensors>(&content); }
+  /// Of the first item. Nothing if the sequence is known to be empty.
+  std::optional<int64_t> itemRank() const;
+  Packed pack(int64_t rank) const;
+
+  // A negative position counts from the end. All three check it.
+  Tensor at(const Size &position) const;
+  Sequence insert(const Size &position, const Tensor &item) const;
+  Sequence erase(const Size &position) const;
+  /// Takes time proportional to `item`, amortized, if this sequence is not used again.
+  Sequence push(const Tensor &item) const;
+
+  /// Checks that there are items, and that they agree on the other axes.
+  Tensor concat(int64_t axis) const;
+  /// Along a new axis.
+  Tensor stack(int64_t axis) const;
+
+private:
+  Packed pack() const { return pack(itemRank().value_or(0)); }
+
+  DType type;
+  std::variant<Tensors, Packed> content;
+};
+
+/// Consecutive pieces of `x`. Checks that the vector `lengths` adds up to the size of `axis`.
+Sequence splitToSequence(const Tensor &x, int64_t axis, const Tensor &lengths);
+/// The slices of `x`, without `axis`.
+Sequence unstack(const Tensor &x, int64_t axis);
+
+} // namespace pliant

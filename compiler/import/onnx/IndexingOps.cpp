@@ -1,0 +1,134 @@
+//===- IndexingOps.cpp - Ops that pick or place elements by their data ----===//
+#include "compiler/builder/Control.h"
+#include "compiler/builder/Indexing.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Scans.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/onnx/OpTable.h"
+
+namespace pliant::onnx {
+
+static Tensor gather(Node &node) {
+  return gather(node.input(0), node.input(1), node.attr("axis", 0), BadIndex::WrapOrFail);
+}
+
+static Tensor gatherElements(Node &node) {
+  return gatherElements(node.input(0), node.input(1), node.attr("axis", 0), BadIndex::WrapOrFail);
+}
+
+static Tensor withCoordinateCount(const Tensor &indices, int64_t count) {
+  return requireShape(indices, replaced(indices.shape(), indices.rank() - 1, count), "the indices");
+}
+
+static Tensor gatherND(Node &node) {
+  Tensor x = node.input(0), indices = node.input(1, MinRank{1});
+  int64_t batchAxes = node.attr("batch_dims", 0);
+  if (!indices.dim(-1).constant()) {
+    int64_t count = 1;
+    while (count < x.rank() && !node.decide(equal(indices.dim(-1), count)))
+      ++count;
+    indices = withCoordinateCount(indices, count);
+  }
+  return gatherSlices(x, indices, batchAxes, BadIndex::WrapOrFail);
+}
+
+using Binary = Scalar (*)(Scalar, Scalar);
+
+static Binary scatterReduction(Node &node) {
+  Binary replace = [](Scalar, Scalar update) { return update; };
+  return node.choice<Binary>(
+      "reduction", {{"none", replace}, {"add", Binary{operator+}}, {"mul", Binary{operator*}},
+                    {"max", Binary{max}}, {"min", Binary{min}}});
+}
+
+static Tensor scatterElements(Node &node) {
+  return scatterElements(node.input(0), node.input(1), node.input(2), node.attr("axis", 0),
+                         scatterReduction(node), BadIndex::WrapOrFail);
+}
+
+static Tensor scatterND(Node &node) {
+  Tensor x = node.input(0), indices = node.input(1, MinRank{1}), updates = node.input(2);
+  int64_t count = x.rank() + indices.rank() - 1 - updates.rank();
+  if (count < 0)
+    invalid("the updates have too many axes");
+  return scatterSlices(x, withCoordinateCount(indices, count), updates, scatterReduction(node),
+                       BadIndex::WrapOrFail);
+}
+
+/// Writes new entries into each sample of a key-value cache.
+static Tensor tensorScatter(Node &node) {
+  Tensor cache = node.input(0, MinRank{2}), entries = node.input(1, Rank{cache.rank()});
+  int64_t axis = cache.axis(node.attr("axis", -2));
+  if (axis == 0)
+    invalid("attribute 'axis' cannot be the batch axis");
+  bool circular = node.choice<bool>("mode", {{"linear", false}, {"circular", true}});
+  Shape batch{cache.dim(0)};
+  Tensor starts = node.has(2) ? requireShape(node.input(2), batch, "the write indices")
+                              : zeros(batch, DType::I64);
+  entries = requireShape(entries, replaced(cache.shape(), axis, entries.dim(axis)), "the update");
+  Tensor positions = generate(entries.shape(), [&](const Index &i) {
+    Size position = cast(starts.at({i[0]}), DType::I64).size() + i[axis];
+    return circular ? mod(position, cache.dim(axis)) : position;
+  });
+  return scatterElements(
+      cache, positions, entries, axis, [](Scalar, Scalar entry) { return entry; }, BadIndex::Fail);
+}
+
+static Tensor oneHot(Node &node) {
+  Tensor indices = cast(node.input(0), DType::I64);
+  Size depth =
+      requireSize(cast(node.input(1).item(), DType::I64).size(), "the depth cannot be {0}");
+  Scalars values = requireShape(node.input(2), {2}, "the values").elements();
+  int64_t axis = normalizeAxes({node.attr("axis", -1)}, indices.rank() + 1).front();
+  return generate(inserted(indices.shape(), axis, depth), [&](const Index &i) {
+    Scalar index = indices.at(erased(i, axis));
+    return select(equal(select(index < 0, index + depth, index), i[axis]), values[1], values[0]);
+  });
+}
+
+static Tensor trilu(Node &node) {
+  Tensor x = node.input(0, MinRank{2});
+  Size diagonal = node.has(1) ? node.size(1) : 0;
+  bool upper = node.flag("upper", true);
+  return generate(x.shape(), [&](const Index &i) {
+    Size offset = i.back() - i[i.size() - 2];
+    return select(upper ? offset >= diagonal : offset <= diagonal, x.at(i), 0);
+  });
+}
+
+static Tensor reverseSequence(Node &node) {
+  Tensor x = node.input(0, MinRank{2});
+  int64_t batch = x.axis(node.attr("batch_axis", 1)), time = x.axis(node.attr("time_axis", 0));
+  Tensor lengths = cast(requireShape(node.input(1), {x.dim(batch)}, "the lengths"), DType::I64);
+  return generate(x.shape(), [&](const Index &i) {
+    Size length = lengths.at({i[batch]}).size();
+    Scalar valid = inBounds(length, x.dim(time) + 1);
+    check(valid, "a length of {0} does not fit in {1} steps", {length, x.dim(time)});
+    Size source = selectSize(i[time] < length, length - 1 - i[time], i[time]);
+    return x.atIf(valid, replaced(i, time, source));
+  });
+}
+
+static Tensor compress(Node &node) {
+  Tensor x = node.hasAttr("axis") ? node.input(0) : flattened(node.input(0));
+  return compress(x, node.input(1), node.attr("axis", 0));
+}
+
+Ops indexingOps() {
+  return {
+      {"Gather", SinceOpset{1}, gather},
+      {"GatherElements", SinceOpset{11}, gatherElements},
+      {"GatherND", SinceOpset{11}, gatherND},
+      {"Scatter", SinceOpset{9}, scatterElements},
+      {"ScatterElements", SinceOpset{11}, scatterElements},
+      {"ScatterND", SinceOpset{11}, scatterND},
+      {"TensorScatter", SinceOpset{24}, tensorScatter},
+      {"OneHot", SinceOpset{9}, oneHot},
+      {"Trilu", SinceOpset{14}, trilu},
+      {"ReverseSequence", SinceOpset{10}, reverseSequence},
+      {"Compress", SinceOpset{9}, compress},
+      {"NonZero", SinceOpset{9}, [](Node &node) { return nonZero(node.input(0)); }},
+  };
+}
+
+} // namespace pliant::onnx

@@ -1,0 +1,102 @@
+//===- Node.cpp - One use of an ONNX operator, as its import sees it ------===//
+#include "compiler/import/onnx/Node.h"
+
+#include "compiler/builder/Operands.h"
+
+namespace pliant::onnx {
+
+std::optional<DType> dtypeWithCode(int64_t code) {
+  using enum DType;
+  static const std::map<int64_t, DType> dtypes = {
+      {1, F32},   {2, U8},        {3, I8},          {4, U16},     {5, I16},         {6, I32},
+      {7, I64},   {9, Bool},      {10, F16},        {11, F64},    {12, U32},        {13, U64},
+      {16, BF16}, {17, F8E4M3FN}, {18, F8E4M3FNUZ}, {19, F8E5M2}, {20, F8E5M2FNUZ}, {21, U4},
+      {22, I4},   {23, F4E2M1FN}, {24, F8E8M0FNU},  {25, U2},     {26, I2},
+  };
+  auto found = dtypes.find(code);
+  return found == dtypes.end() ? std::nullopt : std::optional(found->second);
+}
+
+static std::string inputName(size_t index) { return "input " + std::to_string(index); }
+
+const Value &Node::value(size_t index) const {
+  if (!has(index))
+    invalid("{0} is missing", inputName(index));
+  return operands[index];
+}
+
+Tensor Node::input(size_t index, Rank rank) const {
+  return requireRank(input(index), rank.rank, inputName(index));
+}
+
+Tensor Node::input(size_t index, MinRank rank) const {
+  return requireMinRank(input(index), rank.rank, inputName(index));
+}
+
+Size Node::size(size_t index) const {
+  return cast(requireIntegers(input(index), inputName(index)).item(), DType::I64).size();
+}
+
+Tensors Node::inputs() const {
+  Tensors tensors{input(0)};
+  for (size_t index = 1; index < operands.size(); ++index)
+    tensors.push_back(input(index));
+  return tensors;
+}
+
+std::optional<Sizes> Node::list(llvm::StringRef attribute, size_t index) const {
+  if (has(index))
+    return requireIntegers(input(index), inputName(index)).sizes();
+  if (hasAttr(attribute))
+    return sizesOf(attr<Axes>(attribute));
+  return std::nullopt;
+}
+
+const Attribute &Node::attribute(llvm::StringRef name) const {
+  auto found = attributes.find(name);
+  if (found == attributes.end())
+    invalid("attribute '{0}' is missing", name);
+  return found->second;
+}
+
+Axes Node::ints(llvm::StringRef name, size_t count, int64_t fallback, int64_t least) const {
+  Axes values = attrOr(name, Axes(count, fallback));
+  if (values.size() != count)
+    invalid("attribute '{0}' has {1} values, but needs {2}", name, values.size(), count);
+  for (int64_t value : values)
+    if (value < least || value > std::numeric_limits<int32_t>::max())
+      invalid("attribute '{0}' cannot hold {1}", name, value);
+  return values;
+}
+
+DType Node::dtype(llvm::StringRef name, std::optional<DType> fallback) const {
+  if (fallback && attr(name, 0) == 0)
+    return *fallback;
+  std::optional<DType> named = dtypeWithCode(attr<int64_t>(name));
+  if (!named)
+    unsupported("attribute '{0}' asks for element type {1}, which is not supported", name,
+                attr<int64_t>(name));
+  return *named;
+}
+
+size_t Node::chosenAmong(llvm::StringRef name, llvm::ArrayRef<llvm::StringRef> spellings) const {
+  std::string given = attrOr(name, spellings.front().str());
+  const llvm::StringRef *found = llvm::find(spellings, given);
+  if (found == spellings.end())
+    invalid("attribute '{0}' is '{1}', but must be one of {2}", name, given,
+            llvm::join(spellings, ", "));
+  return found - spellings.begin();
+}
+
+bool Node::decide(Scalar condition) {
+  // An answer is used up even if it has become known, so that the later ones keep their places.
+  if (hasDecided())
+    return decisions.answers[decisions.used++];
+  std::optional<int64_t> known = condition.knownInteger();
+  if (!known)
+    throw Undecided(condition);
+  decisions.answers.push_back(*known != 0);
+  return decisions.answers[decisions.used++];
+}
+
+} // namespace pliant::onnx

@@ -1,0 +1,26 @@
+//===- OpTable.cpp - The operators of ONNX's default domain ---------------===//
+#include "compiler/import/onnx/OpTable.h"
+
+namespace pliant::onnx {
+
+static Ops collectOps() {
+  Ops ops;
+  for (auto family : {controlOps, elementwiseOps, indexingOps, normOps, productOps, reductionOps,
+                      sequenceOps, shapeOps})
+    llvm::append_range(ops, family());
+  std::ranges::sort(ops, {}, &Op::name);
+  return ops;
+}
+
+llvm::ArrayRef<Op> allOps() {
+  static const Ops ops = collectOps();
+  return ops;
+}
+
+const Op *findOp(llvm::StringRef name) {
+  llvm::ArrayRef<Op> ops = allOps();
+  const Op *found = std::ranges::lower_bound(ops, name, {}, &Op::name);
+  return found != ops.end() && found->name == name ? found : nullptr;
+}
+
+} // namespace pliant::onnx

@@ -1,0 +1,356 @@
+//===- Reader.cpp - From protobuf messages to a Model ---------------------===//
+// Protobuf's parser copies every string, and a model's weights are strings. So
+// the fields that lead to a tensor's raw data are held back from it and opened
+// one level at a time, which leaves the weights in the mapped file.
+//===----------------------------------------------------------------------===//
+#include "compiler/import/onnx/ExternalData.h"
+#include "compiler/import/onnx/Model.h"
+
+#include "compiler/import/onnx/onnx-ml.pb.h"
+
+#include "llvm/Support/CheckedArithmetic.h"
+#include "llvm/Support/DataExtractor.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace pliant::onnx {
+
+using llvm::StringRef;
+using ::onnx::AttributeProto;
+using ::onnx::FunctionProto;
+using ::onnx::GraphProto;
+using ::onnx::ModelProto;
+using ::onnx::NodeProto;
+using ::onnx::SparseTensorProto;
+using ::onnx::TensorProto;
+using ::onnx::TypeProto;
+using ::onnx::ValueInfoProto;
+
+/// The payloads of the fields that were held back, by field number.
+using HeldFields = std::map<uint64_t, std::vector<StringRef>>;
+
+[[noreturn]] static void malformed() {
+  invalid("this is not an ONNX model, or it is cut short or damaged");
+}
+
+/// Parses `bytes` into `message`, all but the length-delimited fields numbered `held`.
+static HeldFields parseExcept(google::protobuf::MessageLite &message, StringRef bytes,
+                              llvm::ArrayRef<int> held) {
+  enum WireType : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
+  llvm::DataExtractor input(bytes, /*IsLittleEndian=*/true, /*AddressSize=*/8);
+  llvm::DataExtractor::Cursor cursor(0);
+  HeldFields fields;
+  std::string rest;
+  while (cursor && !input.eof(cursor)) {
+    uint64_t start = cursor.tell(), tag = input.getULEB128(cursor);
+    uint64_t number = tag >> 3, type = tag & 7;
+    uint64_t length = type == Fixed64 ? 8 : 4;
+    if (type != Fixed64 && type != Fixed32)
+      length = input.getULEB128(cursor);
+    StringRef payload = type == Varint ? "" : input.getBytes(cursor, length);
+    if (type == Delimited && llvm::is_contained(held, number))
+      fields[number].push_back(payload);
+    else
+      rest += bytes.slice(start, cursor.tell());
+  }
+  if (llvm::errorToBool(cursor.takeError()) || !message.ParseFromString(rest))
+    malformed();
+  return fields;
+}
+
+/// A field that is not repeated.
+static StringRef only(const std::vector<StringRef> &payloads) {
+  return payloads.empty() ? "" : payloads.back();
+}
+
+static bool isDefaultDomain(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
+
+static std::string opName(const std::string &domain, const std::string &name,
+                          const std::string &overload) {
+  return (isDefaultDomain(domain) ? "" : domain + ".") + name +
+         (overload.empty() ? "" : ":" + overload);
+}
+
+template <typename Message>
+static int64_t opsetOf(const Message &message, int64_t fallback) {
+  for (const auto &opset : message.opset_import())
+    if (isDefaultDomain(opset.domain()))
+      return opset.version();
+  return fallback;
+}
+
+static uint64_t countElements(llvm::ArrayRef<int64_t> shape) {
+  std::optional<int64_t> count = 1;
+  for (int64_t size : shape) {
+    count = llvm::checkedMul(*count, size);
+    if (size < 0 || !count || std::max(size, *count) > kLargestSize)
+      invalid("its shape cannot have a size of {0}", size);
+  }
+  return *count;
+}
+
+/// The low `width` bytes of each number.
+template <typename Numbers>
+static Bytes lowBytes(const Numbers &numbers, size_t width) {
+  std::string bytes;
+  for (const auto &number : numbers)
+    bytes.append(reinterpret_cast<const char *>(&number), width);
+  return Bytes::owning(std::move(bytes));
+}
+
+/// The elements of a tensor that lists them as numbers.
+static Bytes listedData(const TensorProto &tensor, DType dtype) {
+  switch (dtype) {
+  case DType::F32:
+    return lowBytes(tensor.float_data(), sizeof(float));
+  case DType::F64:
+    return lowBytes(tensor.double_data(), sizeof(double));
+  case DType::I64:
+    return lowBytes(tensor.int64_data(), sizeof(int64_t));
+  case DType::U32:
+  case DType::U64:
+    return lowBytes(tensor.uint64_data(), byteWidth(dtype));
+  default:
+    return lowBytes(tensor.int32_data(), byteWidth(dtype));
+  }
+}
+
+/// Gives each of `count` elements, packed from the low bits up, a byte of its own.
+static Weight unpacked(const Bytes &packed, uint64_t count, int bits) {
+  return {count, [=] {
+            std::string bytes(count, 0);
+            for (uint64_t i = 0; i < count; ++i) {
+              auto byte = static_cast<uint8_t>(packed.data[i * bits / 8]);
+              bytes[i] = static_cast<char>((byte >> (i * bits % 8)) & ((1 << bits) - 1));
+            }
+            return Bytes::owning(std::move(bytes));
+          }};
+}
+
+namespace {
+
+class Reader {
+public:
+  Reader(const std::string &path, const Bytes &file) : file(file), external(path) {}
+
+  Model read() && {
+    ModelProto proto;
+    HeldFields fields =
+        parseExcept(proto, {file.data.data(), file.data.size()},
+                    {ModelProto::kGraphFieldNumber, ModelProto::kFunctionsFieldNumber});
+    if (!fields.contains(ModelProto::kGraphFieldNumber))
+      malformed();
+    model.opset = opsetOf(proto, 0);
+    model.graph = readGraph(only(fields[ModelProto::kGraphFieldNumber]));
+    for (StringRef function : fields[ModelProto::kFunctionsFieldNumber])
+      readFunction(function);
+    return std::move(model);
+  }
+
+private:
+  Graph readGraph(StringRef bytes) {
+    llvm::SaveAndRestore nested(depth, depth + 1);
+    if (depth > kDeepestNesting)
+      unsupported("graphs are nested more than {0} deep", kDeepestNesting);
+    GraphProto proto;
+    HeldFields fields = parseExcept(
+        proto, bytes, {GraphProto::kNodeFieldNumber, GraphProto::kInitializerFieldNumber});
+
+    Graph graph;
+    for (StringRef tensor : fields[GraphProto::kInitializerFieldNumber])
+      graph.initializers.push_back(readTensor(tensor));
+    for (const SparseTensorProto &sparse : proto.sparse_initializer())
+      graph.initializers.emplace_back(sparse.values().name(), readSparse(sparse));
+    for (const ValueInfoProto &input : proto.input())
+      graph.inputs.push_back(readType(input.name(), input.type()));
+    for (const ValueInfoProto &output : proto.output())
+      graph.outputs.push_back(readType(output.name(), output.type()));
+    for (StringRef node : fields[GraphProto::kNodeFieldNumber])
+      graph.nodes.push_back(readNode(node));
+    return graph;
+  }
+
+  void readFunction(StringRef bytes) {
+    FunctionProto proto;
+    HeldFields fields = parseExcept(
+        proto, bytes, {FunctionProto::kNodeFieldNumber, FunctionProto::kAttributeProtoFieldNumber});
+    Function function{.opset = opsetOf(proto, model.opset)};
+    for (const std::string &name : proto.input())
+      function.body.inputs.push_back({{name}});
+    for (const std::string &name : proto.output())
+      function.body.outputs.push_back({{name}});
+    for (StringRef node : fields[FunctionProto::kNodeFieldNumber])
+      function.body.nodes.push_back(readNode(node));
+    for (StringRef attribute : fields[FunctionProto::kAttributeProtoFieldNumber])
+      readAttribute(attribute, function.defaults);
+    model.functions[opName(proto.domain(), proto.name(), proto.overload())] = std::move(function);
+  }
+
+  NodeDefinition readNode(StringRef bytes) {
+    NodeProto proto;
+    HeldFields fields = parseExcept(proto, bytes, {NodeProto::kAttributeFieldNumber});
+    NodeDefinition node{.name = proto.name(),
+                        .op = opName(proto.domain(), proto.op_type(), proto.overload()),
+                        .inputs = {proto.input().begin(), proto.input().end()},
+                        .outputs = {proto.output().begin(), proto.output().end()}};
+    for (StringRef attribute : fields[NodeProto::kAttributeFieldNumber])
+      readAttribute(attribute, node);
+    return node;
+  }
+
+  void readAttribute(StringRef bytes, NodeDefinition &node) {
+    AttributeProto proto;
+    HeldFields fields =
+        parseExcept(proto, bytes, {AttributeProto::kTFieldNumber, AttributeProto::kGFieldNumber});
+    if (!proto.ref_attr_name().empty())
+      node.references[proto.name()] = proto.ref_attr_name();
+    else if (proto.type() == AttributeProto::GRAPH)
+      node.graphs[proto.name()] =
+          std::make_shared<Graph>(readGraph(only(fields[AttributeProto::kGFieldNumber])));
+    else if (proto.type() == AttributeProto::TENSOR)
+      node.attributes[proto.name()] =
+          readTensor(only(fields[AttributeProto::kTFieldNumber])).second;
+    else if (std::optional<Attribute> value = readPlainAttribute(proto))
+      node.attributes[proto.name()] = *value;
+  }
+
+  /// Nothing for the types that no supported op has.
+  std::optional<Attribute> readPlainAttribute(const AttributeProto &proto) {
+    switch (proto.type()) {
+    case AttributeProto::INT:
+      return proto.i();
+    case AttributeProto::FLOAT:
+      return double{proto.f()};
+    case AttributeProto::STRING:
+      return proto.s();
+    case AttributeProto::INTS:
+      return Axes(proto.ints().begin(), proto.ints().end());
+    case AttributeProto::FLOATS:
+      return Floats(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::STRINGS:
+      return Strings(proto.strings().begin(), proto.strings().end());
+    case AttributeProto::SPARSE_TENSOR:
+      return readSparse(proto.sparse_tensor());
+    case AttributeProto::TYPE_PROTO:
+      return readType("", proto.tp()).signature;
+    default:
+      return std::nullopt;
+    }
+  }
+
+  std::optional<DType> readDType(int code) {
+    std::optional<DType> dtype = dtypeWithCode(code);
+    if (!dtype)
+      model.unsupportedTypes.insert(TensorProto::DataType_IsValid(code)
+                                        ? StringRef(TensorProto::DataType_Name(code)).lower()
+                                        : "number " + std::to_string(code));
+    return dtype;
+  }
+
+  Declaration readType(const std::string &name, const TypeProto &outer) {
+    Declaration declared{{name}};
+    ValueSignature &signature = declared.signature;
+    signature.isOptional = outer.has_optional_type();
+    const TypeProto &content = signature.isOptional ? outer.optional_type().elem_type() : outer;
+    signature.isSequence = content.has_sequence_type();
+    const TypeProto &item = signature.isSequence ? content.sequence_type().elem_type() : content;
+    if (item.value_case() != TypeProto::VALUE_NOT_SET && !item.has_tensor_type())
+      model.unsupportedTypes.insert("the container type of '" + name + "'");
+
+    const TypeProto::Tensor &tensor = item.tensor_type();
+    declared.hasType = tensor.elem_type() != TensorProto::UNDEFINED;
+    if (declared.hasType)
+      signature.dtype = readDType(tensor.elem_type()).value_or(DType::U8);
+    declared.hasRank = tensor.has_shape();
+    for (const auto &dimension : tensor.shape().dim()) {
+      // Some exporters write -1 for an unknown size.
+      bool isStatic = dimension.has_dim_value() && dimension.dim_value() >= 0;
+      signature.shape.push_back(isStatic ? Dimension{.size = dimension.dim_value()}
+                                         : Dimension{.label = dimension.dim_param()});
+    }
+    return declared;
+  }
+
+  std::pair<std::string, Constant> readTensor(StringRef bytes) {
+    TensorProto proto;
+    HeldFields fields = parseExcept(proto, bytes, {TensorProto::kRawDataFieldNumber});
+    StringRef raw = only(fields[TensorProto::kRawDataFieldNumber]);
+    return {proto.name(), readTensor(proto, {{raw.data(), raw.size()}, file.owner})};
+  }
+
+  Constant readTensor(const TensorProto &proto, Bytes data) try {
+    std::optional<DType> dtype = readDType(proto.data_type());
+    if (!dtype)
+      return {DType::U8, {0}, Bytes()};
+    Axes shape(proto.dims().begin(), proto.dims().end());
+    uint64_t count = countElements(shape);
+    int bits = *dtype == DType::Bool ? 8 : bitWidth(*dtype);
+    uint64_t length = llvm::divideCeil(count * bits, 8);
+
+    if (proto.data_location() == TensorProto::EXTERNAL)
+      data = readExternal(proto, length);
+    else if (data.data.empty())
+      data = listedData(proto, *dtype);
+    if (data.data.size() != length)
+      invalid("it has {0} bytes of data, but its shape needs {1}", data.data.size(), length);
+    return {*dtype, shape, bits < 8 ? unpacked(data, count, bits) : Weight(data)};
+  } catch (const CompileError &error) {
+    throw error.at("tensor '" + proto.name() + "'");
+  }
+
+  Bytes readExternal(const TensorProto &proto, uint64_t length) {
+    std::string location;
+    uint64_t offset = 0;
+    for (const auto &entry : proto.external_data()) {
+      StringRef value = entry.value();
+      if (entry.key() == "location")
+        location = value;
+      else if ((entry.key() == "offset" && value.getAsInteger(10, offset)) ||
+               (entry.key() == "length" && value.getAsInteger(10, length)))
+        invalid("its {0} is '{1}', which is not a number of bytes", entry.key(), value);
+    }
+    return external.read(location, offset, length);
+  }
+
+  Constant readSparse(const SparseTensorProto &proto) {
+    Constant values = readTensor(proto.values(), Bytes::owning(proto.values().raw_data()));
+    Constant indices = readTensor(proto.indices(), Bytes::owning(proto.indices().raw_data()));
+    Axes shape(proto.dims().begin(), proto.dims().end());
+    uint64_t count = countElements(shape), width = byteWidth(values.dtype);
+    constexpr uint64_t kLargestDense = uint64_t{1} << 31;
+    if (count * width > kLargestDense)
+      unsupported("sparse tensor '{0}' would take over 2 GiB when dense", proto.values().name());
+
+    // An index is either a position in the flattened tensor, or one coordinate for each axis.
+    Axes sizes = indices.shape.size() == 1 ? Axes{static_cast<int64_t>(count)} : shape;
+    uint64_t stored = countElements(values.shape);
+    if (indices.dtype != DType::I64 || countElements(indices.shape) != stored * sizes.size())
+      invalid("the indices of sparse tensor '{0}' do not match its values", proto.values().name());
+    Bytes valueBytes = values.data.read(), indexBytes = indices.data.read();
+    const char *next = indexBytes.data.data();
+    std::string dense(count * width, 0);
+    for (uint64_t i = 0; i < stored; ++i) {
+      uint64_t position = 0;
+      for (int64_t size : sizes) {
+        auto index = llvm::support::endian::readNext<int64_t, llvm::endianness::little>(next);
+        if (index < 0 || index >= size)
+          invalid("sparse tensor '{0}' has the index {1} for a size of {2}", proto.values().name(),
+                  index, size);
+        position = position * size + index;
+      }
+      llvm::copy(valueBytes.data.slice(i * width, width), &dense[position * width]);
+    }
+    return {values.dtype, shape, Bytes::owning(std::move(dense))};
+  }
+
+  const Bytes &file;
+  ExternalData external;
+  Model model;
+  int depth = 0;
+};
+
+} // namespace
+
+Model readModel(const std::string &path, const Bytes &file) { return Reader(path, file).read(); }
+
+} // namespace pliant::onnx

@@ -1,0 +1,159 @@
+//===- Values.cpp - Tensors, sequences and optionals ----------------------===//
+#include "compiler/import/onnx/Values.h"
+
+#include "compiler/builder/Control.h"
+
+namespace pliant::onnx {
+
+Value Value::optional(Scalar present) const {
+  Value result = *this;
+  result.presence = present;
+  return result;
+}
+
+Tensor Value::tensor() const {
+  if (isSequence())
+    invalid("expected a tensor, but found {0}", str());
+  if (isOptional())
+    check(presence, "the optional is empty");
+  return std::get<Tensor>(content);
+}
+
+Sequence Value::sequence() const {
+  if (!isSequence())
+    invalid("expected a sequence, but found {0}", str());
+  if (isOptional())
+    check(presence, "the optional is empty");
+  return std::get<Sequence>(content);
+}
+
+std::string Value::str() const {
+  if (!exists())
+    return "nothing";
+  std::string text = isSequence()
+                         ? "a sequence of " + std::string(nameOf(unwrapped().sequence().dtype()))
+                         : unwrapped().tensor().str();
+  return isOptional() ? "optionally " + text : text;
+}
+
+Layout Layout::of(const Value &value) {
+  Layout layout{.isSequence = value.isSequence()};
+  layout.widen(value);
+  return layout;
+}
+
+Layout Layout::of(const ValueSignature &signature) {
+  return {signature.isSequence, signature.isOptional, std::ssize(signature.shape)};
+}
+
+bool Layout::widen(const Value &value) {
+  if (!value.exists() || value.isSequence() != isSequence)
+    invalid("expected {0}, but found {1}", isSequence ? "a sequence" : "a tensor", value.str());
+  bool changed = value.isOptional() && !isOptional;
+  isOptional |= value.isOptional();
+
+  std::optional<int64_t> rank = isSequence ? value.unwrapped().sequence().itemRank() : std::nullopt;
+  if (rank && itemRank && rank != itemRank)
+    unsupported("a sequence that is built at run time cannot hold items of ranks {0} and {1}",
+                *itemRank, *rank);
+  if (rank && !itemRank) {
+    itemRank = rank;
+    changed = true;
+  }
+  return changed;
+}
+
+void Layout::appendTensors(const Value &value, Tensors &tensors) const {
+  if (isOptional)
+    tensors.push_back(full({}, value.isPresent()));
+  Value content = isOptional ? value.unwrapped() : value;
+  if (isSequence) {
+    auto [elements, table] = content.sequence().pack(itemRank.value_or(0));
+    tensors.append({elements, table});
+  } else {
+    tensors.push_back(content.tensor());
+  }
+}
+
+Value Layout::takeValue(llvm::ArrayRef<Tensor> &tensors) const {
+  Scalar present = isOptional ? tensors.consume_front().item() : Scalar();
+  Tensor first = tensors.consume_front();
+  if (!isSequence)
+    return Value(first).optional(present);
+  Tensor table = tensors.consume_front();
+  // A sequence without an item rank has never held an item.
+  Sequence sequence = itemRank ? Sequence({first, table}) : Sequence(first.dtype(), {});
+  return Value(sequence).optional(present);
+}
+
+namespace {
+
+/// The layouts in which values enter and leave a region. An empty sequence does not tell the rank
+/// of the items that it will get, so building starts over whenever a later value needs more room.
+class Crossing {
+public:
+  template <typename Build>
+  Values settle(Build build) {
+    while (true) {
+      try {
+        return toValues(build());
+      } catch (const Widened &) {
+        continue;
+      }
+    }
+  }
+
+  Tensors toTensors(const Values &values) {
+    if (layouts.empty())
+      layouts = llvm::map_to_vector(values, [](const Value &value) { return Layout::of(value); });
+    if (layouts.size() != values.size())
+      invalid("expected {0} values, but found {1}", layouts.size(), values.size());
+    bool widened = false;
+    for (auto [layout, value] : llvm::zip(layouts, values))
+      widened |= layout.widen(value);
+    if (widened)
+      throw Widened();
+
+    Tensors tensors;
+    for (auto [layout, value] : llvm::zip(layouts, values))
+      layout.appendTensors(value, tensors);
+    return tensors;
+  }
+
+  Values toValues(llvm::ArrayRef<Tensor> tensors) const {
+    Values values;
+    for (const Layout &layout : layouts)
+      values.push_back(layout.takeValue(tensors));
+    return values;
+  }
+
+private:
+  struct Widened : std::exception {};
+
+  llvm::SmallVector<Layout> layouts;
+};
+
+} // namespace
+
+Values branchValues(Scalar condition, llvm::function_ref<Values()> ifTrue,
+                    llvm::function_ref<Values()> ifFalse) {
+  Crossing crossing;
+  return crossing.settle([&] {
+    return branch(
+        condition, [&] { return crossing.toTensors(ifTrue()); },
+        [&] { return crossing.toTensors(ifFalse()); });
+  });
+}
+
+Values loopValues(const Values &initial, llvm::function_ref<Scalar(const Values &)> test,
+                  llvm::function_ref<Values(const Values &)> step) {
+  Crossing crossing;
+  return crossing.settle([&] {
+    return loop(
+        crossing.toTensors(initial),
+        [&](const Tensors &state) { return test(crossing.toValues(state)); },
+        [&](const Tensors &state) { return crossing.toTensors(step(crossing.toValues(state))); });
+  });
+}
+
+} // namespace pliant::onnx
