@@ -73,7 +73,8 @@ using Tensors = llvm::SmallVector<Tensor, 4>;
 // Formulas
 //===----------------------------------------------------------------------===//
 
-/// No size in `shape` may be negative. `element` is called once, with a symbolic index.
+/// No size in `shape` may be negative. `element` may be called several times, so it must have no
+/// other effect.
 Tensor generate(llvm::ArrayRef<Size> shape, llvm::function_ref<Scalar(const Index &)> element);
 Tensors generateAll(llvm::ArrayRef<Size> shape,
                     llvm::function_ref<Scalars(const Index &)> elements);

@@ -13,7 +13,6 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
-#include <compare>
 #include <deque>
 #include <limits>
 #include <map>
@@ -61,11 +60,13 @@ public:
   /// The atom, if this size is nothing else.
   const Atom *atom() const;
   Range range() const;
+  /// Whether a factor is arbitrary data, with which the arithmetic could overflow.
+  bool mayWrap() const;
 
   /// Whether `atom` occurs at any depth.
   bool contains(const Atom &atom) const;
-  /// Whether any symbol, at any depth, satisfies `test`.
-  bool anySymbol(llvm::function_ref<bool(const Atom &)> test) const;
+  /// Whether any atom, at any depth, satisfies `test`.
+  bool anyAtom(llvm::function_ref<bool(const Atom &)> test) const;
   /// The `c` for which this is `c * symbol + rest`, with neither containing `symbol`.
   std::optional<Size> coefficientOf(const Atom &symbol) const;
   /// Replaces atoms at any depth, and simplifies again.
@@ -97,7 +98,7 @@ inline Size operator-(const Size &a, const Size &b) { return a + -b; }
 
 /// `a / b`, if the polynomials divide.
 std::optional<Size> exactQuotient(const Size &a, const Size &b);
-/// Rounds toward negative infinity. Never traps: dividing by 0 gives an unspecified value.
+/// Rounds toward negative infinity. Never traps: the quotient by 0 is unspecified.
 Size floorDiv(const Size &a, const Size &b);
 /// For a positive `b`.
 Size ceilDiv(const Size &a, const Size &b);

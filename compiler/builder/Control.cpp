@@ -1,0 +1,208 @@
+//===- Control.cpp - Branches and loops on tensors ------------------------===//
+// A tensor crosses a region's edge with those of its sizes that the two sides
+// do not agree on. One of rank 0 crosses as a scalar, and needs no memory.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/builder/Control.h"
+#include "compiler/builder/Builder.h"
+#include "compiler/builder/Views.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace pliant {
+
+namespace scf = mlir::scf;
+
+/// Importers recurse into regions, and nested loops are built more than once.
+static constexpr int kDeepestNesting = 64;
+
+namespace {
+
+/// How one tensor crosses.
+struct Crossing {
+  DType dtype;
+  /// Nothing where the size travels with the tensor.
+  llvm::SmallVector<std::optional<Size>> sizes;
+
+  explicit Crossing(const Tensor &x) : dtype(x.dtype()) { llvm::append_range(sizes, x.shape()); }
+
+  /// Lets the sizes travel in which `shape` differs. Returns whether there were any.
+  bool widenFor(const Shape &shape) {
+    bool widened = false;
+    for (auto [fixed, size] : llvm::zip_equal(sizes, shape))
+      if (fixed && Builder::current().resolve(*fixed) != size) {
+        fixed.reset();
+        widened = true;
+      }
+    return widened;
+  }
+
+  mlir::RankedTensorType type() const {
+    return mlir::RankedTensorType::get(
+        llvm::SmallVector<int64_t>(sizes.size(), mlir::ShapedType::kDynamic),
+        Builder::current().storageType(dtype));
+  }
+
+  void send(const Tensor &x, llvm::SmallVectorImpl<mlir::Value> &values) const {
+    if (sizes.empty())
+      return values.push_back(x.at({}).value());
+    Builder &builder = Builder::current();
+    llvm::SmallVector<mlir::Value> shape = builder.valuesOf(x.shape());
+    values.push_back(builder.create<ir::ReshapeOp>(type(), x.value(), shape));
+    for (auto [fixed, size] : llvm::zip_equal(sizes, shape))
+      if (!fixed)
+        values.push_back(size);
+  }
+
+  Tensor receive(mlir::ValueRange &values) const {
+    auto next = [&] { return std::exchange(values, values.drop_front()).front(); };
+    mlir::Value content = next();
+    if (sizes.empty())
+      return full({}, {content, dtype});
+    Shape shape;
+    for (const std::optional<Size> &fixed : sizes)
+      shape.push_back(fixed ? *fixed : Builder::current().bind(next()));
+    return reinterpret({content, dtype}, shape);
+  }
+};
+
+using Crossings = llvm::SmallVector<Crossing>;
+
+/// One side of a branch, built but not yet ended.
+struct Arm {
+  mlir::Block *block = Builder::current().newBlock();
+  Tensors results;
+  /// As known inside.
+  llvm::SmallVector<Shape> shapes;
+  std::optional<CompileError> error;
+
+  explicit Arm(llvm::function_ref<Tensors()> build) {
+    try {
+      Builder::Inside inside(block);
+      results = build();
+      shapes = llvm::map_to_vector(results, std::mem_fn(&Tensor::shape));
+    } catch (const RanksDiffer &) {
+      throw;
+    } catch (const CompileError &thrown) {
+      if (thrown.kind != CompileError::Kind::Invalid)
+        throw;
+      error = thrown;
+    }
+  }
+
+  bool defines(const Size &size) const {
+    return size.anyAtom([&](const Atom &atom) {
+      return atom.handle && SizeAnalysis::valueOf(atom).getParentBlock() == block;
+    });
+  }
+};
+
+} // namespace
+
+static llvm::SmallVector<mlir::Value> send(const Crossings &crossings, const Tensors &tensors) {
+  llvm::SmallVector<mlir::Value> values;
+  for (auto [crossing, x] : llvm::zip_equal(crossings, tensors))
+    crossing.send(x, values);
+  return values;
+}
+
+static Tensors receive(const Crossings &crossings, mlir::ValueRange values) {
+  Tensors tensors;
+  for (const Crossing &crossing : crossings)
+    tensors.push_back(crossing.receive(values));
+  return tensors;
+}
+
+static void requireAlike(const Tensors &a, const Tensors &b, const char *sides) {
+  if (a.size() != b.size())
+    invalid("{0} have {1} and {2} values", sides, a.size(), b.size());
+  for (auto [number, x, y] : llvm::enumerate(a, b))
+    if (x.dtype() != y.dtype())
+      invalid("{0} have {1} and {2} for value {3}", sides, nameOf(x.dtype()), nameOf(y.dtype()), number);
+  for (auto [number, x, y] : llvm::enumerate(a, b))
+    if (x.rank() != y.rank())
+      throw RanksDiffer(CompileError::Kind::Unsupported,
+                        llvm::formatv("{0} have {1} and {2} for value {3}, and ranks must agree",
+                                      sides, x.str(), y.str(), number));
+}
+
+static void limitNesting() {
+  if (Builder::current().depth() > kDeepestNesting)
+    unsupported("control flow is nested more than {0} deep", kDeepestNesting);
+}
+
+Tensors branch(Scalar condition, llvm::function_ref<Tensors()> ifTrue,
+               llvm::function_ref<Tensors()> ifFalse) {
+  condition = requireDType(condition, DType::Bool);
+  if (std::optional<int64_t> known = condition.knownInteger())
+    return *known ? ifTrue() : ifFalse();
+  limitNesting();
+  Builder &builder = Builder::current();
+  Arm yes(ifTrue), no(ifFalse);
+  if (yes.error && no.error)
+    throw CompileError(*yes.error);
+  // Only the other side can ever finish, so there is nothing left to choose.
+  if (yes.error || no.error) {
+    check(yes.error ? ~condition : condition, verbatim((yes.error ? yes : no).error->what()));
+    return yes.error ? ifFalse() : ifTrue();
+  }
+
+  requireAlike(yes.results, no.results, "the branches");
+  Crossings crossings(yes.results.begin(), yes.results.end());
+  for (auto [crossing, a, b] : llvm::zip_equal(crossings, yes.shapes, no.shapes))
+    for (auto [fixed, x, y] : llvm::zip_equal(crossing.sizes, a, b))
+      fixed = x == y && !yes.defines(x) ? std::optional(x) : std::nullopt;
+  for (Arm *arm : {&yes, &no}) {
+    Builder::Inside inside(arm->block);
+    builder.create<scf::YieldOp>(send(crossings, arm->results));
+  }
+  auto op = builder.create<scf::IfOp>(yes.block->back().getOperandTypes(), condition.value());
+  Builder::attach(yes.block, op.getThenRegion());
+  Builder::attach(no.block, op.getElseRegion());
+  return receive(crossings, op.getResults());
+}
+
+Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)> test,
+             llvm::function_ref<Tensors(const Tensors &)> step) {
+  limitNesting();
+  Builder &builder = Builder::current();
+  // Every size is assumed to stay as it is, until a trip shows otherwise.
+  Crossings crossings(initial.begin(), initial.end());
+  while (true) {
+    llvm::SmallVector<mlir::Value> start = send(crossings, initial);
+    mlir::TypeRange types = mlir::ValueRange(start).getTypes();
+    mlir::Block *before = builder.newBlock(types), *after = builder.newBlock(types);
+    {
+      Builder::Inside inside(after);
+      Tensors next = step(receive(crossings, after->getArguments()));
+      try {
+        requireAlike(initial, next, "the start and the end of the loop's body");
+      } catch (const RanksDiffer &error) {
+        unsupported("{0}", error.what());
+      }
+      bool widened = false;
+      for (auto [crossing, x] : llvm::zip_equal(crossings, next))
+        widened |= crossing.widenFor(x.shape());
+      if (widened)
+        continue;
+      builder.create<scf::YieldOp>(send(crossings, next));
+    }
+    {
+      Builder::Inside inside(before);
+      Scalar more = requireDType(test(receive(crossings, before->getArguments())), DType::Bool);
+      builder.create<scf::ConditionOp>(more.value(), before->getArguments());
+    }
+    auto op = builder.create<scf::WhileOp>(types, start);
+    Builder::attach(before, op.getBefore());
+    Builder::attach(after, op.getAfter());
+    return receive(crossings, op.getResults());
+  }
+}
+
+void rehearse(llvm::function_ref<void()> build) {
+  limitNesting();
+  Builder::Inside inside(Builder::current().newBlock());
+  build();
+}
+
+} // namespace pliant

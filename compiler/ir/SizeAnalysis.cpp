@@ -1,0 +1,141 @@
+//===- SizeAnalysis.cpp - Between i64 values and symbolic sizes -----------===//
+
+#include "compiler/ir/SizeAnalysis.h"
+#include "compiler/ir/Ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+/// Products of sums grow exponentially. Past this many terms or factors, a value is just data.
+static constexpr size_t kLongest = 64;
+
+Size SizeAnalysis::of(Value value) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Size size = analyze(value);
+  if (size.terms().size() > kLongest || (!size.constant() && size.terms()[0].factors.size() > kLongest))
+    return declare(value, {}, "?");
+  return known[value] = size;
+}
+
+Sizes SizeAnalysis::of(ValueRange values) {
+  Sizes sizes;
+  for (Value value : values)
+    sizes.push_back(of(value));
+  return sizes;
+}
+
+Sizes SizeAnalysis::shapeOf(Value tensor) {
+  if (std::optional<ValueRange> sizes = sizeOperandsOf(tensor))
+    return of(*sizes);
+  auto type = cast<RankedTensorType>(tensor.getType());
+  assert(type.hasStaticShape() && "no sizes are tied to this tensor");
+  return {type.getShape().begin(), type.getShape().end()};
+}
+
+Size SizeAnalysis::addressOf(Value tensor, ValueRange index) {
+  return flatten(of(index), shapeOf(tensor));
+}
+
+Size SizeAnalysis::declare(Value value, Range range, std::string name) {
+  return known[value] = atoms.symbol(range, std::move(name), value.getAsOpaquePointer());
+}
+
+Size SizeAnalysis::declareIndex(Value value, const Size &extent) {
+  int64_t count = std::clamp<int64_t>(extent.range().highest, 1, kLargestSize);
+  return declare(value, {0, count - 1}, "i");
+}
+
+Size SizeAnalysis::analyze(Value value) {
+  auto symbol = [&](Range range) { return declare(value, range, "?"); };
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    // Each of these has its sizes as its first operands.
+    Operation *loop = argument.getOwner()->getParentOp();
+    auto reduce = dyn_cast_if_present<ir::ReduceOp>(loop);
+    if (isa_and_present<ir::GenerateOp, ir::UpdateOp>(loop) ||
+        (reduce && argument.getArgNumber() < reduce.getSizes().size()))
+      return declareIndex(value, of(loop->getOperand(argument.getArgNumber())));
+    return symbol({});
+  }
+  auto operand = [&](unsigned i) { return of(value.getDefiningOp()->getOperand(i)); };
+  // Left first, since the order in which symbols are met decides the order of terms.
+  auto binary = [&](Size (*function)(const Size &, const Size &)) {
+    Size left = operand(0);
+    return function(left, operand(1));
+  };
+  return llvm::TypeSwitch<Operation *, Size>(value.getDefiningOp())
+      .Case([&](arith::ConstantOp op) { return cast<IntegerAttr>(op.getValue()).getInt(); })
+      .Case([&](arith::AddIOp) { return binary(operator+); })
+      .Case([&](arith::SubIOp) { return binary(operator-); })
+      .Case([&](arith::MulIOp) { return binary(operator*); })
+      .Case([&](arith::MinSIOp) { return binary(min); })
+      .Case([&](arith::MaxSIOp) { return binary(max); })
+      .Case([&](ir::FloorDivOp) { return binary(floorDiv); })
+      .Case([&](ir::BroadcastOp op) { return broadcastOf(of(op.getSizes())); })
+      .Case([&](ir::BindOp op) {
+        return symbol({op.getLowestAttr().getInt(), op.getHighestAttr().getInt()});
+      })
+      .Case([&](arith::SelectOp) {
+        Range a = operand(1).range(), b = operand(2).range();
+        return symbol({std::min(a.lowest, b.lowest), std::max(a.highest, b.highest)});
+      })
+      .Case([&](arith::ExtUIOp op) {
+        return symbol(op.getIn().getType().isInteger(1) ? Range{0, 1} : Range{});
+      })
+      .Default([&](Operation *) { return symbol({}); });
+}
+
+//===----------------------------------------------------------------------===//
+// SizeWriter
+//===----------------------------------------------------------------------===//
+
+template <typename Op, typename... Args>
+Value SizeWriter::create(Args &&...args) const {
+  Op op = Op::create(builder, location, std::forward<Args>(args)...);
+  return adopt ? adopt(op) : op->getResult(0);
+}
+
+Value SizeWriter::write(const Atom &atom) const {
+  SmallVector<Value> operands;
+  for (const Size &operand : atom.operands)
+    operands.push_back(write(operand));
+  switch (atom.kind) {
+  case Atom::Kind::Symbol:
+    return lookup ? lookup(SizeAnalysis::valueOf(atom)) : SizeAnalysis::valueOf(atom);
+  case Atom::Kind::FloorDiv:
+    return create<ir::FloorDivOp>(builder.getI64Type(), operands[0], operands[1]);
+  case Atom::Kind::Min:
+    return create<arith::MinSIOp>(operands[0], operands[1]);
+  case Atom::Kind::Max:
+    return create<arith::MaxSIOp>(operands[0], operands[1]);
+  case Atom::Kind::Broadcast:
+    return create<ir::BroadcastOp>(builder.getI64Type(), operands);
+  }
+  llvm_unreachable("unknown kind of atom");
+}
+
+Value SizeWriter::write(const Size &size) const {
+  auto constant = [&](int64_t value) {
+    return create<arith::ConstantOp>(builder.getI64IntegerAttr(value));
+  };
+  Value sum;
+  for (const Size::Term &term : size.terms()) {
+    Value value;
+    auto multiply = [&](Value factor) {
+      value = value ? create<arith::MulIOp>(value, factor) : factor;
+    };
+    for (const Atom *factor : term.factors)
+      multiply(write(*factor));
+    if (term.coefficient != 1 || !value)
+      multiply(constant(term.coefficient));
+    sum = sum ? create<arith::AddIOp>(sum, value) : value;
+  }
+  return sum ? sum : constant(0);
+}
+
+} // namespace pliant
