@@ -317,6 +317,13 @@ Scalar pow(Scalar base, Scalar exponent) {
   return binary<math::PowFOp>(base, exponent);
 }
 
+Scalar fma(Scalar a, Scalar b, Scalar c) {
+  unify(a, b);
+  requireFloat(a);
+  c = requireDType(c, a.dtype());
+  return {Builder::current().compute<math::FmaOp>(a.value(), b.value(), c.value()), a.dtype()};
+}
+
 Scalar sqrt(Scalar x) { return onFloat<math::SqrtOp>(x); }
 Scalar rsqrt(Scalar x) { return 1 / sqrt(x); }
 Scalar cbrt(Scalar x) { return onFloat<math::CbrtOp>(x); }

@@ -124,6 +124,8 @@ Scalar roundAway(Scalar x);
 
 /// Also on integers, where a negative exponent gives the truncated reciprocal.
 Scalar pow(Scalar base, Scalar exponent);
+/// `a * b + c`, rounded once.
+Scalar fma(Scalar a, Scalar b, Scalar c);
 Scalar sqrt(Scalar x);
 Scalar rsqrt(Scalar x);
 Scalar cbrt(Scalar x);

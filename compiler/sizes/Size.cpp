@@ -144,7 +144,7 @@ std::optional<Size> Size::coefficientOf(const Atom &symbol) const {
   return normalized(std::move(coefficient));
 }
 
-static Size apply(Atom::Kind function, llvm::ArrayRef<Size> operands) {
+static Size evaluate(Atom::Kind function, llvm::ArrayRef<Size> operands) {
   switch (function) {
   case Atom::Kind::FloorDiv:
     return floorDiv(operands[0], operands[1]);
@@ -168,7 +168,7 @@ Size Size::substitute(llvm::function_ref<std::optional<Size>(const Atom &)> repl
     operands.reserve(atom.operands.size());
     for (const Size &operand : atom.operands)
       operands.push_back(operand.substitute(replacement));
-    return operands == atom.operands ? Size(atom) : apply(atom.kind, operands);
+    return operands == atom.operands ? Size(atom) : evaluate(atom.kind, operands);
   };
   Size result;
   for (const Term &term : sum) {

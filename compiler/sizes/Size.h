@@ -40,7 +40,7 @@ class Size {
 public:
   struct Term {
     /// Sorted, with repeats for powers. Empty in the constant term.
-    llvm::SmallVector<const Atom *, 3> factors;
+    llvm::SmallVector<const Atom *, 2> factors;
     int64_t coefficient;
 
     bool operator==(const Term &) const = default;
