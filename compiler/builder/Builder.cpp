@@ -51,7 +51,8 @@ bool Builder::SameComputation::isEqual(const Operation *a, const Operation *b) {
   auto isKey = [](const Operation *op) { return op == getEmptyKey() || op == getTombstoneKey(); };
   if (a == b || isKey(a) || isKey(b))
     return a == b;
-  return OperationEquivalence::isEquivalentTo(const_cast<Operation *>(a), const_cast<Operation *>(b),
+  return OperationEquivalence::isEquivalentTo(const_cast<Operation *>(a),
+                                              const_cast<Operation *>(b),
                                               OperationEquivalence::IgnoreLocations);
 }
 
@@ -114,7 +115,9 @@ Sizes Builder::resolve(ArrayRef<Size> all) const {
 }
 
 bool Builder::isChecked(Value condition) const {
-  return llvm::any_of(scopes, [&](const Scope &scope) { return !scope.inKernel && scope.checked.contains(condition); });
+  return llvm::any_of(scopes, [&](const Scope &scope) {
+    return !scope.inKernel && scope.checked.contains(condition);
+  });
 }
 
 bool Builder::markChecked(Value condition) {

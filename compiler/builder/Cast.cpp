@@ -131,7 +131,8 @@ void unify(Scalar &scalar, Scalar &partner) {
 // Conversions
 //===----------------------------------------------------------------------===//
 
-/// Rounding an f64 to odd first keeps a second rounding, to 16 bits, from differing from a direct one.
+/// Rounding an f64 to odd first keeps a second rounding, to 16 bits, from differing from a direct
+/// one.
 static Scalar roundToOddF32(Scalar x) {
   Scalar nearest = cast(x, DType::F32);
   Scalar back = cast(nearest, DType::F64);
@@ -195,7 +196,8 @@ Scalar cast(Scalar x, DType dtype) {
 }
 
 Scalar bitcast(Scalar x, DType dtype) {
-  if (byteWidth(x.dtype()) != byteWidth(dtype) || (x.dtype() == DType::Bool) != (dtype == DType::Bool))
+  if (byteWidth(x.dtype()) != byteWidth(dtype) ||
+      (x.dtype() == DType::Bool) != (dtype == DType::Bool))
     invalid("cannot read the bits of {0} as {1}", nameOf(x.dtype()), nameOf(dtype));
   Builder &builder = Builder::current();
   mlir::Value stored = convert<arith::TruncFOp>(x.value(), builder.storageType(x.dtype()));

@@ -118,7 +118,8 @@ static void requireAlike(const Tensors &a, const Tensors &b, const char *sides) 
     invalid("{0} have {1} and {2} values", sides, a.size(), b.size());
   for (auto [number, x, y] : llvm::enumerate(a, b))
     if (x.dtype() != y.dtype())
-      invalid("{0} have {1} and {2} for value {3}", sides, nameOf(x.dtype()), nameOf(y.dtype()), number);
+      invalid("{0} have {1} and {2} for value {3}", sides, nameOf(x.dtype()), nameOf(y.dtype()),
+              number);
   for (auto [number, x, y] : llvm::enumerate(a, b))
     if (x.rank() != y.rank())
       throw RanksDiffer(CompileError::Kind::Unsupported,

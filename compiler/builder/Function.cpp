@@ -63,8 +63,8 @@ Tensor FunctionBuilder::addArgument(const std::string &name, DType dtype,
             {size.size(), range.lowest, range.highest});
     }
     value = builder->create<ir::BindOp>(value.getType(), value, range.lowest, range.highest);
-    std::string label = dimension.label.empty() ? llvm::formatv("{0}[{1}]", name, axis).str()
-                                                : dimension.label;
+    std::string label =
+        dimension.label.empty() ? llvm::formatv("{0}[{1}]", name, axis).str() : dimension.label;
     sizes.push_back(builder->sizes.declare(value, range, label));
     builder->descriptions[sizes.back().atom()] = description;
   }

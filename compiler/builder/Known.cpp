@@ -59,7 +59,8 @@ static mlir::Value splatOf(mlir::Value tensor) {
 }
 
 bool isKnown(mlir::Value tensor) {
-  return mlir::isa_and_present<ir::WeightOp, mlir::tensor::FromElementsOp>(tensor.getDefiningOp()) ||
+  return mlir::isa_and_present<ir::WeightOp, mlir::tensor::FromElementsOp>(
+             tensor.getDefiningOp()) ||
          splatOf(tensor);
 }
 
@@ -72,8 +73,9 @@ std::optional<Scalar> knownElement(const Tensor &x, const Size &position) {
     return std::nullopt;
   // Only a guarded read, or one in a loop of no trips, can be out of bounds.
   if (*at < 0 || *at >= mlir::cast<mlir::ShapedType>(x.value().getType()).getNumElements())
-    return bitcast(Scalar::integer(0, x.dtype() == DType::Bool ? DType::Bool : bitsDType(x.dtype())),
-                   x.dtype());
+    return bitcast(
+        Scalar::integer(0, x.dtype() == DType::Bool ? DType::Bool : bitsDType(x.dtype())),
+        x.dtype());
   if (auto weight = x.value().getDefiningOp<ir::WeightOp>()) {
     Bytes bytes = builder.program.weights[weight.getIdAttr().getInt()].read();
     return fromBytes(bytes.data.data() + *at * byteWidth(x.dtype()), x.dtype());
@@ -146,9 +148,9 @@ std::optional<Tensor> reshapeKnown(const Tensor &x, llvm::ArrayRef<Size> shape) 
     return std::nullopt;
   if (auto weight = x.value().getDefiningOp<ir::WeightOp>())
     return Tensor(builder.compute<ir::WeightOp>(type, weight.getIdAttr()), x.dtype());
-  return Tensor(builder.create<mlir::tensor::FromElementsOp>(
-                    type, x.value().getDefiningOp()->getOperands()),
-                x.dtype());
+  return Tensor(
+      builder.create<mlir::tensor::FromElementsOp>(type, x.value().getDefiningOp()->getOperands()),
+      x.dtype());
 }
 
 std::optional<llvm::SmallVector<Index>> allIndices(llvm::ArrayRef<Size> shape, int64_t limit) {

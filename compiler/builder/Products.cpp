@@ -42,8 +42,9 @@ static Shape pairedSizes(const Tensor &a, const Tensor &b, const AxisPairs &pair
     invalid("the operands have {0} and {1} {2} axes", pairs.left.size(), pairs.right.size(), role);
   Shape sizes;
   for (auto [left, right] : llvm::zip_equal(pairs.left, pairs.right))
-    sizes.push_back(requireEqual(a.dim(left), b.dim(right),
-                                 "the " + role + " sizes differ: {0} on the left, {1} on the right"));
+    sizes.push_back(
+        requireEqual(a.dim(left), b.dim(right),
+                     "the " + role + " sizes differ: {0} on the left, {1} on the right"));
   return sizes;
 }
 
@@ -78,7 +79,9 @@ Tensor matmul(const Tensor &a, const Tensor &b) {
   if (b.rank() <= 2 || a.rank() == 1)
     return contract(a, b, inner, {}, a.dtype());
 
-  auto leading = [](const Tensor &x) { return Shape(llvm::ArrayRef<Size>(x.shape()).drop_back(2)); };
+  auto leading = [](const Tensor &x) {
+    return Shape(llvm::ArrayRef<Size>(x.shape()).drop_back(2));
+  };
   Shape batch = broadcastShapes({leading(a), leading(b)});
   auto expanded = [&](const Tensor &x) {
     Shape shape = batch;

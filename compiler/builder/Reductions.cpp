@@ -5,9 +5,10 @@
 
 namespace pliant {
 
-Tensors reduceAll(llvm::ArrayRef<Tensor> operands, llvm::ArrayRef<int64_t> axes, ReducedAxes keep,
-                  const Scalars &initial,
-                  llvm::function_ref<Scalars(const Scalars &, const Scalars &, const Index &)> step) {
+Tensors
+reduceAll(llvm::ArrayRef<Tensor> operands, llvm::ArrayRef<int64_t> axes, ReducedAxes keep,
+          const Scalars &initial,
+          llvm::function_ref<Scalars(const Scalars &, const Scalars &, const Index &)> step) {
   Shape whole = operands.front().shape();
   Axes reduced = normalizeAxes(axes, operands.front().rank());
   Tensors checked;
@@ -76,14 +77,14 @@ Tensor argExtremum(const Tensor &x, int64_t axis, Extremum which, Tie tie, Reduc
   auto beats = [&](Scalar a, Scalar b) {
     return (which == Extremum::Largest ? a > b : a < b) | (isNaN(a) & ~isNaN(b));
   };
-  Scalar worst = which == Extremum::Largest ? Scalar::lowest(x.dtype()) : Scalar::highest(x.dtype());
-  return reduceAll(x, axis, keep, {worst, Scalar::integer(0, DType::I64)},
-                   [&](const Scalars &best, const Scalars &next, const Index &position) {
-                     Scalar take =
-                         tie == Tie::First ? beats(next[0], best[0]) : ~beats(best[0], next[0]);
-                     return Scalars{select(take, next[0], best[0]),
-                                    select(take, position[0], best[1])};
-                   })
+  Scalar worst =
+      which == Extremum::Largest ? Scalar::lowest(x.dtype()) : Scalar::highest(x.dtype());
+  return reduceAll(
+             x, axis, keep, {worst, Scalar::integer(0, DType::I64)},
+             [&](const Scalars &best, const Scalars &next, const Index &position) {
+               Scalar take = tie == Tie::First ? beats(next[0], best[0]) : ~beats(best[0], next[0]);
+               return Scalars{select(take, next[0], best[0]), select(take, position[0], best[1])};
+             })
       .back();
 }
 

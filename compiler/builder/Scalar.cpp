@@ -123,9 +123,10 @@ Scalar operator/(Scalar a, Scalar b) {
   unify(a, b);
   if (isFloat(a.dtype()))
     return binary<arith::DivFOp>(a, b);
-  Scalar quotient = dividesSizes(a, b) ? Scalar(floorDiv(a.size(), b.size()))
-                                       : byKind<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(
-                                             a, safeDivisor(a, b));
+  Scalar quotient =
+      dividesSizes(a, b)
+          ? Scalar(floorDiv(a.size(), b.size()))
+          : byKind<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(a, safeDivisor(a, b));
   return select(equal(b, 0), -1, quotient);
 }
 
@@ -170,9 +171,7 @@ Scalar abs(Scalar x) {
   return isSigned(x.dtype()) ? max(x, -x) : x;
 }
 
-Scalar sign(Scalar x) {
-  return select(x > 0, 1, isUnsigned(x.dtype()) ? x : select(x < 0, -1, x));
-}
+Scalar sign(Scalar x) { return select(x > 0, 1, isUnsigned(x.dtype()) ? x : select(x < 0, -1, x)); }
 
 Scalar min(Scalar a, Scalar b) {
   return byKind<arith::MinimumFOp, arith::MinSIOp, arith::MinUIOp, arith::AndIOp>(a, b);
@@ -252,7 +251,9 @@ Scalar operator|(Scalar a, Scalar b) { return onBits<arith::OrIOp>(a, b); }
 Scalar operator^(Scalar a, Scalar b) { return onBits<arith::XOrIOp>(a, b); }
 Scalar operator~(Scalar x) { return x ^ -1; }
 
-static Scalar isValidShift(Scalar count) { return (count >= 0) & (count < bitWidth(count.dtype())); }
+static Scalar isValidShift(Scalar count) {
+  return (count >= 0) & (count < bitWidth(count.dtype()));
+}
 
 Scalar operator<<(Scalar x, Scalar count) {
   unify(x, count);

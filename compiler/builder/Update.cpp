@@ -12,7 +12,8 @@ namespace scf = mlir::scf;
 
 Scalar Buffer::read(llvm::ArrayRef<Size> index) const {
   Builder &builder = Builder::current();
-  return {builder.create<ir::ReadOp>(builder.computeType(type), ssa, builder.valuesOf(index)), type};
+  return {builder.create<ir::ReadOp>(builder.computeType(type), ssa, builder.valuesOf(index)),
+          type};
 }
 
 void Buffer::write(llvm::ArrayRef<Size> index, Scalar element) const {
@@ -41,8 +42,8 @@ static Tensors updateOwned(Tensors owned, llvm::ArrayRef<Size> rows,
     body(row, buffers);
     builder.create<ir::YieldOp>(mlir::ValueRange());
   }
-  auto op = builder.create<ir::UpdateOp>(mlir::ValueRange(values).getTypes(), builder.valuesOf(rows),
-                                         values);
+  auto op = builder.create<ir::UpdateOp>(mlir::ValueRange(values).getTypes(),
+                                         builder.valuesOf(rows), values);
   Builder::attach(block, op.getRegion());
   for (auto [x, result] : llvm::zip_equal(owned, op.getResults()))
     x = {result, x.dtype()};
@@ -52,7 +53,8 @@ static Tensors updateOwned(Tensors owned, llvm::ArrayRef<Size> rows,
 Tensors update(llvm::ArrayRef<Tensor> initial, llvm::ArrayRef<Size> rows,
                llvm::function_ref<void(const Index &, llvm::ArrayRef<Buffer>)> body) {
   return updateOwned(
-      llvm::map_to_vector<4>(initial, [](const Tensor &x) { return own(x, x.shape()); }), rows, body);
+      llvm::map_to_vector<4>(initial, [](const Tensor &x) { return own(x, x.shape()); }), rows,
+      body);
 }
 
 Tensor append(const Tensor &x, const Tensor &tail) {
@@ -126,7 +128,8 @@ Scalars whileTrue(const Scalars &initial, llvm::function_ref<Scalar(const Scalar
 
 void when(Scalar condition, llvm::function_ref<void()> body) {
   Builder &builder = Builder::current();
-  auto op = builder.create<scf::IfOp>(mlir::TypeRange(), requireDType(condition, DType::Bool).value());
+  auto op =
+      builder.create<scf::IfOp>(mlir::TypeRange(), requireDType(condition, DType::Bool).value());
   Builder::Inside inside(&op.getThenRegion().emplaceBlock());
   body();
   builder.create<scf::YieldOp>();

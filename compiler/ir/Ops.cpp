@@ -101,7 +101,8 @@ std::optional<ValueRange> sizeOperandsOf(Value tensor) {
           [](auto op) { return ValueRange(op.getSizes()); })
       .Case([&](ir::LaunchOp launch) {
         ValueRange sizes = launch.getSizes();
-        for (Value earlier : launch.getResults().take_front(cast<OpResult>(tensor).getResultNumber()))
+        for (Value earlier :
+             launch.getResults().take_front(cast<OpResult>(tensor).getResultNumber()))
           sizes = sizes.drop_front(rankOf(earlier));
         return sizes.take_front(rankOf(tensor));
       })

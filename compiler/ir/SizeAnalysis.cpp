@@ -18,7 +18,8 @@ Size SizeAnalysis::of(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
   Size size = analyze(value);
-  if (size.terms().size() > kLongest || (!size.constant() && size.terms()[0].factors.size() > kLongest))
+  if (size.terms().size() > kLongest ||
+      (!size.constant() && size.terms()[0].factors.size() > kLongest))
     return declare(value, {}, "?");
   return known[value] = size;
 }

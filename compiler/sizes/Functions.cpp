@@ -36,7 +36,8 @@ static Range operator*(Range a, Range b) {
 bool Size::mayWrap() const {
   return llvm::any_of(sum, [](const Term &term) {
     return term.coefficient > kHuge || term.coefficient < -kHuge ||
-           llvm::any_of(term.factors, [](const Atom *a) { return !a->range.within(-kHuge, kHuge); });
+           llvm::any_of(
+               term.factors, [](const Atom *a) { return !a->range.within(-kHuge, kHuge); });
   });
 }
 

@@ -34,8 +34,9 @@ static std::optional<Term> divideTerm(const Term &a, const Term &b) {
     return std::nullopt;
   if (!std::ranges::includes(a.factors, b.factors, older))
     return std::nullopt;
-  Term quotient{{}, b.coefficient == -1 ? wrappingMultiply(a.coefficient, -1)
-                                        : a.coefficient / b.coefficient};
+  Term quotient{{},
+                b.coefficient == -1 ? wrappingMultiply(a.coefficient, -1)
+                                    : a.coefficient / b.coefficient};
   std::ranges::set_difference(a.factors, b.factors, std::back_inserter(quotient.factors), older);
   return quotient;
 }
