@@ -19,7 +19,7 @@ Call = Callable[[], Sequence[Any]]
 class Engine(ABC):
     name: str
     is_rival = True
-    version: str
+    version = ""
     compile_seconds: float | None = None
 
     @classmethod
@@ -46,7 +46,6 @@ class Pliant(Engine):
         start = time.perf_counter()
         self.module = pliant.compile(source, threads=threads)
         self.compile_seconds = time.perf_counter() - start
-        self.version = getattr(pliant, "__version__", "")
         self.workload = workload
 
     def source(self, workload: Workload) -> Path:

@@ -112,7 +112,7 @@ private:
   Matrix preparePanel(const Matrix &panel, int64_t depth, int64_t columns) {
     if (plan.access == Access::CopiedColumns) {
       Rows<Sum> space{rightSpace, paddedStride<Sum>(depth)};
-      copy(panel.transposed(), columns, depth, space);
+      copy(panel.transposed(), /*rows=*/columns, /*columns=*/depth, space);
       return space.matrix().transposed();
     }
     bool endsInVector = problem.b.layout == Layout::Strided && columns % kLanes<Sum> != 0;

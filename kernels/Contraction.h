@@ -68,12 +68,15 @@ inline constexpr int64_t kWorkspaceBytes = int64_t{1} << 20;
 // The order of a sum's terms depends on the sizes and layouts, never on the thread count.
 extern "C" {
 /// Runs the whole contraction, on the call's threads if it is large enough.
-void pliant_contract_f32(abi::Call *, const Contraction *);
-void pliant_contract_f64(abi::Call *, const Contraction *);
+void pliant_contract_f32(abi::Call *call, const Contraction *problem);
+void pliant_contract_f64(abi::Call *call, const Contraction *problem);
 
-/// Runs rows [begin, end) of the `batches * m` rows on this thread. B is not packed.
-void pliant_contract_rows_f32(const Contraction *, int64_t begin, int64_t end, void *workspace);
-void pliant_contract_rows_f64(const Contraction *, int64_t begin, int64_t end, void *workspace);
+/// Runs rows [begin, end) of the `batches * m` rows on this thread. B is not packed. Unless its
+/// rows are contiguous and close, each call copies B, so calls should have 64 rows or more.
+void pliant_contract_rows_f32(const Contraction *problem, int64_t begin, int64_t end,
+                              void *workspace);
+void pliant_contract_rows_f64(const Contraction *problem, int64_t begin, int64_t end,
+                              void *workspace);
 }
 
 } // namespace pliant::kernels

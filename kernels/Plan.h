@@ -83,14 +83,15 @@ private:
     bool strided = b.layout == Layout::Strided;
     bool hasColumns = strided && b.rowStride == 1;
     // An outer tile would leave most of its lanes empty.
-    if (problem.n <= min(kDotColumns, kLanes<Sum> / 2) && problem.k >= 2 * kLanes<Sum>)
+    if (problem.n <= min(kDotColumns, kLanes<Sum> / 2) && problem.k / kLanes<Sum> >= 2)
       return hasColumns ? Access::Columns : Access::CopiedColumns;
     // Dot tiles pay to add up lanes for each entry of C, and outer tiles to transpose each of B.
     if (hasColumns && problem.m <= min(problem.k / kLanes<Sum>, 96))
       return Access::Columns;
     if (!strided && problem.m <= kOuterRows)
       return Access::Stream;
-    if (!strided || (b.columnStride == 1 && (problem.m <= 2 * kOuterRows || hasNearRows(b))))
+    if (!strided ||
+        (b.columnStride == 1 && (ceilDiv(problem.m, kOuterRows) <= 2 || hasNearRows(b))))
       return Access::Rows;
     return Access::CopiedRows;
   }

@@ -120,7 +120,8 @@ struct DotTile {
                          const int64_t *ahead) {
     Rows<const Sum> a = product.a.from(row, 0);
     Rows<const T> columns{static_cast<const T *>(product.b.data), product.b.columnStride};
-    const T *b[kDotColumns], *upcoming[kDotColumns];
+    const T *b[kDotColumns];
+    const T *upcoming[kDotColumns];
     for (int j = 0; j < kDotColumns; ++j) {
       // Past the edge, the last column is repeated into the padding of C.
       b[j] = columns[min(column + j, product.columns - 1)];

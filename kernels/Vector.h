@@ -14,7 +14,7 @@ struct Machine {
   int64_t cacheBytes;
 };
 
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 inline constexpr Machine kMachine{.vectorBytes = 64, .registers = 32, .cacheBytes = 1 << 20};
 #elif defined(__AVX2__)
 inline constexpr Machine kMachine{.vectorBytes = 32, .registers = 16, .cacheBytes = 1 << 19};

@@ -73,11 +73,7 @@ public:
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int64_t i = 0; i < rows; ++i) {
         for (int64_t j = 0; j < columns; ++j) {
-          Sum value = (static_cast<Sum>(random() % 33) - 16) / (inexact ? 7 : 8);
-          if ((i > 0 && strides.row == 0) || (j > 0 && strides.column == 0))
-            value = row(batch, strides.row == 0 ? 0 : i)[strides.column == 0 ? 0 : j];
-          values[(batch * rows + i) * columns + j] = value;
-          write(locate(batch) + offsetOf(i, j) * elementBytes(), value);
+          set(batch, i, j, (static_cast<Sum>(random() % 33) - 16) / (inexact ? 7 : 8));
         }
       }
     }
@@ -156,6 +152,16 @@ private:
 
   [[nodiscard]] int64_t elementBytes() const {
     return storage.element == Element::F16 || storage.element == Element::BF16 ? 2 : sizeof(Sum);
+  }
+
+  /// An entry that shares its memory with an earlier one keeps that one's value.
+  void set(int64_t batch, int64_t i, int64_t j, Sum value) {
+    if (i > 0 && strides.row == 0)
+      value = row(batch, 0)[j];
+    if (j > 0 && strides.column == 0)
+      value = row(batch, i)[0];
+    values[(batch * rows + i) * columns + j] = value;
+    write(locate(batch) + offsetOf(i, j) * elementBytes(), value);
   }
 
   void write(char *address, Sum value) const {
