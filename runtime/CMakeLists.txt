@@ -20,7 +20,9 @@ foreach(library PliantRuntime PliantRuntimeStatic)
 endforeach()
 set_target_properties(PliantRuntime PROPERTIES SOVERSION 1)
 # The worker threads last as long as the process, and so must their code.
-target_link_options(PliantRuntime PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+target_link_options(PliantRuntime PRIVATE LINKER:-z,nodelete)
+target_link_options(PliantRuntime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 
 install(TARGETS PliantRuntime PliantRuntimeStatic COMPONENT runtime)
 install(DIRECTORY include/ TYPE INCLUDE COMPONENT runtime)

@@ -1,3 +1,13 @@
+file(GLOB driver CONFIGURE_DEPENDS ../compiler/driver/Compile.cpp)
+if(driver)
+  file(GLOB sources CONFIGURE_DEPENDS pliant/*.cpp)
+  add_executable(pliant ${sources})
+  target_link_libraries(pliant PRIVATE PliantCompiler PliantRuntimeStatic)
+  target_precompile_headers(pliant REUSE_FROM PliantCompiler)
+  set_target_properties(pliant PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS pliant COMPONENT compiler)
+endif()
+
 file(GLOB opt CONFIGURE_DEPENDS pliant-opt.cpp)
 if(opt)
   add_executable(pliant-opt pliant-opt.cpp)

@@ -7,7 +7,7 @@
 #include "compiler/driver/Link.h"
 
 #include "compiler/codegen/Backend.h"
-#include "compiler/driver/WriteModule.h"
+#include "compiler/driver/ScratchDirectory.h"
 #include "compiler/support/Error.h"
 #include "kernels/Objects.h"
 #include "runtime/abi/Calls.h"
@@ -17,7 +17,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/InterfaceStub/ELFObjHandler.h"
 #include "llvm/InterfaceStub/IFSHandler.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -102,27 +101,6 @@ std::string supportObject(const Target &target) {
   return emitCode(*module, target, /*assembly=*/false);
 }
 
-/// lld reads and writes only files.
-class ScratchDirectory {
-public:
-  ScratchDirectory() {
-    if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("pliant", directory))
-      invalid("cannot create a temporary directory: {0}", error.message());
-  }
-  ScratchDirectory(const ScratchDirectory &) = delete;
-  ~ScratchDirectory() { std::ignore = llvm::sys::fs::remove_directories(directory); }
-
-  std::string path(llvm::StringRef name) const { return (directory + "/" + name).str(); }
-
-  std::string add(llvm::StringRef name, llvm::StringRef contents) const {
-    writeAtomically(path(name), [&](llvm::raw_ostream &out) { out << contents; });
-    return path(name);
-  }
-
-private:
-  llvm::SmallString<128> directory;
-};
-
 std::string addStubLibrary(const ScratchDirectory &files, const char *name,
                            llvm::ArrayRef<const char *> functions,
                            llvm::ArrayRef<const char *> suffixes, const Target &target) {
@@ -153,6 +131,7 @@ void runLinker(llvm::ArrayRef<std::string> arguments) {
 } // namespace
 
 std::string link(llvm::StringRef object, const Target &target) {
+  // lld reads and writes only files.
   const ScratchDirectory files;
   const std::string output = files.path("module.so");
   const std::string exports = std::string("{ global: ") + abi::kEntryPrefix + "*; local: *; };";

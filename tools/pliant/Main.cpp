@@ -1,0 +1,91 @@
+//===- Main.cpp - The `pliant` command ------------------------------------===//
+
+#include "compiler/support/Error.h"
+#include "tools/pliant/Commands.h"
+#include "tools/pliant/Program.h"
+
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/Signals.h"
+
+using namespace pliant;
+using namespace pliant::cli;
+
+namespace {
+
+enum ExitStatus : uint8_t { Success, Failure, WrongUsage };
+
+bool compileModel(const Options &options) {
+  const std::string &model = options.files[0];
+  if (isModule(model))
+    invalid("this is a compiled module, not a model");
+  llvm::SmallString<128> destination(options.destination);
+  if (destination.empty() && options.compile.emit != Phase::Module) {
+    destination = "-";
+  } else if (destination.empty()) {
+    destination = model;
+    llvm::sys::path::replace_extension(destination, "pliant");
+  }
+  if (llvm::sys::fs::equivalent(model, destination))
+    throw UsageError("-o would overwrite the model");
+  compile(model, destination.str().str(), options.compile);
+  return true;
+}
+
+bool dispatch(const Options &options) {
+  switch (options.command) {
+  case Command::Compile:
+    return compileModel(options);
+  case Command::Run:
+    return run(options);
+  case Command::Check:
+    return check(options);
+  case Command::Inspect:
+    return inspect(options);
+  case Command::Bench:
+    return bench(options);
+  case Command::Help:
+    llvm::outs() << kHelp;
+    return true;
+  case Command::Version:
+    llvm::outs() << "pliant " << pliant_version() << " (LLVM " LLVM_VERSION_STRING ")\n";
+    return true;
+  }
+  llvm_unreachable("every command is handled");
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::setBugReportMsg("pliant: internal error: this is a bug in Pliant, not in the model.\n");
+  llvm::EnablePrettyStackTrace();
+  llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+
+  std::string place = "pliant";
+  try {
+    Options options = Options::parse({argv + 1, argv + argc});
+    if (!options.files.empty())
+      place = options.files[0];
+    options.compile.import.warn = [&](const std::string &text) { report(place, "warning", text); };
+    const bool succeeded = dispatch(options);
+    llvm::outs().flush();
+    if (const std::error_code error = llvm::outs().error()) {
+      llvm::outs().clear_error();
+      invalid("cannot write to standard output: {0}", error.message());
+    }
+    return succeeded ? Success : Failure;
+  } catch (const UsageError &error) {
+    report("pliant", "error", error.what());
+    llvm::errs() << "Try 'pliant --help'.\n";
+    return WrongUsage;
+  } catch (const std::bad_alloc &) {
+    report(place, "error", "out of memory");
+  } catch (const std::length_error &) {
+    report(place, "error", "out of memory");
+  } catch (const std::exception &error) {
+    report(place, "error", error.what());
+  }
+  return Failure;
+}

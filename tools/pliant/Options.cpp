@@ -1,0 +1,183 @@
+//===- Options.cpp - The command line -------------------------------------===//
+
+#include "tools/pliant/Options.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace pliant::cli {
+
+const char *const kHelp = R"(Pliant compiles a model once, to native code that runs at any size.
+
+Usage:
+  pliant compile MODEL [-o FILE] [--emit PHASE]
+  pliant run     MODEL|MODULE [--input=V]... [--output=@FILE]... [--expected_output=V]...
+  pliant bench   MODEL|MODULE [--input=V]...
+  pliant inspect MODEL|MODULE [--json]
+  pliant check   FILE...
+
+A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
+
+Options:
+  -o FILE            where to write; by default MODEL's name with .pliant, or standard output
+                     with --emit
+  --emit PHASE       write core, fused, llvm or asm as text
+  --target T         host (default), x86-64-v3, x86-64-v4 or aarch64
+  --dim NAME=N       pin every input dimension called NAME
+  --dim NAME=LO..HI  bound it
+  --function F       the function to call, if there are several and it is not main
+  --threads N        by default, as many as the process has CPUs
+  --help, --version
+
+Values:
+  2x3xf32=1,2,3,4,5,6   2x3xf32=1   f32=1.5   2x3xf32=@raw.bin   @x.npy
+  NAME= in front picks an input or output by name. Semicolons separate the tensors of a sequence,
+  and an absent optional is none.
+
+Examples:
+  pliant compile model.onnx --dim batch=1
+  pliant run model.pliant --input=tokens=@tokens.npy --output=@scores.npy
+  pliant run add.mlir --input=2xf32=1,2 --input=2xf32=10 --expected_output=2xf32=11,12
+)";
+
+namespace {
+
+using llvm::StringRef;
+
+template <typename... Args>
+[[noreturn]] void misused(const char *format, Args &&...args) {
+  throw UsageError(llvm::formatv(format, std::forward<Args>(args)...).str());
+}
+
+void setDimension(Options &options, StringRef text) {
+  const auto [name, range] = text.rsplit('=');
+  const auto [lowest, highest] = range.contains("..") ? range.split("..") : std::pair(range, range);
+  DimensionBounds bounds{};
+  if (name.empty() || lowest.getAsInteger(10, bounds.lowest) ||
+      highest.getAsInteger(10, bounds.highest) || bounds.lowest < 0 ||
+      bounds.lowest > bounds.highest)
+    misused("--dim takes NAME=N or NAME=LO..HI with 0 <= LO <= HI, not '{0}'", text);
+  if (!options.compile.import.dimensions.emplace(name, bounds).second)
+    misused("--dim is given twice for '{0}'", name);
+  options.hasCompileFlags = true;
+}
+
+void setTarget(Options &options, StringRef text) {
+  options.compile.target = text;
+  options.hasCompileFlags = true;
+}
+
+void setPhase(Options &options, StringRef text) {
+  options.compile.emit = llvm::StringSwitch<Phase>(text)
+                             .Case("core", Phase::Core)
+                             .Case("fused", Phase::Fused)
+                             .Case("llvm", Phase::LLVM)
+                             .Case("asm", Phase::Assembly)
+                             .Default(Phase::Module);
+  if (options.compile.emit == Phase::Module)
+    misused("--emit takes core, fused, llvm or asm, not '{0}'", text);
+}
+
+void setThreads(Options &options, StringRef text) {
+  if (text.getAsInteger(10, options.threads) || options.threads == 0)
+    misused("--threads takes a positive number, not '{0}'", text);
+}
+
+template <auto Field>
+void assign(Options &options, StringRef text) {
+  options.*Field = text;
+}
+
+template <auto Field>
+void append(Options &options, StringRef text) {
+  (options.*Field).emplace_back(text);
+}
+
+template <typename... Commands>
+constexpr unsigned maskOf(Commands... commands) {
+  return ((1U << static_cast<unsigned>(commands)) | ...);
+}
+
+struct Flag {
+  StringRef name;
+  unsigned commands;
+  void (*apply)(Options &, StringRef value);
+  bool takesValue = true;
+};
+
+using enum Command;
+
+constexpr Flag kFlags[] = {
+    {"-o", maskOf(Compile), assign<&Options::destination>},
+    {"--emit", maskOf(Compile), setPhase},
+    {"--target", maskOf(Compile, Run, Bench, Inspect, Check), setTarget},
+    {"--dim", maskOf(Compile, Run, Bench, Inspect), setDimension},
+    {"--function", maskOf(Run, Bench), assign<&Options::function>},
+    {"--threads", maskOf(Run, Bench, Check), setThreads},
+    {"--input", maskOf(Run, Bench), append<&Options::inputs>},
+    {"--output", maskOf(Run), append<&Options::outputs>},
+    {"--expected_output", maskOf(Run), append<&Options::expectedOutputs>},
+    {"--json", maskOf(Inspect), [](Options &options, StringRef) { options.json = true; }, false},
+};
+
+Command commandNamed(StringRef name) {
+  const auto command = llvm::StringSwitch<std::optional<Command>>(name)
+                           .Case("compile", Compile)
+                           .Case("run", Run)
+                           .Case("check", Check)
+                           .Case("inspect", Inspect)
+                           .Case("bench", Bench)
+                           .Cases({"help", "--help", "-h"}, Help)
+                           .Case("--version", Version)
+                           .Default(std::nullopt);
+  if (!command)
+    misused("unknown command '{0}'", name);
+  return *command;
+}
+
+} // namespace
+
+Options Options::parse(llvm::ArrayRef<const char *> arguments) {
+  if (arguments.empty())
+    misused("a command is needed: compile, run, check, inspect or bench");
+  const StringRef command = arguments.consume_front();
+  Options options{.command = commandNamed(command)};
+  if (options.command == Help || options.command == Version)
+    return options;
+
+  while (!arguments.empty()) {
+    const StringRef argument = arguments.consume_front();
+    if (argument == "--help" || argument == "-h")
+      return {.command = Help};
+    if (argument == "--") {
+      llvm::append_range(options.files, arguments);
+      break;
+    }
+    if (!argument.starts_with("-")) {
+      options.files.emplace_back(argument);
+      continue;
+    }
+
+    auto [name, value] = argument.split('=');
+    const Flag *flag = llvm::find_if(kFlags, [&](const Flag &it) { return it.name == name; });
+    if (flag == std::end(kFlags) || !(flag->commands & maskOf(options.command)))
+      misused("{0} has no option {1}", command, name);
+    if (argument.contains('=') && !flag->takesValue)
+      misused("{0} takes no value", name);
+    if (!argument.contains('=') && flag->takesValue) {
+      if (arguments.empty())
+        misused("{0} needs a value", name);
+      value = arguments.consume_front();
+    }
+    flag->apply(options, value);
+  }
+
+  if (options.files.empty())
+    misused("{0} needs a file", command);
+  if (options.files.size() > 1 && options.command != Check)
+    misused("{0} takes one file, but '{1}' is a second", command, options.files[1]);
+  return options;
+}
+
+} // namespace pliant::cli

@@ -1,0 +1,38 @@
+//===- Options.h - The command line ---------------------------------------===//
+#pragma once
+
+#include "compiler/driver/Compile.h"
+
+#include "llvm/ADT/ArrayRef.h"
+
+#include <stdexcept>
+#include <vector>
+
+namespace pliant::cli {
+
+/// The command line is wrong, whatever the files hold.
+class UsageError : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Command : uint8_t { Compile, Run, Check, Inspect, Bench, Help, Version };
+
+struct Options {
+  /// `arguments` is without the program's name. Throws a UsageError.
+  static Options parse(llvm::ArrayRef<const char *> arguments);
+
+  Command command = Command::Help;
+  std::vector<std::string> files;
+  CompileOptions compile;
+  /// Whether a flag was given that only a model can obey.
+  bool hasCompileFlags = false;
+  std::string destination, function;
+  std::vector<std::string> inputs, outputs, expectedOutputs;
+  uint32_t threads = 0;
+  bool json = false;
+};
+
+extern const char *const kHelp;
+
+} // namespace pliant::cli

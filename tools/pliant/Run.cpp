@@ -1,0 +1,188 @@
+//===- Run.cpp - `pliant run` and `pliant bench` --------------------------===//
+
+#include "compiler/driver/WriteModule.h"
+#include "compiler/support/Error.h"
+#include "tools/pliant/Commands.h"
+#include "tools/pliant/Npy.h"
+#include "tools/pliant/Program.h"
+#include "tools/pliant/Values.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <chrono>
+
+namespace pliant::cli {
+namespace {
+
+using llvm::StringRef;
+
+/// The inputs, or the outputs, of a function.
+struct Ports {
+  /// For each port, the text that `flags` give it: by NAME= or else in order.
+  using Texts = std::vector<std::optional<StringRef>>;
+
+  std::string describe(size_t index) const {
+    if (all[index].name.empty())
+      return llvm::formatv("{0} {1}", noun, index);
+    return llvm::formatv("{0} '{1}'", noun, all[index].name);
+  }
+
+  /// The port whose name and `=` start `flag`. A name may hold an `=`, so the longest wins.
+  std::optional<size_t> namedBy(StringRef flag) const {
+    std::optional<size_t> found;
+    for (const auto [index, port] : llvm::enumerate(all))
+      if (flag.starts_with(port.name + "=") &&
+          startsWithValue(flag.drop_front(port.name.size() + 1)) &&
+          (!found || port.name.size() > all[*found].name.size()))
+        found = index;
+    return found;
+  }
+
+  Texts match(llvm::ArrayRef<std::string> flags) const {
+    Texts texts(all.size());
+    std::vector<StringRef> unnamed;
+    for (const StringRef flag : flags) {
+      if (const std::optional<size_t> index = namedBy(flag)) {
+        if (std::exchange(texts[*index], flag.drop_front(all[*index].name.size() + 1)))
+          invalid("{0} is given twice", describe(*index));
+      } else if (startsWithValue(flag)) {
+        unnamed.push_back(flag);
+      } else {
+        const auto names = llvm::map_range(all, [](auto &port) { return "'" + port.name + "'"; });
+        invalid("'{0}' starts with neither a type such as 2x3xf32 nor an {1}'s name and a value; "
+                "the {1}s are {2}",
+                flag.take_front(60), noun, llvm::join(names, ", "));
+      }
+    }
+    if (flags.size() > all.size())
+      invalid("too many {0}s: {1} are given, but the function has {2}", noun, flags.size(),
+              all.size());
+    for (const StringRef flag : unnamed)
+      *llvm::find(texts, std::nullopt) = flag;
+    return texts;
+  }
+
+  Datum parse(size_t index, StringRef text) const {
+    try {
+      return parseValue(text, all[index]);
+    } catch (const CompileError &error) {
+      throw error.at(describe(index));
+    }
+  }
+
+  const char *noun;
+  llvm::ArrayRef<ValueSignature> all;
+};
+
+std::vector<Datum> parseInputs(const FunctionSignature &signature, const Options &options) {
+  const Ports ports{"input", signature.inputs};
+  std::vector<Datum> inputs;
+  for (const auto [index, text] : llvm::enumerate(ports.match(options.inputs))) {
+    if (!text && !ports.all[index].isOptional)
+      invalid("{0} is missing; give it with --input", ports.describe(index));
+    inputs.push_back(ports.parse(index, text.value_or("none")));
+  }
+  return inputs;
+}
+
+/// Leaving an output out by accident would pass unchecked, so only names may pick some of them.
+std::vector<std::optional<Datum>> parseExpected(const Ports &ports,
+                                                llvm::ArrayRef<std::string> flags) {
+  const bool allNamed = llvm::all_of(flags, [&](StringRef flag) { return ports.namedBy(flag); });
+  std::vector<std::optional<Datum>> expected(ports.all.size());
+  for (const auto [index, text] : llvm::enumerate(ports.match(flags))) {
+    if (text)
+      expected[index] = ports.parse(index, *text);
+    else if (!allNamed)
+      invalid("{0} has no --expected_output; give one for each, or pick with NAME=",
+              ports.describe(index));
+  }
+  return expected;
+}
+
+Ports::Texts parseDestinations(const Ports &ports, llvm::ArrayRef<std::string> flags) {
+  Ports::Texts paths = ports.match(flags);
+  for (auto [index, path] : llvm::enumerate(paths)) {
+    if (path && !path->consume_front("@"))
+      throw UsageError("--output takes @FILE, not '" + path->str() + "'");
+    if (path && ports.all[index].isSequence)
+      invalid("{0} is a sequence, and a file holds only a tensor", ports.describe(index));
+  }
+  return paths;
+}
+
+void save(const Array &array, StringRef path) {
+  writeAtomically(path.str(), [&](llvm::raw_ostream &out) {
+    if (path.ends_with(".npy"))
+      writeNpy(out, array);
+    else
+      out << array.bytes;
+  });
+}
+
+} // namespace
+
+bool run(const Options &options) {
+  const Program program(options.files[0], options);
+  const size_t function = program.find(options.function);
+  const FunctionSignature &signature = program.signatures[function];
+  const Ports ports{"output", signature.outputs};
+  const std::vector<Datum> inputs = parseInputs(signature, options);
+  const auto expected = parseExpected(ports, options.expectedOutputs);
+  const Ports::Texts paths = parseDestinations(ports, options.outputs);
+
+  BoundCall call(program.function(function), inputs);
+  call.run();
+
+  llvm::outs() << "EXEC @" << signature.name << "\n";
+  bool matches = true;
+  for (const auto [index, result, want, path] : llvm::enumerate(call.results(), expected, paths)) {
+    if (path && !result.isPresent)
+      invalid("{0} is absent, so there is nothing to write", ports.describe(index));
+    if (path)
+      save(result.arrays.front(), *path);
+    if (!path && !want)
+      llvm::outs() << "result[" << index << "]: " << ports.all[index].name << "\n"
+                   << printValue(result) << "\n";
+    if (const auto mismatch = want ? describeMismatch(result, *want) : std::nullopt) {
+      report(options.files[0], "error", ports.describe(index) + ": " + *mismatch);
+      matches = false;
+    }
+  }
+  if (matches && !options.expectedOutputs.empty())
+    llvm::outs() << "[SUCCESS] the outputs match their expected values\n";
+  return matches;
+}
+
+bool bench(const Options &options) {
+  const Program program(options.files[0], options);
+  const size_t function = program.find(options.function);
+  const std::vector<Datum> inputs = parseInputs(program.signatures[function], options);
+  BoundCall call(program.function(function), inputs);
+
+  // Each call's milliseconds, in order of size.
+  auto measure = [&](size_t leastCalls, double leastMilliseconds) {
+    std::vector<double> times;
+    for (double total = 0; times.size() < leastCalls || total < leastMilliseconds;) {
+      const auto start = std::chrono::steady_clock::now();
+      call.run();
+      const std::chrono::duration<double, std::milli> time =
+          std::chrono::steady_clock::now() - start;
+      total += times.emplace_back(time.count());
+    }
+    llvm::sort(times);
+    return times;
+  };
+  // The first calls map the weights and settle the arena.
+  measure(2, 100);
+  const std::vector<double> times = measure(5, 1000);
+  llvm::outs() << llvm::formatv(
+      "{0}: median {1:f4} ms, fastest {2:f4} ms, 90th percentile {3:f4} ms ({4} calls, {5} "
+      "threads)\n",
+      program.signatures[function].name, times[times.size() / 2], times.front(),
+      times[times.size() * 9 / 10], times.size(), pliant_module_threads(program.module()));
+  return true;
+}
+
+} // namespace pliant::cli
