@@ -1,0 +1,23 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind REQUIRED CONFIG)
+
+nanobind_add_module(_runtime NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN pliant Extension.cpp)
+target_link_libraries(_runtime PRIVATE PliantRuntimeStatic Python::NumPy)
+target_link_options(_runtime PRIVATE LINKER:--exclude-libs,ALL)
+install(TARGETS _runtime DESTINATION pliant COMPONENT python)
+
+# build/python holds an importable package: the extension, and links to everything else.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/pliant)
+set_target_properties(_runtime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/bin)
+file(GLOB sources CONFIGURE_DEPENDS pliant/*.py pliant/*.pyi pliant/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+if(TARGET pliant)
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pliant ${package}/bin/pliant SYMBOLIC)
+  install(TARGETS pliant DESTINATION pliant/bin COMPONENT python)
+endif()

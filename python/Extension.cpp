@@ -1,0 +1,308 @@
+//===- Extension.cpp - The runtime, for Python ----------------------------===//
+// Only what needs C++ or lies on the path of every call is here. An input that
+// is not already an array of the right dtype goes to pliant/_inputs.py.
+//===----------------------------------------------------------------------===//
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <pliant/runtime.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unistd.h>
+#include <vector>
+
+namespace nb = nanobind;
+
+namespace {
+
+static_assert(std::is_same_v<npy_intp, int64_t>, "sizes pass between the two APIs uncopied");
+
+//===- Errors and names ---------------------------------------------------===//
+
+/// A model's names need not be UTF-8.
+nb::object decode(const char *text) {
+  return nb::steal(
+      PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
+}
+
+/// Raises the exception of that name in `pliant`, unless `status` is success.
+void check(pliant_status status, const char *exception = "RunError") {
+  if (!status)
+    return;
+  const nb::object message = decode(pliant_status_message(status));
+  pliant_status_free(status);
+  PyErr_SetObject(nb::module_::import_("pliant._errors").attr(exception).ptr(), message.ptr());
+  throw nb::python_error();
+}
+
+nb::object checked(PyObject *object) {
+  if (!object)
+    throw nb::python_error();
+  return nb::steal(object);
+}
+
+//===- Arrays -------------------------------------------------------------===//
+
+/// NumPy's dtype for each of ours. They are never released.
+std::vector<PyArray_Descr *> dtypes;
+
+void loadDtypes() {
+  const nb::object byName = nb::module_::import_("pliant._dtypes").attr("DTYPES");
+  while (const char *name = pliant_dtype_name(static_cast<pliant_dtype>(dtypes.size())))
+    dtypes.push_back(reinterpret_cast<PyArray_Descr *>(nb::object(byName[name]).release().ptr()));
+}
+
+PyArrayObject *asArray(nb::handle object) {
+  return reinterpret_cast<PyArrayObject *>(object.ptr());
+}
+
+bool isArrayOf(nb::handle object, pliant_dtype dtype) {
+  return PyArray_Check(object.ptr()) &&
+         PyArray_EquivTypes(PyArray_DESCR(asArray(object)), dtypes[dtype]);
+}
+
+/// An array over `data`, which `owner` keeps alive.
+nb::object makeArray(nb::handle dtype, size_t rank, const int64_t *sizes, const int64_t *strides,
+                     const void *data, int flags, nb::object owner) {
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr *>(dtype.inc_ref().ptr()),
+      static_cast<int>(rank), sizes, strides, const_cast<void *>(data), flags, nullptr));
+  if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) != 0)
+    throw nb::python_error();
+  return array;
+}
+
+nb::handle toPython(pliant_dtype dtype) { return reinterpret_cast<PyObject *>(dtypes[dtype]); }
+
+nb::object toPython(pliant_value *value) {
+  const pliant_kind kind = pliant_value_kind(value);
+  if (kind == PLIANT_OPTIONAL)
+    return pliant_value_item_count(value) == 0 ? nb::none() : toPython(pliant_value_item(value, 0));
+  if (kind == PLIANT_SEQUENCE) {
+    nb::list items;
+    for (size_t i = 0; i < pliant_value_item_count(value); ++i)
+      items.append(toPython(pliant_value_item(value, i)));
+    return items;
+  }
+  nb::capsule owner(
+      value, [](void *held) noexcept { pliant_value_release(static_cast<pliant_value *>(held)); });
+  pliant_value_retain(value);
+  return makeArray(toPython(pliant_tensor_dtype(value)), pliant_tensor_rank(value),
+                   pliant_tensor_sizes(value), nullptr, pliant_tensor_data(value),
+                   NPY_ARRAY_WRITEABLE, std::move(owner));
+}
+
+/// Unlike NumPy's own, this knows every dtype that `dtypeOf(code, bits)` does.
+nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor, nb::handle dtypeOf) {
+  if (tensor.device_type() != nb::device::cpu::value)
+    throw nb::buffer_error("it is not on the CPU");
+  const nb::object dtype = dtypeOf(tensor.dtype().code, tensor.dtype().bits);
+  std::vector<int64_t> strides(tensor.ndim());
+  for (size_t i = 0; i < strides.size(); ++i)
+    strides[i] = tensor.stride(i) * static_cast<int64_t>(tensor.itemsize());
+  nb::capsule owner(new nb::ndarray<nb::ro>(tensor),
+                    [](void *held) noexcept { delete static_cast<nb::ndarray<nb::ro> *>(held); });
+  return makeArray(dtype, tensor.ndim(), tensor.shape_ptr(), strides.data(), tensor.data(), 0,
+                   std::move(owner));
+}
+
+//===- Ctrl-C -------------------------------------------------------------===//
+
+/// Python only notes a signal, for when the interpreter next runs. While this lives on the main
+/// thread, SIGINT also cancels the running call.
+class Interruption {
+public:
+  Interruption() {
+    static thread_local const bool isMainThread = gettid() == getpid();
+    if (!isMainThread || sigaction(SIGINT, nullptr, &previous) != 0 ||
+        previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN)
+      return;
+    pliant_canceller_reset(canceller);
+    struct sigaction action = previous;
+    action.sa_flags |= SA_SIGINFO;
+    action.sa_sigaction = handle;
+    sigaction(SIGINT, &action, nullptr);
+    options.canceller = canceller;
+  }
+  Interruption(const Interruption &) = delete;
+  ~Interruption() {
+    if (options.canceller)
+      sigaction(SIGINT, &previous, nullptr);
+  }
+
+  pliant_call_options options{sizeof options};
+  static inline pliant_canceller *canceller;
+
+private:
+  static void handle(int signal, siginfo_t *info, void *context) {
+    if (previous.sa_flags & SA_SIGINFO)
+      previous.sa_sigaction(signal, info, context);
+    else
+      previous.sa_handler(signal);
+    pliant_canceller_cancel(canceller);
+  }
+
+  static inline struct sigaction previous;
+};
+
+//===- Calls --------------------------------------------------------------===//
+
+struct Values : std::vector<pliant_value *> {
+  explicit Values(size_t count = 0) : vector(count) {}
+  Values(const Values &) = delete;
+  ~Values() {
+    for (pliant_value *value : *this)
+      pliant_value_release(value);
+  }
+};
+
+class Inputs {
+public:
+  /// `convert(index, object)` gives an array of a known dtype, or a list of them for a sequence.
+  Inputs(const pliant_function *function, const nb::tuple &objects, nb::handle convert)
+      : values(objects.size()) {
+    for (size_t i = 0; i < objects.size(); ++i) {
+      const pliant_port *port = pliant_function_input(function, i);
+      const nb::handle object = objects[i];
+      // The runtime says what is wrong with an input that is missing, or is one too many.
+      if (!port || object.is_none())
+        continue;
+      const pliant_dtype dtype = pliant_port_dtype(port);
+      if (!pliant_port_is_sequence(port)) {
+        wrap(isArrayOf(object, dtype) ? object : converted.emplace_back(convert(i, object)), dtype,
+             values[i]);
+        continue;
+      }
+      Values items;
+      for (const nb::handle item : converted.emplace_back(convert(i, object)))
+        wrap(item, dtype, items.emplace_back());
+      check(pliant_sequence_create(items.data(), items.size(), &values[i]));
+    }
+  }
+
+  Values values;
+
+private:
+  static void wrap(nb::handle object, pliant_dtype likely, pliant_value *&tensor) {
+    pliant_dtype dtype = likely;
+    for (size_t next = 0; !isArrayOf(object, dtype); dtype = static_cast<pliant_dtype>(next++))
+      if (next == dtypes.size())
+        throw nb::type_error("an input was not converted to an array");
+    PyArrayObject *array = asArray(object);
+    check(pliant_tensor_wrap(dtype, PyArray_NDIM(array), PyArray_DIMS(array),
+                             PyArray_STRIDES(array), PyArray_DATA(array), {PLIANT_DEVICE_CPU, 0},
+                             &tensor));
+  }
+
+  std::vector<nb::object> converted;
+};
+
+nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert) {
+  const Inputs inputs(function, objects, convert);
+  Values outputs(pliant_function_output_count(function));
+  while (true) {
+    pliant_status status = nullptr;
+    {
+      const Interruption interruption;
+      const nb::gil_scoped_release unlocked;
+      status = pliant_call(function, &interruption.options, inputs.values.data(),
+                           inputs.values.size(), outputs.data(), outputs.size());
+    }
+    if (pliant_status_code(status) != PLIANT_CANCELLED) {
+      check(status);
+      break;
+    }
+    // If the program's handler raises nothing, the call starts again, as a system call would.
+    pliant_status_free(status);
+    if (PyErr_CheckSignals() != 0)
+      throw nb::python_error();
+  }
+  nb::list results;
+  for (pliant_value *output : outputs)
+    results.append(toPython(output));
+  return results;
+}
+
+//===- Modules ------------------------------------------------------------===//
+
+nb::tuple describe(const pliant_port *port) {
+  nb::list shape;
+  for (size_t i = 0; i < pliant_port_rank(port); ++i) {
+    if (pliant_port_size(port, i) >= 0)
+      shape.append(pliant_port_size(port, i));
+    else
+      shape.append(*pliant_port_label(port, i) ? decode(pliant_port_label(port, i)) : nb::none());
+  }
+  return nb::make_tuple(decode(pliant_port_name(port)), toPython(pliant_port_dtype(port)),
+                        nb::tuple(shape), pliant_port_is_sequence(port) != 0,
+                        pliant_port_is_optional(port) != 0);
+}
+
+nb::tuple describe(const pliant_function *function) {
+  nb::list inputs, outputs;
+  for (size_t i = 0; i < pliant_function_input_count(function); ++i)
+    inputs.append(describe(pliant_function_input(function, i)));
+  for (size_t i = 0; i < pliant_function_output_count(function); ++i)
+    outputs.append(describe(pliant_function_output(function, i)));
+  return nb::make_tuple(decode(pliant_function_name(function)), inputs, outputs);
+}
+
+struct Module {
+  /// `source` is a path, or else the module's own bytes.
+  Module(const nb::bytes &source, bool isPath, uint32_t threads, uint64_t memoryLimit, bool lazy) {
+    const pliant_load_options options{sizeof options, threads, lazy ? PLIANT_LOAD_LAZY : 0U,
+                                      memoryLimit};
+    check(isPath ? pliant_module_load(source.c_str(), &options, &handle)
+                 : pliant_module_load_bytes(source.data(), source.size(), &options, &handle),
+          "LoadError");
+  }
+  Module(const Module &) = delete;
+  ~Module() { pliant_module_free(handle); }
+
+  nb::list signatures() const {
+    nb::list all;
+    for (size_t i = 0; i < pliant_module_function_count(handle); ++i)
+      all.append(describe(pliant_module_function(handle, i)));
+    return all;
+  }
+
+  nb::object file() {
+    const auto size = static_cast<int64_t>(pliant_module_file_size(handle));
+    return makeArray(toPython(PLIANT_U8), 1, &size, nullptr, pliant_module_file_data(handle), 0,
+                     nb::find(this));
+  }
+
+  pliant_module *handle = nullptr;
+};
+
+} // namespace
+
+NB_MODULE(_runtime, extension) {
+  if (PyArray_ImportNumPyAPI() != 0)
+    throw nb::python_error();
+  loadDtypes();
+  check(pliant_canceller_create(&Interruption::canceller));
+
+  extension.attr("version") = pliant_version();
+  extension.def("from_dlpack", fromDlpack);
+  nb::class_<Module>(extension, "Module")
+      .def(nb::init<const nb::bytes &, bool, uint32_t, uint64_t, bool>())
+      .def("signatures", &Module::signatures)
+      .def("file", &Module::file)
+      .def("call",
+           [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
+             return call(pliant_module_function(module.handle, index), inputs, convert);
+           })
+      .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })
+      .def("threads", [](const Module &it) { return pliant_module_threads(it.handle); })
+      .def("memory_bytes", [](const Module &it) { return pliant_module_memory_bytes(it.handle); })
+      .def("trim", [](const Module &it) { pliant_module_trim(it.handle); });
+}

@@ -1,0 +1,35 @@
+"""Compile a model once, to native code that runs at any input size.
+
+>>> module = pliant.compile("model.onnx")
+>>> y = module(x)
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from pliant._compile import compile
+from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError
+from pliant._module import Function, Module, load
+from pliant._port import Port
+from pliant._runtime import version as __version__
+
+__all__ = [
+    "CompileError",
+    "CompileWarning",
+    "Error",
+    "Function",
+    "LoadError",
+    "Module",
+    "Port",
+    "RunError",
+    "__version__",
+    "compile",
+    "load",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The back end needs the onnx package, which nothing else does.
+    if name == "backend":
+        return import_module("pliant.backend")
+    raise AttributeError(f"module 'pliant' has no attribute {name!r}")

@@ -1,0 +1,93 @@
+"""Run the compiler. It is a child process, so that its LLVM never meets another package's."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pliant._errors import CompileError, CompileWarning
+from pliant._module import LoadOptions, Module
+
+if TYPE_CHECKING:
+    import onnx
+
+EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
+
+
+def compile(
+    model: "str | os.PathLike[str] | onnx.ModelProto",
+    *,
+    target: str = "host",
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+) -> Module:
+    """Compile a model once, for every input size.
+
+    Args:
+        model: The path of an `.onnx` file or of MLIR text, or an ONNX model.
+        target: The machine to compile for. A module for another one can be saved but not called.
+        dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
+        threads: As for `pliant.load`.
+        memory_limit: As for `pliant.load`.
+    """
+    options = LoadOptions(threads, memory_limit, lazy=target != "host")
+    flags = [f"--target={target}"]
+    for name, size in (dims or {}).items():
+        bounds = size if isinstance(size, tuple | list) else [size]
+        flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
+
+    with tempfile.TemporaryDirectory(prefix="pliant-") as directory:
+        if isinstance(model, str | os.PathLike):
+            path = os.fspath(model)
+            label = f"{path}: "
+        else:
+            path = _save(model, Path(directory))
+            label = ""
+        output = Path(directory, "model.pliant")
+        _run_compiler(path, label, [*flags, f"-o={output}"])
+        return Module(output, options)
+
+
+def _save(model: "onnx.ModelProto", directory: Path) -> str:
+    # Whoever has an ONNX model has imported the package.
+    if "onnx" not in sys.modules or not isinstance(model, sys.modules["onnx"].ModelProto):
+        raise CompileError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
+    from google.protobuf.message import EncodeError
+
+    path = directory / "model.onnx"
+    try:
+        path.write_bytes(model.SerializeToString())
+    except (EncodeError, ValueError) as error:
+        raise CompileError(
+            f"cannot serialize the model ({error}); if it is over 2 GiB, save it with external "
+            "data and pass its path"
+        ) from error
+    return str(path)
+
+
+def _run_compiler(path: str, label: str, flags: list[str]) -> None:
+    """Turn what the compiler reports into warnings and errors that start with `label`."""
+    process = subprocess.run(
+        [EXECUTABLE, "compile", *flags, "--", path],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    report = process.stderr.decode(errors="replace")
+    file = re.escape(os.fsencode(path).decode(errors="replace"))
+    _, *fields = re.split(f"^(?:{file}|pliant): (warning|error): ", report, flags=re.M)
+    errors = []
+    for severity, message in zip(fields[::2], fields[1::2], strict=True):
+        if severity == "warning":
+            warnings.warn(label + message.rstrip(), CompileWarning, stacklevel=3)
+        else:
+            errors.append(message.removesuffix("Try 'pliant --help'.\n").rstrip())
+    if process.returncode != 0:
+        stopped = f"the compiler stopped with status {process.returncode}\n{report}"
+        raise CompileError(label + ("\n".join(errors) or stopped.rstrip()))

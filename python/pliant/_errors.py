@@ -1,0 +1,21 @@
+"""The package's exceptions. The extension looks them up here by name."""
+
+
+class Error(Exception):
+    """The base of every exception that Pliant raises."""
+
+
+class CompileError(Error):
+    """A model is invalid, or needs something that Pliant lacks."""
+
+
+class LoadError(Error):
+    """A module cannot be read, is damaged, or needs another machine."""
+
+
+class RunError(Error):
+    """A call failed. The module is still usable."""
+
+
+class CompileWarning(UserWarning):
+    """The compiler accepted a model, but has something to say about it."""

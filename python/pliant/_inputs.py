@@ -1,0 +1,70 @@
+"""Turn what a caller passes into NumPy arrays.
+
+An array keeps its dtype, so that the runtime can report a wrong one. Python's own numbers have no
+width, and take the input's dtype if that loses neither their kind nor an integer's value.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from pliant import _runtime
+from pliant._dtypes import NAMES, from_dlpack_code
+from pliant._errors import RunError
+from pliant._port import Port
+
+# Each kind of number fits those that come after it.
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_KIND_NAMES = ["bools", "integers", "floats", "complex numbers"]
+
+
+def convert(ports: Sequence[Port], index: int, value: object) -> NDArray[Any] | list[NDArray[Any]]:
+    """Give input `index` as an array, or as a list of arrays if it is a sequence."""
+    port = ports[index]
+    try:
+        if not port.is_sequence:
+            return _to_array(value, port.dtype)
+        if not isinstance(value, list | tuple):
+            raise TypeError(f"it must be a list of tensors, not {type(value).__name__}")
+        return [_to_array(item, port.dtype) for item in value]
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
+        raise RunError(f"input {port.name or index!r}: {error}") from error
+
+
+def _to_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if not isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, int | float | complex | list | tuple | range):
+            return _from_numbers(value, dtype)
+        if hasattr(value, "__dlpack__"):
+            # PyTorch exports no tensor that records gradients.
+            tensor = value.detach() if getattr(value, "requires_grad", False) else value
+            return _runtime.from_dlpack(tensor.__dlpack__(), from_dlpack_code)
+    array = np.asarray(value)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype not in NAMES:
+        found = f"dtype {array.dtype}" if hasattr(value, "dtype") else type(value).__name__
+        raise TypeError(f"it must be a tensor of {NAMES[dtype]}, not {found}")
+    return array
+
+
+def _from_numbers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    name = NAMES[dtype]
+    wanted = _KINDS["f" if name == "bf16" else name[0]]
+    # As objects, integers stay exact whatever their size.
+    numbers = np.array(value, dtype=object)
+    for kind in set(map(type, numbers.flat)):
+        found = _KINDS.get(np.dtype(kind).kind)
+        if found is None:
+            raise TypeError("it must be numbers, in lists of equal length")
+        if found > wanted:
+            raise TypeError(f"it holds {_KIND_NAMES[found]}, but must have dtype {name}")
+    if name[0] in "iu" and numbers.size:
+        limits = ml_dtypes.iinfo(dtype)
+        for number in (numbers.min(), numbers.max()):
+            if not limits.min <= number <= limits.max:
+                raise ValueError(f"{number} does not fit {name}")
+    return np.array(value, dtype=dtype)

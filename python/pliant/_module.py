@@ -1,0 +1,189 @@
+"""Loaded modules and their functions."""
+
+import os
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pliant import _inputs, _runtime
+from pliant._errors import LoadError, RunError
+from pliant._port import Port
+
+
+class Function:
+    """One function of a module. Any number of threads may call it at once."""
+
+    def __init__(
+        self,
+        native: _runtime.Module,
+        index: int,
+        name: str,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+    ) -> None:
+        self.name = name
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(outputs)
+        self._native = native
+        self._index = index
+        self._positions = {port.name: position for position, port in enumerate(inputs)}
+        self._convert = partial(_inputs.convert, self.inputs)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Return the function's only result, or a tuple of its results."""
+        if kwargs or len(args) != len(self.inputs):
+            args = self._bind(args, kwargs)
+        results = self._native.call(self._index, args, self._convert)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(self, inputs: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
+        """Take the inputs in order or by name, and return a list of the results."""
+        if isinstance(inputs, list | tuple):
+            args = self._bind(tuple(inputs), {})
+        elif isinstance(inputs, Mapping):
+            args = self._bind((), inputs)
+        else:
+            raise RunError(f"run takes a list or a dict of inputs, not {type(inputs).__name__}")
+        return self._native.call(self._index, args, self._convert)
+
+    def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Put the inputs in order. The runtime reports any that is missing or extra."""
+        bound = [*args, *[None] * (len(self.inputs) - len(args))]
+        for name, value in named.items():
+            position = self._positions.get(name)
+            if position is None:
+                names = ", ".join(map(repr, self._positions)) or "none"
+                raise RunError(f"there is no input {name!r}; the inputs are {names}")
+            if position < len(args):
+                raise RunError(f"input {name!r} is given twice")
+            bound[position] = value
+        return tuple(bound)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"{self.name}({inputs}) -> ({outputs})"
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    threads: int | None
+    memory_limit: int | None
+    lazy: bool = False
+    """Whether a module for another machine loads, and fails only when it is called."""
+
+    def __post_init__(self) -> None:
+        for name, number, bits in (
+            ("threads", self.threads, 32),
+            ("memory_limit", self.memory_limit, 64),
+        ):
+            if number is not None and not 0 < number < 2**bits:
+                raise ValueError(
+                    f"{name} must be None or a positive integer of {bits} bits, not {number}"
+                )
+
+
+class Module:
+    """A compiled model, from `pliant.compile` or `pliant.load`.
+
+    Calling it, `run`, `inputs` and `outputs` are those of its only function, or else of `main`.
+    `module[name]` gives any other.
+    """
+
+    def __init__(self, source: Path | bytes, options: LoadOptions) -> None:
+        self._options = options
+        self._native = _runtime.Module(
+            bytes(source),
+            isinstance(source, Path),
+            options.threads or 0,
+            options.memory_limit or 0,
+            options.lazy,
+        )
+        self.functions = {
+            name: Function(
+                self._native, index, name, [Port(*p) for p in inputs], [Port(*p) for p in outputs]
+            )
+            for index, (name, inputs, outputs) in enumerate(self._native.signatures())
+        }
+        only = next(iter(self.functions)) if len(self.functions) == 1 else "main"
+        self._default = self.functions.get(only)
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self.functions:
+            raise KeyError(f"there is no function {name!r}, only {', '.join(self.functions)}")
+        return self.functions[name]
+
+    def _main(self) -> Function:
+        if self._default is None:
+            names = ", ".join(self.functions) or "none"
+            raise RunError(f"choose a function with module[name]; the functions are {names}")
+        return self._default
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Return the only result, or a tuple of the results."""
+        return (self._default or self._main())(*args, **kwargs)
+
+    def run(self, inputs: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
+        """Take the inputs in order or by name, and return a list of the results."""
+        return self._main().run(inputs)
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return self._main().inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._main().outputs
+
+    @property
+    def target(self) -> str:
+        return self._native.target()
+
+    @property
+    def threads(self) -> int:
+        return self._native.threads()
+
+    @property
+    def memory_bytes(self) -> int:
+        """The bytes that count against `memory_limit` now."""
+        return self._native.memory_bytes()
+
+    def trim(self) -> None:
+        """Give the system back the memory that is kept for later calls."""
+        self._native.trim()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the module to `path`. If that fails, a file that was there stays whole."""
+        destination = Path(path).resolve()
+        temporary = destination.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            temporary.write_bytes(self._native.file().data)
+            temporary.replace(destination)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def __reduce__(self) -> tuple[Callable[..., "Module"], tuple[bytes, LoadOptions]]:
+        return Module, (self._native.file().tobytes(), self._options)
+
+    def __repr__(self) -> str:
+        return f"<pliant.Module {'; '.join(map(repr, self.functions.values()))}>"
+
+
+def load(
+    path: str | os.PathLike[str], *, threads: int | None = None, memory_limit: int | None = None
+) -> Module:
+    """Load a saved module. It is native code: trust it as you would a shared library.
+
+    Args:
+        path: A `.pliant` file. It may be replaced or removed afterwards, but not rewritten in place.
+        threads: How many threads a call may use. By default, as many as the process has CPUs.
+        memory_limit: The most bytes that the module's calls may hold together, weights aside.
+    """
+    try:
+        return Module(Path(path), LoadOptions(threads, memory_limit))
+    except LoadError as error:
+        raise LoadError(f"{os.fspath(path)}: {error}") from None
