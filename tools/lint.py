@@ -1,0 +1,111 @@
+"""Lint the files given, or all of them. `./dev lint` runs this.
+
+clang-tidy takes seconds a file, so each clean result is remembered in the user's cache under a
+hash of all that it depends on. An unchanged file is not linted again, in any checkout.
+"""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pliant", "clang-tidy")
+PRECOMPILED_HEADER = "compiler/CMakeFiles/PliantCompiler.dir/cmake_pch.hxx.pch"
+
+
+def run(*command: str | Path) -> bool:
+    """Show what a command prints only if it fails."""
+    process = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
+    if process.returncode != 0:
+        print(process.stdout, end="", flush=True)
+    return process.returncode == 0
+
+
+@cache
+def includes(file: Path) -> list[Path]:
+    """The headers of ours, written or generated, that `file` names."""
+    names = re.findall(r'^#include ["<](.+)[">]', file.read_text(), flags=re.MULTILINE)
+    directories = [file.parent, ROOT, ROOT / "build", ROOT / "runtime/include"]
+    return [path for name in names for place in directories if (path := place / name).is_file()]
+
+
+def sources_of(file: Path) -> list[Path]:
+    """`file` and all that it includes, directly or not."""
+    found = [file]
+    for source in found:
+        found += [header for header in dict.fromkeys(includes(source)) if header not in found]
+    return found
+
+
+def tidy(file: Path, context: str) -> bool:
+    digest = hashlib.sha256(context.replace(str(ROOT), "").encode())
+    for source in [ROOT / ".clang-tidy", *sources_of(file)]:
+        digest.update(hashlib.sha256(source.read_bytes()).digest())
+    stamp = CACHE / digest.hexdigest()
+    if stamp.exists():
+        return True
+    if not run("clang-tidy-22", "--quiet", "-p", "build", file):
+        return False
+    stamp.touch()
+    return True
+
+
+def lint_cpp(files: list[Path]) -> bool:
+    formatted = run("clang-format-22", "--dry-run", "-Werror", *files)
+    # This also makes the generated headers, and brings the compile commands up to date.
+    if not run("ninja", "-C", "build", PRECOMPILED_HEADER):
+        return False
+    commands = {
+        Path(entry["file"]).resolve(): entry["command"]
+        for entry in json.loads(Path("build/compile_commands.json").read_text())
+    }
+    units = [file for file in files if file in commands]
+    # A header is linted as part of a file that includes it.
+    for header in (file for file in files if file.suffix == ".h"):
+        candidates = [*units, header.with_suffix(".cpp"), *commands]
+        user = next((it for it in candidates if it in commands and header in sources_of(it)), None)
+        if user and user not in units:
+            units.append(user)
+
+    CACHE.mkdir(parents=True, exist_ok=True)
+    version = subprocess.check_output(["clang-tidy-22", "--version"], text=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda unit: tidy(unit, version + commands[unit]), units))
+    return formatted and all(results)
+
+
+def lint_python(files: list[Path]) -> bool:
+    typed = [file for file in files if not file.is_relative_to(ROOT / "tests")]
+    results = [
+        run(sys.executable, "-m", "ruff", "check", *files),
+        run(sys.executable, "-m", "ruff", "format", "--diff", *files),
+        not typed or run(sys.executable, "-m", "mypy", *typed),
+    ]
+    return all(results)
+
+
+def main() -> int:
+    os.chdir(ROOT)
+    if missing := [name for name in sys.argv[1:] if not Path(name).exists()]:
+        print(f"lint: no such file: {' '.join(missing)}", file=sys.stderr)
+        return 2
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]
+    names = subprocess.check_output([*listing, *sys.argv[1:]], text=True).split("\0")
+    files = [ROOT / name for name in names if (ROOT / name).is_file()]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
+    cpp = [file for file in files if file.suffix in (".c", ".cpp", ".h")]
+    clean = all([not python or lint_python(python), not cpp or lint_cpp(cpp)])
+    print(f"lint: {len(python) + len(cpp)} files, {'clean' if clean else 'FAILED'}")
+    return 0 if clean else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
