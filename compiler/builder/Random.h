@@ -1,0 +1,23 @@
+//===- Random.h - Random numbers ------------------------------------------===//
+// An element is a hash of the key and of its position, so it depends on neither
+// the thread count nor the vector width. Not for cryptography.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "compiler/builder/Tensor.h"
+
+namespace pliant {
+
+/// A u64 key that differs at each evaluation: in each trip of a loop, and in each call.
+Scalar freshKey();
+/// The same for each `seed`, and unrelated to that of any other.
+Scalar keyFromSeed(uint64_t seed);
+
+/// From 0 up to but without 1, also once it is rounded to `dtype`.
+Tensor randomUniform(llvm::ArrayRef<Size> shape, DType dtype, Scalar key);
+/// With mean 0 and variance 1.
+Tensor randomNormal(llvm::ArrayRef<Size> shape, DType dtype, Scalar key);
+/// `count` i64 draws for each row of `logits`, [row, class].
+Tensor randomCategories(const Tensor &logits, const Size &count, Scalar key);
+
+} // namespace pliant

@@ -1,0 +1,68 @@
+//===- Resize.h - Reading a tensor between its elements -------------------===//
+#pragma once
+
+#include "compiler/builder/Tensor.h"
+
+namespace pliant {
+
+enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
+
+/// Where element `i` of the result lies in the input. The names are those of ONNX's Resize.
+enum class Alignment : uint8_t {
+  /// `(i + 0.5) / scale - 0.5`, which is PyTorch's `align_corners=False`.
+  HalfPixel,
+  /// The same, centred if the size was rounded.
+  HalfPixelSymmetric,
+  /// The same, but 0 if the result has one element.
+  PytorchHalfPixel,
+  /// `(i + 0.5) / scale`. With `Rounding::Floor`, it is PyTorch's "nearest-exact".
+  Centers,
+  Corners,
+  /// `i / scale`. With `Rounding::Floor`, it is PyTorch's "nearest".
+  Asymmetric,
+  /// Corners, within a region of the input.
+  Crop,
+};
+
+enum class Rounding : uint8_t { HalfDown, HalfUp, Floor, Ceil };
+
+struct ResizeOptions {
+  Interpolation interpolation = Interpolation::Nearest;
+  Alignment alignment = Alignment::HalfPixel;
+  /// For `Nearest`.
+  Rounding rounding = Rounding::HalfDown;
+  /// Widens the filter when an axis shrinks.
+  bool antialias = false;
+  /// Taps beyond the input are left out and the rest weigh more. Otherwise they read the edge.
+  bool excludeOutside = false;
+  double cubicCoefficient = -0.75;
+  /// For `Crop`: what lies outside the input.
+  double extrapolation = 0;
+};
+
+struct ResizedAxis {
+  int64_t axis;
+  Size size;
+  /// A float. If it does not exist, the ratio of the sizes.
+  Scalar scale = {};
+  /// For `Crop`: floats, where 0 is the first element and 1 the last.
+  Scalar start = 0.0, end = 1.0;
+};
+
+Tensor resize(const Tensor &x, llvm::ArrayRef<ResizedAxis> axes, const ResizeOptions &options);
+
+enum class Outside : uint8_t { Zeros, Border, Reflection };
+
+/// Samples [batch, channel, space...] at `grid`, [batch, places..., axis], whose coordinates run
+/// from -1 to 1 and name the last axis first.
+Tensor gridSample(const Tensor &x, const Tensor &grid, Interpolation interpolation, Outside outside,
+                  bool alignCorners);
+/// The grid of `sizes` places under the affine maps `theta`, [batch, axes, axes + 1].
+Tensor affineGrid(const Tensor &theta, llvm::ArrayRef<Size> sizes, bool alignCorners);
+
+/// Inside a formula: interpolates `x` linearly at `leading` and then float `coordinates`, with
+/// zeros outside. The result has the dtype of the coordinates.
+Scalar sampleLinear(const Tensor &x, llvm::ArrayRef<Size> leading,
+                    llvm::ArrayRef<Scalar> coordinates);
+
+} // namespace pliant

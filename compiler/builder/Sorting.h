@@ -1,0 +1,36 @@
+//===- Sorting.h - Sorts, and what is found by sorting --------------------===//
+#pragma once
+
+#include "compiler/builder/Reductions.h"
+
+namespace pliant {
+
+/// Whether the first elements, one of each operand, must come before the second.
+using Comparator = llvm::function_ref<Scalar(const Scalars &, const Scalars &)>;
+
+/// The i64 positions that put `operands`, which have one shape, in order along `axis`. Stable.
+/// Whatever the comparator does, the result is a permutation.
+Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes);
+/// The operands in that order.
+Tensors sort(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes);
+
+struct Ranked {
+  Tensor values, positions;
+};
+
+/// NaN counts as the largest value, and equal elements keep their order.
+Ranked sort(const Tensor &x, int64_t axis, Extremum first);
+/// The start of that, in time `size * log(k)`. Checks that `k` is from 0 to the axis's size.
+Ranked topK(const Tensor &x, int64_t axis, const Size &k, Extremum first);
+
+/// All but `values` are i64 vectors.
+struct Unique {
+  Tensor values;
+  /// Where each value first occurs, which value each slice has, and how often each occurs.
+  Tensor firstPositions, inverse, counts;
+};
+
+/// The distinct slices along `axis`: in lexicographic order if `sorted`, and else as they occur.
+Unique unique(const Tensor &x, int64_t axis, bool sorted);
+
+} // namespace pliant
