@@ -1,0 +1,76 @@
+//===- ImportMlir.cpp - Hand each function to its family of dialects ------===//
+
+#include "compiler/import/Import.h"
+#include "compiler/import/mlir/Family.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace pliant::text {
+
+using mlir::FunctionOpInterface;
+
+/// The first to claim a function gets it.
+static llvm::ArrayRef<Family> families() {
+  static const std::vector<Family> kAll = {
+  };
+  return kAll;
+}
+
+static const Family &familyOf(FunctionOpInterface function) {
+  for (const Family &family : families())
+    if (family.claims(function))
+      return family;
+  unsupported("@{0} is in none of the supported dialects", function.getName());
+}
+
+/// Says at once all that the file needs and Pliant lacks.
+static void requireSupport(llvm::ArrayRef<FunctionOpInterface> functions) {
+  std::map<std::string, int> counts;
+  for (FunctionOpInterface function : functions) {
+    const Family &family = familyOf(function);
+    function.getFunctionBody().walk([&](mlir::Operation *op) {
+      if (const std::optional<std::string> name = family.unsupportedName(op))
+        ++counts[*name];
+    });
+  }
+  std::vector<std::string> ops;
+  for (const auto &[name, count] : counts)
+    ops.push_back(name + " (" + std::to_string(count) + ")");
+  if (!ops.empty())
+    unsupported("unsupported ops: {0}", llvm::join(ops, ", "));
+}
+
+/// The tests of a self-checking file are `main`, or else all that take no arguments.
+static llvm::SmallVector<FunctionOpInterface>
+entryPoints(llvm::SmallVector<FunctionOpInterface> functions, bool selfChecking) {
+  llvm::erase_if(functions, [&](FunctionOpInterface function) {
+    return !function.isPublic() || function.isExternal() ||
+           (selfChecking && function.getNumArguments() > 0);
+  });
+  for (FunctionOpInterface function : functions)
+    if (selfChecking && function.getName() == "main")
+      return {function};
+  return functions;
+}
+
+} // namespace pliant::text
+
+void pliant::importMlir(const std::string &, const Bytes &file, const ImportOptions &options,
+                        Program &program) {
+  using namespace text;
+  mlir::DialectRegistry dialects;
+  dialects.insert<mlir::func::FuncDialect>();
+  for (const Family &family : families())
+    family.addDialects(dialects);
+  const Source source({file.data.data(), file.data.size()}, dialects, options);
+
+  llvm::SmallVector<FunctionOpInterface> functions;
+  source.module().walk([&](FunctionOpInterface function) { functions.push_back(function); });
+  requireSupport(functions);
+  functions = entryPoints(functions, options.selfChecking);
+  if (functions.empty())
+    invalid("the file has no public function{0}",
+            options.selfChecking ? " without arguments, so no check ran" : "");
+  for (const FunctionOpInterface function : functions)
+    familyOf(function).import(function, source, options, program);
+}

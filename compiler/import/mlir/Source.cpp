@@ -1,0 +1,203 @@
+//===- Source.cpp - A file of MLIR text, parsed ---------------------------===//
+
+#include "compiler/import/mlir/Source.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/mlir/Respell.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace pliant::text {
+
+using llvm::StringRef;
+
+template <typename Printable>
+static std::string printed(Printable printable) {
+  constexpr size_t kLongest = 120;
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
+}
+
+std::string spelling(mlir::Type type) { return printed(type); }
+std::string spelling(mlir::Attribute attribute) { return printed(attribute); }
+
+std::optional<DType> findDType(mlir::Type element) {
+  if (element.isIndex())
+    return DType::I64;
+  if (element.isInteger(1))
+    return DType::Bool;
+  if (auto integer = mlir::dyn_cast<mlir::IntegerType>(element))
+    return dtypeNamed((integer.isUnsigned() ? "u" : "i") + std::to_string(integer.getWidth()));
+  if (auto complex = mlir::dyn_cast<mlir::ComplexType>(element)) {
+    if (complex.getElementType().isF32())
+      return DType::C64;
+    return complex.getElementType().isF64() ? std::optional(DType::C128) : std::nullopt;
+  }
+  if (element.isF32())
+    return DType::F32;
+  return element.isFloat() ? dtypeNamed(spelling(element)) : std::nullopt;
+}
+
+DType dtypeOf(mlir::Type element) {
+  const std::optional<DType> dtype = findDType(element);
+  if (!dtype)
+    unsupported("the element type {0} is not supported", spelling(element));
+  return *dtype;
+}
+
+std::string placeOf(mlir::Operation *op) {
+  std::string name = op->getName().getStringRef().str();
+  if (auto named = mlir::dyn_cast<mlir::NameLoc>(op->getLoc()))
+    name += " '" + named.getName().str() + "'";
+  auto position = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  return position ? llvm::formatv("line {0} ({1})", position.getLine(), name).str() : name;
+}
+
+//===----------------------------------------------------------------------===//
+// Parsing
+//===----------------------------------------------------------------------===//
+
+/// MLIR's parser recurses at each bracket.
+static void limitBrackets(StringRef text) {
+  constexpr int kDeepest = 256;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"')
+      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
+        i += text[i] == '\\';
+    else if (text.substr(i).starts_with("//"))
+      i = std::min(text.find('\n', i), text.size());
+    else if (StringRef("([{<").contains(c) && ++depth > kDeepest)
+      unsupported("brackets are nested more than {0} deep", kDeepest);
+    else if (StringRef(")]}>").contains(c) && depth > 0 && text[i - 1] != '-')
+      --depth;
+  }
+}
+
+static void requireText(StringRef text) {
+  if (text.starts_with("ML\xEFR"))
+    unsupported("this is MLIR bytecode; print it as text, for example with stablehlo-translate "
+                "--deserialize, or pass the jax.export.Exported to pliant.compile");
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    invalid("this is UTF-16 text; save it as UTF-8");
+  if (text.contains('\0'))
+    invalid("this is binary data and not MLIR text");
+  limitBrackets(text);
+}
+
+/// A `loc(...)` in the text points into the exporter's source, which the user may not have. Keeps
+/// only the name from it.
+static void locateInText(const mlir::AsmParserState &state, const llvm::SourceMgr &files) {
+  for (const mlir::AsmParserState::OperationDefinition &definition : state.getOpDefs()) {
+    mlir::Operation *op = definition.op;
+    mlir::Location location = mlir::FileLineColLoc::get(
+        op->getContext(), "", files.FindLineNumber(definition.loc.Start), 0);
+    if (auto named = mlir::dyn_cast<mlir::NameLoc>(op->getLoc()))
+      location = mlir::NameLoc::get(named.getName(), location);
+    op->setLoc(location);
+  }
+}
+
+static std::string describe(const mlir::Diagnostic &diagnostic) {
+  constexpr size_t kLongest = 400;
+  const std::string whole = diagnostic.str();
+  std::string message = StringRef(whole).split('\n').first.take_front(kLongest).str();
+  if (auto position = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>()) {
+    const unsigned column = position.getColumn();
+    return "line " + std::to_string(position.getLine()) +
+           (column ? ", column " + std::to_string(column) : "") + ": " + message;
+  }
+  return message;
+}
+
+Source::Source(StringRef text, const mlir::DialectRegistry &dialects, const ImportOptions &options)
+    : context(
+          std::make_shared<mlir::MLIRContext>(dialects, mlir::MLIRContext::Threading::DISABLED)) {
+  requireText(text);
+  text.consume_front("\xEF\xBB\xBF");
+  const std::optional<std::string> packed = packBooleans(text);
+  if (packed)
+    text = *packed;
+  const std::optional<std::string> upgraded = upgradeFrom2021(text);
+  if (upgraded) {
+    options.warn("this is the syntax that MLIR had in 2021; it is read as today's");
+    text = *upgraded;
+  }
+
+  context->allowUnregisteredDialects();
+  context->printOpOnDiagnostic(false);
+  std::string firstError;
+  const mlir::ScopedDiagnosticHandler handler(context.get(), [&](mlir::Diagnostic &diagnostic) {
+    if (firstError.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+      firstError = describe(diagnostic);
+  });
+  llvm::SourceMgr files;
+  files.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text), {});
+  mlir::Block block;
+  mlir::AsmParserState state;
+  if (failed(mlir::parseAsmSourceFile(files, &block, {context.get(), /*verifyAfterParse=*/false},
+                                      &state)))
+    invalid("{0}", firstError);
+  locateInText(state, files);
+  parsed = mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(
+      &block, context.get(), mlir::UnknownLoc::get(context.get()));
+  if (!parsed || failed(mlir::verify(*parsed)))
+    invalid("{0}", firstError);
+}
+
+//===----------------------------------------------------------------------===//
+// Constants
+//===----------------------------------------------------------------------===//
+
+Weight Source::weightOf(mlir::Attribute elements) const {
+  if (auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(elements)) {
+    const mlir::AsmResourceBlob *blob = resource.getRawHandle().getBlob();
+    if (!blob)
+      invalid("the file does not hold the data of dense_resource<{0}>; write it again without "
+              "eliding large constants",
+              resource.getRawHandle().getKey());
+    return Bytes{blob->getData(), context};
+  }
+  auto dense = mlir::dyn_cast_if_present<mlir::DenseIntOrFPElementsAttr>(elements);
+  if (!dense)
+    unsupported("a constant must be dense or dense_resource, but this is {0}", spelling(elements));
+
+  const DType dtype = dtypeOf(dense.getElementType());
+  if (bitWidth(dtype) < 8 && !isFloat(dtype)) {
+    std::string bytes;
+    for (const llvm::APInt &element : dense.getValues<llvm::APInt>())
+      bytes.push_back(static_cast<char>(element.getZExtValue()));
+    return Bytes::owning(std::move(bytes));
+  }
+  const Bytes raw{dense.getRawData(), context};
+  if (!dense.isSplat())
+    return raw;
+  const int64_t count = dense.getNumElements();
+  return {static_cast<uint64_t>(count) * byteWidth(dtype), [raw, count] {
+            std::string bytes;
+            for (int64_t i = 0; i < count; ++i)
+              bytes.append(raw.data.begin(), raw.data.end());
+            return Bytes::owning(std::move(bytes));
+          }};
+}
+
+Tensor Source::tensorOf(mlir::Attribute elements) const {
+  auto shaped = mlir::dyn_cast<mlir::ElementsAttr>(elements);
+  if (!shaped)
+    invalid("{0} is not a constant tensor", spelling(elements));
+  mlir::ShapedType type = shaped.getShapedType();
+  const DType dtype = dtypeOf(type.getElementType());
+  if (auto dense = mlir::dyn_cast<mlir::DenseElementsAttr>(elements); dense && dense.isSplat()) {
+    const Weight one = weightOf(dense.resizeSplat(type.clone(llvm::ArrayRef<int64_t>())));
+    return full(Shape(type.getShape()), constant(dtype, {}, one).item());
+  }
+  return constant(dtype, type.getShape(), weightOf(elements));
+}
+
+} // namespace pliant::text
