@@ -1,0 +1,160 @@
+//===- Host.cpp - The code that sizes, allocates and launches -------------===//
+// A failure returns at once. The runtime frees whatever the call still holds.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/Emitter.h"
+#include "compiler/codegen/Generate.h"
+#include "compiler/codegen/Services.h"
+#include "compiler/codegen/cpu/Kernel.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+uint64_t WeightLayout::offsetOf(int64_t id) {
+  constexpr uint64_t kCacheLine = 64;
+  auto [entry, isNew] = offsets.try_emplace(id, llvm::alignTo(end, kCacheLine));
+  if (isNew)
+    end = entry->second + table[id].size();
+  return entry->second;
+}
+
+void WeightLayout::write(llvm::raw_ostream &stream) const {
+  uint64_t written = 0;
+  for (auto [id, offset] : offsets) {
+    Bytes bytes = table[id].read();
+    stream.write_zeros(offset - written).write(bytes.data.data(), bytes.data.size());
+    written = offset + bytes.data.size();
+  }
+}
+
+namespace {
+
+class HostEmitter : public Emitter {
+public:
+  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, WeightLayout &weights)
+      : Emitter(entry, sizes), services{code, entry->getArg(0)}, weights(weights) {}
+
+  void emitFunction(func::FuncOp function) {
+    ValueRange results = function.front().back().getOperands();
+    for (Value result : results)
+      returned.insert(memoryOf(result));
+    Registers inputs;
+    for (BlockArgument input : function.getArguments())
+      inputs.push_back(describe(input, offsetof(abi::Argument, data)));
+    emit(function.front(), inputs);
+    for (auto [index, result] : llvm::enumerate(results))
+      services.setResult(static_cast<int64_t>(index), get(result), shapeOf(result));
+    code.CreateRetVoid();
+  }
+
+private:
+  Registers emit(Block &block, ArrayRef<Register> arguments) override {
+    // This is how an endless loop gets cancelled.
+    if (auto loop = dyn_cast<scf::WhileOp>(block.getParentOp()); loop && &block == loop.getAfterBody())
+      stopIfFailed();
+    return Emitter::emit(block, arguments);
+  }
+
+  void emit(Operation *op) override {
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](ir::WeightOp weight) {
+          bind(weight, code.CreateConstGEP1_64(code.getInt8Ty(), services.weights(), weights.offsetOf(weight.getIdAttr().getInt())));
+        })
+        .Case([&](tensor::DimOp dim) {
+          Register all = describe(cast<BlockArgument>(dim.getSource()), offsetof(abi::Argument, sizes));
+          bind(dim, services.field(all, *dim.getConstantIndex() * sizeof(int64_t), code.getInt64Ty()));
+        })
+        .Case([&](tensor::FromElementsOp vector) { emitFromElements(vector); })
+        .Case([&](ir::OwnOp own) { emitOwn(own); })
+        .Case([&](ir::LaunchOp launch) { emitLaunch(launch); })
+        .Case([&](ir::RetainOp retain) { services.retain(get(retain.getTensor())); })
+        .Case([&](ir::ReleaseOp release) { services.release(get(release.getTensor())); })
+        .Default([&](Operation *) { Emitter::emit(op); });
+  }
+
+  void emitCheck(ir::CheckOp check) override {
+    code.whenRarely(code.CreateNot(get(check.getCondition())), [&] {
+      services.fail(code.i64(0), check.getMessage(), get(check.getValues()));
+      code.CreateRetVoid();
+    });
+  }
+
+  void emitFromElements(tensor::FromElementsOp vector) {
+    allocate(vector);
+    llvm::Type *type = memoryType(elementTypeOf(vector), code.getContext());
+    for (auto [position, element] : llvm::enumerate(get(vector.getElements())))
+      code.CreateStore(element->getType() == type ? element : code.CreateZExt(element, type),
+                       addressOf(vector, code.i64(static_cast<int64_t>(position))));
+  }
+
+  void emitOwn(ir::OwnOp own) {
+    int64_t elementBytes = bytesOf(elementTypeOf(own));
+    Register kept = evaluate(product(sizes.shapeOf(own.getSource())) * elementBytes);
+    bind(own, services.own(get(own.getSource()), kept, shapeOf(own), elementBytes, originOf(own.getLoc())));
+    stopIfFailed();
+  }
+
+  void emitLaunch(ir::LaunchOp launch) {
+    llvm::for_each(launch.getResults(), [&](Value result) { allocate(result); });
+    Registers arguments{services.call};
+    arguments.append(get(launch.getInputs()));
+    arguments.append(get(launch.getResults()));
+    code.call(launch.getKernel(), code.getVoidTy(), arguments);
+    stopIfFailed();
+  }
+
+  void allocate(Value tensor) {
+    abi::Use use = returned.contains(tensor) ? abi::Use::Result : abi::Use::Temporary;
+    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use, originOf(tensor.getLoc())));
+    stopIfFailed();
+  }
+
+  void stopIfFailed() {
+    code.whenRarely(services.hasFailed(), [&] { code.CreateRetVoid(); });
+  }
+
+  Registers shapeOf(Value tensor) {
+    if (std::optional<ValueRange> operands = sizeOperandsOf(tensor))
+      return get(*operands);
+    return llvm::map_to_vector<4>(sizes.shapeOf(tensor), [&](const Size &size) { return evaluate(size); });
+  }
+
+  /// A field of the `abi::Argument` for `input`.
+  Register describe(BlockArgument input, size_t field) {
+    return services.field(code.function()->getArg(1), input.getArgNumber() * sizeof(abi::Argument) + field, code.getPtrTy());
+  }
+
+  Services services;
+  WeightLayout &weights;
+  DenseSet<Value> returned;
+};
+
+} // namespace
+
+void generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module) {
+  auto functions = program.module->getOps<func::FuncOp>();
+  for (func::FuncOp function : functions)
+    if (function.isPrivate())
+      cpu::generateKernel(function, target, module);
+
+  llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
+  int number = 0;
+  for (func::FuncOp function : functions) {
+    if (function.isPrivate())
+      continue;
+    llvm::Function *entry = Code::declare(module, abi::kEntryPrefix + llvm::Twine(number++),
+                                          llvm::Type::getVoidTy(module.getContext()), {pointer, pointer});
+    entry->setLinkage(llvm::Function::ExternalLinkage);
+    SizeAnalysis sizes;
+    HostEmitter(entry, sizes, weights).emitFunction(function);
+  }
+}
+
+} // namespace pliant

@@ -1,0 +1,57 @@
+//===- Services.h - Calling the runtime from generated code ---------------===//
+#pragma once
+
+#include "compiler/codegen/Code.h"
+#include "runtime/abi/Calls.h"
+
+namespace pliant {
+
+/// The generated code's view of an `abi::Call`. Calls.h says what each function does.
+struct Services {
+  Code &code;
+  Register call;
+
+  Register weights() const { return field(call, offsetof(abi::Call, weights), code.getPtrTy()); }
+  Register threads() const { return field(call, offsetof(abi::Call, threads), code.getInt64Ty()); }
+  Register hasFailed() const {
+    llvm::LoadInst *flag = field(call, offsetof(abi::Call, failed), code.getInt64Ty());
+    flag->setAtomic(llvm::AtomicOrdering::Monotonic);
+    flag->setAlignment(llvm::Align(sizeof(int64_t)));
+    return code.CreateIsNotNull(flag);
+  }
+
+  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use, llvm::StringRef origin) const {
+    return invoke(offsetof(abi::Services, allocate), code.getPtrTy(),
+                  {code.words(sizes), code.i64(std::ssize(sizes)), code.i64(elementBytes),
+                   code.i64(static_cast<int64_t>(use)), code.string(origin)});
+  }
+  Register own(Register buffer, Register keptBytes, const Registers &sizes, int64_t elementBytes,
+               llvm::StringRef origin) const {
+    return invoke(offsetof(abi::Services, own), code.getPtrTy(),
+                  {buffer, keptBytes, code.words(sizes), code.i64(std::ssize(sizes)),
+                   code.i64(elementBytes), code.string(origin)});
+  }
+  void retain(Register buffer) const { invoke(offsetof(abi::Services, retain), code.getVoidTy(), {buffer}); }
+  void release(Register buffer) const { invoke(offsetof(abi::Services, release), code.getVoidTy(), {buffer}); }
+  void parallel(Register task, Register environment, Register count, Register grain, Register scratchBytes) const {
+    invoke(offsetof(abi::Services, parallel), code.getVoidTy(), {task, environment, count, grain, scratchBytes});
+  }
+  void fail(Register position, llvm::StringRef format, const Registers &values) const {
+    invoke(offsetof(abi::Services, fail), code.getVoidTy(), {position, code.string(format), code.words(values)});
+  }
+  void setResult(int64_t index, Register buffer, const Registers &sizes) const {
+    invoke(offsetof(abi::Services, setResult), code.getVoidTy(), {code.i64(index), buffer, code.words(sizes)});
+  }
+
+  llvm::LoadInst *field(Register object, size_t offset, llvm::Type *type) const {
+    return code.CreateLoad(type, code.CreateConstGEP1_64(code.getInt8Ty(), object, offset));
+  }
+  /// Calls the entry at `offset` in the table.
+  Register invoke(size_t offset, llvm::Type *result, Registers arguments) const {
+    Register table = field(call, offsetof(abi::Call, services), code.getPtrTy());
+    arguments.insert(arguments.begin(), call);
+    return code.call(field(table, offset, code.getPtrTy()), result, arguments);
+  }
+};
+
+} // namespace pliant

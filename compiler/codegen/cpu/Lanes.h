@@ -1,0 +1,79 @@
+//===- Lanes.h - Formulas as vector code ----------------------------------===//
+// One loop's index is bound to a vector of consecutive values. Whatever depends
+// on it becomes a vector too, and the rest stays scalar. An address is a
+// polynomial, so the coefficient of that index says how to reach the elements:
+// one load, one broadcast, a choice of the two at run time, or a gather.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "compiler/codegen/Emitter.h"
+#include "compiler/codegen/Services.h"
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/cpu/Nest.h"
+
+namespace pliant::cpu {
+
+class LaneEmitter : public Emitter {
+public:
+  LaneEmitter(llvm::Function *function, SizeAnalysis &sizes, const Target &target)
+      : Emitter(function, sizes), target(target) {}
+
+  /// Gets the position of the first lane.
+  using AtPosition = llvm::function_ref<void(Register)>;
+
+  /// Runs the points [begin, end) of `nest`, in row-major order. `before` and `after` go around
+  /// its varying ops.
+  void sweep(const Nest &nest, Register begin, Register end, AtPosition before, AtPosition after);
+
+  void emitAll(llvm::ArrayRef<mlir::Operation *> ops);
+  Registers extentsOf(llvm::ArrayRef<Loop> loops) const;
+  void bindIndex(llvm::ArrayRef<Loop> loops, llvm::ArrayRef<Register> index);
+
+  /// Consecutive values from `address` on, one for each lane.
+  Register loadRun(llvm::Type *type, Register address) { return loadRun(type, address, mask()); }
+  void storeRun(Register value, Register address);
+
+  Register load(mlir::Value tensor, const Size &position, Register guard) override;
+  void store(Register element, mlir::Value tensor, const Size &position) override;
+
+  const Target &target;
+  Services services{code, nullptr};
+
+private:
+  struct Lanes {
+    mlir::Value index;
+    Register first;
+    unsigned count;
+    /// Null if all lanes are at work.
+    Register mask;
+  };
+
+  using Step = llvm::function_ref<Registers(Register, const Registers &)>;
+
+  /// The lanes of a vector of f32. Other types take as many registers as they need.
+  unsigned width() const { return target.vectorBytes / sizeof(float); }
+  Register mask() const { return lanes ? lanes->mask : nullptr; }
+  Register spreadOverLanes(Register value);
+
+  /// Runs `step` on `count` lanes of the inner loop at a time, and returns the state after it.
+  /// Unless `masked`, the range holds a whole number of vectors.
+  Registers forLanes(const Nest &nest, Register begin, Register end, unsigned count, bool masked,
+                     const Registers &state, Step step);
+  bool suitsLanes(const Nest &nest);
+  std::optional<Nest> laneNestOf(ir::ReduceOp reduce);
+
+  /// The stride of `position` from lane to lane, and its value in the first, if it has a stride.
+  std::optional<std::pair<Size, Register>> progressionOf(const Size &position);
+  Register loadRun(llvm::Type *type, Register address, Register mask);
+  Register loadLanes(mlir::Value tensor, const Size &position, Register mask);
+
+  void emitCheck(ir::CheckOp check) override;
+  Registers emitReduce(ir::ReduceOp reduce, Registers running) override;
+  Registers reduceInLanes(ir::ReduceOp reduce, const Nest &nest, const Registers &initial);
+
+  std::optional<Lanes> lanes;
+  /// Orders failures, so that the one reported does not depend on the threads.
+  Register progress = code.i64(0);
+};
+
+} // namespace pliant::cpu

@@ -1,0 +1,55 @@
+//===- Nest.h - Loops, what runs in them, and how to vectorize it ---------===//
+#pragma once
+
+#include "compiler/ir/Ops.h"
+#include "compiler/ir/SizeAnalysis.h"
+
+namespace pliant::cpu {
+
+using Ops = llvm::SmallVector<mlir::Operation *>;
+
+/// The ops of `blocks`, in order, that have an effect or that `roots` need. `given` is not computed.
+Ops opsFor(llvm::ArrayRef<mlir::Block *> blocks, mlir::ValueRange roots, mlir::Value given = {});
+/// The same without those that only have an effect.
+Ops pureOpsFor(llvm::ArrayRef<mlir::Block *> blocks, mlir::ValueRange roots);
+
+/// Whether `op`, or anything in it, uses one of `values`.
+bool usesAny(mlir::Operation *op, const llvm::DenseSet<mlir::Value> &values);
+
+/// For each running value, the associative op that combines it with a term. Empty if any has none.
+Ops combinersOf(ir::ReduceOp reduce);
+
+/// A loop's index and its extent.
+struct Loop {
+  mlir::Value index, extent;
+};
+using Loops = llvm::SmallVector<Loop, 4>;
+
+/// The loops of a generate, a reduce or an update over some of its axes.
+Loops loopsOf(mlir::Operation *op, llvm::ArrayRef<int64_t> axes);
+
+/// The distance in `address` between consecutive points of `loops`, if it is always the same.
+std::optional<Size> strideOf(const Size &address, llvm::ArrayRef<Loop> loops, SizeAnalysis &sizes);
+
+/// Loops, outermost first, around some ops. The innermost loop is the one that gets the lanes.
+class Nest {
+public:
+  /// `given` changes from point to point, and is bound by the caller. `stored` are addresses that
+  /// the caller writes to.
+  Nest(Loops loops, llvm::ArrayRef<mlir::Operation *> ops, SizeAnalysis &sizes,
+       llvm::ArrayRef<mlir::Value> given = {}, llvm::ArrayRef<Size> stored = {});
+
+  Loops outer;
+  /// These run as one long loop, with the last one's index counting and the others at 0. That is
+  /// sound because only addresses depend on them, and each address goes through them evenly.
+  Loops inner;
+  /// What is the same throughout the inner loop, and what is not.
+  Ops invariant, varying;
+
+  /// Whether the inner loop can have lanes at all, and how well its reads then run: each one that
+  /// is contiguous counts for it, and each gather against.
+  bool admitsLanes = true;
+  int contiguity = 0;
+};
+
+} // namespace pliant::cpu

@@ -1,0 +1,155 @@
+//===- FuseProducers.cpp - Compute elements where they are read -----------===//
+// Moves a formula into its reader when no element gets computed twice:
+//
+//   p[i,j] = sum_k a[i,k] b[k,j];  q[i,j] = p[i,j] + c[j];  y[i,j] = tanh q[i,j]
+//     =>   y[i,j] = tanh(c[j] + sum_k a[i,k] b[k,j])
+//
+// Readers are visited first, so each formula is copied once. What stands between
+// two contractions goes to the first, which finishes each sum once, in
+// preference to the second, which may read each element for several tiles.
+//
+// Expects: views inlined, so that each read names the tensor that has the data.
+// Ensures: each remaining formula is stored, and has at most one contraction.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/ir/Contraction.h"
+#include "compiler/transforms/Inline.h"
+#include "compiler/transforms/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+/// Past this many ops, registers spill and LLVM slows down more than fusion saves.
+static constexpr size_t kLongestFormula = 400;
+
+/// The reads of `producer`, first one first, if they are all of one element in one formula.
+static SmallVector<ir::LoadOp> soleAccessTo(ir::GenerateOp producer, SizeAnalysis &sizes) {
+  SmallVector<ir::LoadOp> loads;
+  for (Operation *user : producer->getUsers()) {
+    auto load = dyn_cast<ir::LoadOp>(user);
+    if (!load)
+      return {};
+    if (!loads.empty() &&
+        (load->getBlock() != loads[0]->getBlock() || load.getTensor() != loads[0].getTensor() ||
+         load.getGuard() != loads[0].getGuard() ||
+         sizes.of(load.getIndex()) != sizes.of(loads[0].getIndex())))
+      return {};
+    loads.push_back(load);
+  }
+  llvm::sort(loads, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return loads;
+}
+
+namespace {
+struct Loop {
+  const Atom *index;
+  Size extent;
+};
+} // namespace
+
+/// The loops around `load` that take more than one trip, but for those over `ignored`.
+static SmallVector<Loop> loopsAround(ir::LoadOp load, ArrayRef<Value> ignored, SizeAnalysis &sizes) {
+  SmallVector<Loop> loops;
+  for (Operation *op = load->getParentOp(); isa<ir::GenerateOp, ir::ReduceOp>(op);
+       op = op->getParentOp()) {
+    auto reduce = dyn_cast<ir::ReduceOp>(op);
+    for (auto [index, extent] : llvm::zip(op->getRegion(0).getArguments(),
+                                          reduce ? reduce.getSizes() : op->getOperands()))
+      if (sizes.of(extent) != 1 && !llvm::is_contained(ignored, index))
+        loops.push_back({sizes.of(index).atom(), sizes.of(extent)});
+  }
+  return loops;
+}
+
+/// Whether no two trips of `loops` give the same `index`. A step that the run chooses counts as
+/// nonzero: a broadcast that may expand seldom does, and repeating work is never wrong.
+static bool isOneToOne(ArrayRef<Size> index, ArrayRef<Loop> loops) {
+  DenseSet<const Atom *> distinguished;
+  for (const Size &position : index) {
+    SmallVector<std::pair<const Loop *, Size>, 2> digits;
+    for (const Loop &loop : loops)
+      if (std::optional<Size> step = position.coefficientOf(*loop.index); step && *step != 0)
+        digits.emplace_back(&loop, *step);
+    // Loops that share a position must be its digits, as in `head * 64 + d`.
+    auto isHigherDigit = [&](const auto &digit) {
+      return llvm::any_of(digits, [&](const auto &lower) {
+        return digit.second == lower.second * lower.first->extent;
+      });
+    };
+    if (llvm::count_if(digits, isHigherDigit) + 1 >= std::ssize(digits))
+      for (auto [loop, step] : digits)
+        distinguished.insert(loop->index);
+  }
+  return distinguished.size() == loops.size();
+}
+
+static size_t lengthOf(Operation *formula) {
+  size_t count = 0;
+  formula->walk([&](Operation *) { ++count; });
+  return count;
+}
+
+/// Whether `producer` belongs in the part of `reader` that is outside any contraction's sum.
+static bool suitsReader(ir::GenerateOp producer, ir::GenerateOp reader, ir::LoadOp load,
+                        SizeAnalysis &sizes) {
+  std::optional<Contraction> contraction = Contraction::match(reader);
+  if (contraction && sourcesOf(contraction->sum.getResult(0), reader).contains(load))
+    return false;
+  if (holds<ir::ReduceOp>(producer) &&
+      (load->getParentOp() != reader || load.getGuard() || holds<ir::ReduceOp>(reader)))
+    return false;
+  return isOneToOne(sizes.of(load.getIndex()), loopsAround(load, {}, sizes));
+}
+
+/// Whether `producer` should be computed while the left factor of `reader` is packed.
+static bool suitsFactor(ir::GenerateOp producer, ir::GenerateOp reader, ir::LoadOp load,
+                        SizeAnalysis &sizes) {
+  std::optional<Contraction> contraction = Contraction::match(reader);
+  if (!contraction || holds<ir::ReduceOp, ir::CheckOp>(producer) ||
+      !sourcesOf(contraction->a, reader).contains(load) ||
+      sourcesOf(contraction->b, reader).contains(load))
+    return false;
+  // The last step of a norm is better off with the reductions, while its row is still in the
+  // cache. A batched contraction joins them in their kernel anyway.
+  bool followsReduction = false;
+  producer.walk([&](ir::LoadOp source) {
+    auto formula = source.getTensor().getDefiningOp<ir::GenerateOp>();
+    followsReduction |= formula && holds<ir::ReduceOp>(formula) && !Contraction::match(formula);
+  });
+  if (followsReduction && contraction->batch.empty())
+    return false;
+  return isOneToOne(sizes.of(load.getIndex()),
+                    loopsAround(load, contraction->indexOf(contraction->columns), sizes));
+}
+
+static void fuseWhere(Program &program, decltype(suitsReader) suits) {
+  for (ir::GenerateOp producer : llvm::reverse(formulasOf(*program.module))) {
+    SizeAnalysis sizes;
+    SmallVector<ir::LoadOp> loads = soleAccessTo(producer, sizes);
+    auto reader = loads.empty() ? nullptr : loads.front()->getParentOfType<ir::GenerateOp>();
+    // A reader in another block may run many times.
+    if (!reader || reader->getBlock() != producer->getBlock() ||
+        lengthOf(reader) + lengthOf(producer) > kLongestFormula ||
+        !suits(producer, reader, loads.front(), sizes))
+      continue;
+    Value element = computeAt(producer, loads.front());
+    for (ir::LoadOp load : loads) {
+      load.replaceAllUsesWith(element);
+      load.erase();
+    }
+    // A stage is named after the node that does most of its work.
+    if (holds<ir::ReduceOp>(producer))
+      reader->setLoc(producer.getLoc());
+    producer.erase();
+  }
+}
+
+void fuseProducers(Program &program) {
+  fuseWhere(program, suitsReader);
+  fuseWhere(program, suitsFactor);
+}
+
+} // namespace pliant

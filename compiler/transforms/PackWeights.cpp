@@ -1,0 +1,201 @@
+//===- PackWeights.cpp - Store constant factors as the tiles read them ----===//
+// A contraction's constant B, under whatever view, is rewritten as panels of
+// the target's width, so that a tile streams it from consecutive addresses:
+//
+//   w[j,k]   =>   packed[batch, j / width, k, j % width]
+//
+// An f32 weight that holds only 16-bit values, as one that was trained in 16 bits
+// does, is stored in 16 bits. No result changes, and half the bytes are read.
+//
+// Expects: final layouts, since the order of a sum's axes is the order of k.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/ir/Contraction.h"
+#include "compiler/transforms/Inline.h"
+#include "compiler/transforms/Passes.h"
+#include "kernels/Contraction.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <bit>
+#include <cstring>
+#include <map>
+
+using namespace mlir;
+
+namespace pliant {
+
+namespace {
+
+/// A group of loops over a weight, as pairs of an extent and a step in elements.
+using Walk = std::vector<std::pair<int64_t, int64_t>>;
+
+struct Packing {
+  int64_t weight, offset;
+  Walk batch, terms, columns;
+  int64_t width;
+
+  auto operator<=>(const Packing &) const = default;
+};
+
+} // namespace
+
+/// The offsets that `walk` visits, in order.
+static std::vector<int64_t> offsetsOf(const Walk &walk) {
+  std::vector<int64_t> offsets{0};
+  for (auto [extent, step] : walk) {
+    std::vector<int64_t> finer;
+    for (int64_t offset : offsets)
+      for (int64_t i = 0; i < extent; ++i)
+        finer.push_back(offset + i * step);
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
+template <typename Bits>
+static Bits readBits(const Bytes &bytes, int64_t position) {
+  Bits bits;
+  std::memcpy(&bits, bytes.data.data() + position * sizeof(Bits), sizeof(Bits));
+  return bits;
+}
+
+template <typename From, typename To = From, typename Convert = std::identity>
+static Bytes pack(const Bytes &source, const Packing &packing, uint64_t size, Convert convert = {}) {
+  std::string packed(size, '\0');
+  std::vector<int64_t> terms = offsetsOf(packing.terms), columns = offsetsOf(packing.columns);
+  char *row = packed.data();
+  for (int64_t batch : offsetsOf(packing.batch))
+    for (size_t first = 0; first < columns.size(); first += packing.width) {
+      ArrayRef<int64_t> panel = ArrayRef(columns).drop_front(first).take_front(packing.width);
+      for (int64_t term : terms) {
+        for (size_t j = 0; j < panel.size(); ++j) {
+          To bits = convert(readBits<From>(source, packing.offset + batch + term + panel[j]));
+          std::memcpy(row + j * sizeof(To), &bits, sizeof(To));
+        }
+        row += packing.width * sizeof(To);
+      }
+    }
+  return Bytes::owning(std::move(packed));
+}
+
+//===----------------------------------------------------------------------===//
+// Narrowing without loss
+//===----------------------------------------------------------------------===//
+
+static uint16_t toBF16(uint32_t bits) { return bits >> 16; }
+static bool fitsBF16(uint32_t bits) { return (bits & 0xffff) == 0; }
+
+/// Scaling by 2^-112 lines the two formats' exponents up, subnormals included.
+static uint32_t alignedToF16(uint32_t bits) {
+  return std::bit_cast<uint32_t>(std::bit_cast<float>(bits & 0x7fffffff) * 0x1p-112F);
+}
+static uint16_t toF16(uint32_t bits) { return (bits >> 16 & 0x8000) | alignedToF16(bits) >> 13; }
+static bool fitsF16(uint32_t bits) {
+  float magnitude = std::bit_cast<float>(bits & 0x7fffffff);
+  return magnitude <= 65504.0F &&
+         std::bit_cast<float>(alignedToF16(bits) & ~0x1fffU) * 0x1p112F == magnitude;
+}
+
+static Type narrowestType(const Weight &weight, Type type) {
+  if (!type.isF32() || weight.isDerived())
+    return type;
+  Bytes bytes = weight.read();
+  auto all = [&](auto fits) {
+    return llvm::all_of(llvm::seq<int64_t>(static_cast<int64_t>(weight.size() / sizeof(float))),
+                        [&](int64_t i) { return fits(readBits<uint32_t>(bytes, i)); });
+  };
+  if (all(fitsBF16))
+    return BFloat16Type::get(type.getContext());
+  return all(fitsF16) ? Float16Type::get(type.getContext()) : type;
+}
+
+static Weight packedWeight(const Weight &weight, const Packing &packing, Type from,
+                           RankedTensorType to) {
+  uint64_t size = to.getNumElements() * bytesOf(to.getElementType());
+  return {size, [=] {
+            Bytes source = weight.read();
+            if (from == to.getElementType())
+              return from.isF64()   ? pack<uint64_t>(source, packing, size)
+                     : from.isF32() ? pack<uint32_t>(source, packing, size)
+                                    : pack<uint16_t>(source, packing, size);
+            return to.getElementType().isBF16()
+                       ? pack<uint32_t, uint16_t>(source, packing, size, toBF16)
+                       : pack<uint32_t, uint16_t>(source, packing, size, toF16);
+          }};
+}
+
+//===----------------------------------------------------------------------===//
+// The rewrite
+//===----------------------------------------------------------------------===//
+
+/// Takes the loops over `index` out of `address`. Fails unless they are static and not empty.
+static bool extractWalk(Size &address, ValueRange index, ValueRange extents, SizeAnalysis &sizes,
+                        Walk &walk) {
+  for (auto [i, extent] : llvm::zip_equal(sizes.of(index), sizes.of(extents))) {
+    std::optional<Size> step = address.coefficientOf(*i.atom());
+    if (!step || !step->constant() || !(extent.constant() > 0))
+      return false;
+    walk.emplace_back(*extent.constant(), *step->constant());
+    address = address - *step * i;
+  }
+  return true;
+}
+
+static void packFactor(Contraction contraction, Program &program, const Target &target,
+                       std::map<Packing, std::pair<int64_t, Type>> &done) {
+  auto load = contraction.b.getDefiningOp<ir::LoadOp>();
+  auto weight = load ? load.getTensor().getDefiningOp<ir::WeightOp>() : nullptr;
+  if (!weight || load.getGuard())
+    return;
+  SizeAnalysis sizes;
+  ir::ReduceOp sum = contraction.sum;
+  Size address = sizes.addressOf(weight, load.getIndex());
+  Packing packing{weight.getIdAttr().getInt(), 0, {}, {}, {},
+                  kernels::panelWidth(target.vectorBytes, bytesOf(load.getType()))};
+  auto extract = [&](ArrayRef<int64_t> axes, Walk &walk) {
+    return extractWalk(address, contraction.indexOf(axes), contraction.sizesOf(axes), sizes, walk);
+  };
+  if (!extract(contraction.batch, packing.batch) || !extract(contraction.columns, packing.columns) ||
+      !extractWalk(address, sum.getIndex(), sum.getSizes(), sizes, packing.terms) ||
+      !address.constant())
+    return;
+  packing.offset = *address.constant();
+
+  auto count = [&](ValueRange extents) { return *product(sizes.of(extents)).constant(); };
+  int64_t panels = llvm::divideCeilSigned(count(contraction.sizesOf(contraction.columns)), packing.width);
+  SmallVector<int64_t> shape{count(contraction.sizesOf(contraction.batch)), panels,
+                             count(sum.getSizes()), packing.width};
+  auto [entry, isNew] = done.try_emplace(packing);
+  auto &[id, element] = entry->second;
+  if (isNew) {
+    const Weight &plain = program.weights[packing.weight];
+    element = narrowestType(plain, elementTypeOf(weight));
+    id = program.weights.add(
+        packedWeight(plain, packing, elementTypeOf(weight), RankedTensorType::get(shape, element)));
+  }
+
+  OpBuilder builder(contraction.stage);
+  Value packed = ir::WeightOp::create(builder, weight.getLoc(), RankedTensorType::get(shape, element), id);
+  auto position = [&](ArrayRef<int64_t> axes) {
+    return flatten(sizes.of(contraction.indexOf(axes)), sizes.of(contraction.sizesOf(axes)));
+  };
+  Size column = position(contraction.columns);
+  Sizes index{position(contraction.batch), floorDiv(column, packing.width),
+              flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())), mod(column, packing.width)};
+  builder.setInsertionPoint(load);
+  SizeWriter writer{builder, load.getLoc(), nullptr, nullptr};
+  load.getIndexMutable().assign(
+      llvm::map_to_vector(index, [&](const Size &i) { return writer.write(i); }));
+  load.getTensorMutable().assign(packed);
+  load->setAttr(kPackedAttribute, builder.getUnitAttr());
+}
+
+void packWeights(Program &program, const Target &target) {
+  std::map<Packing, std::pair<int64_t, Type>> done;
+  for (ir::GenerateOp formula : formulasOf(*program.module))
+    if (std::optional<Contraction> contraction = Contraction::match(formula))
+      packFactor(*contraction, program, target, done);
+}
+
+} // namespace pliant
