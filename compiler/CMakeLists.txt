@@ -2,10 +2,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PliantCompiler STATIC ${sources})
 target_include_directories(PliantCompiler SYSTEM PUBLIC
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${LLD_INCLUDE_DIRS})
-target_link_libraries(PliantCompiler PUBLIC MLIR LLVM PRIVATE lldELF lldCommon)
-if(TARGET PliantKernelObjects)
-  target_link_libraries(PliantCompiler PRIVATE PliantKernelObjects)
-endif()
+target_link_libraries(PliantCompiler PUBLIC MLIR LLVM PliantRuntimeStatic
+  PRIVATE PliantKernelObjects lldELF lldCommon)
 
 # A precompiled header holds absolute paths, so each checkout builds its own. For ccache to share
 # objects between checkouts all the same, the header is named without a path, and is identified by
@@ -26,14 +24,11 @@ function(pliant_tablegen output generator)
   target_sources(PliantCompiler PRIVATE ${output})
 endfunction()
 
-file(GLOB dialect CONFIGURE_DEPENDS ir/Ops.td)
-if(dialect)
-  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ir)
-  pliant_tablegen(Dialect.h.inc -gen-dialect-decls)
-  pliant_tablegen(Dialect.cpp.inc -gen-dialect-defs)
-  pliant_tablegen(Ops.h.inc -gen-op-decls)
-  pliant_tablegen(Ops.cpp.inc -gen-op-defs)
-endif()
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ir)
+pliant_tablegen(Dialect.h.inc -gen-dialect-decls)
+pliant_tablegen(Dialect.cpp.inc -gen-dialect-defs)
+pliant_tablegen(Ops.h.inc -gen-op-decls)
+pliant_tablegen(Ops.cpp.inc -gen-op-defs)
 
 # ONNX's file format. The `onnx` Python package ships its definition.
 find_package(Protobuf REQUIRED)

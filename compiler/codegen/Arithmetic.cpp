@@ -136,13 +136,14 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
       {"sitofp", Instruction::SIToFP}, {"uitofp", Instruction::UIToFP},
       {"fptosi", Instruction::FPToSI}, {"fptoui", Instruction::FPToUI},
       {"index_cast", Instruction::BitCast}};
-  using namespace llvm::Intrinsic;
-  static const llvm::StringMap<ID> kIntrinsics{
-      {"minsi", smin},       {"maxsi", smax},       {"minui", umin},     {"maxui", umax},
-      {"minimumf", minimum}, {"maximumf", maximum}, {"absf", fabs},      {"copysign", copysign},
-      {"minnumf", minimumnum}, {"maxnumf", maximumnum}, {"sqrt", sqrt},  {"fma", fma},
-      {"floor", floor},      {"ceil", ceil},        {"trunc", trunc},    {"round", round},
-      {"roundeven", roundeven}, {"ctpop", ctpop}};
+  namespace id = llvm::Intrinsic;
+  static const llvm::StringMap<id::ID> kIntrinsics{
+      {"minsi", id::smin},       {"minui", id::umin},       {"minnumf", id::minimumnum},
+      {"maxsi", id::smax},       {"maxui", id::umax},       {"maxnumf", id::maximumnum},
+      {"minimumf", id::minimum}, {"maximumf", id::maximum}, {"roundeven", id::roundeven},
+      {"floor", id::floor},      {"ceil", id::ceil},        {"trunc", id::trunc},
+      {"round", id::round},      {"absf", id::fabs},        {"copysign", id::copysign},
+      {"sqrt", id::sqrt},        {"fma", id::fma},          {"ctpop", id::ctpop}};
   // clang-format on
 
   if (auto constant = mlir::dyn_cast<arith::ConstantOp>(op))
@@ -165,7 +166,7 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
   if (mlir::isa<arith::SelectOp>(op))
     return code.CreateSelect(x, operands[1], operands[2]);
   if (mlir::isa<math::CountLeadingZerosOp>(op))
-    return code.CreateBinaryIntrinsic(ctlz, x, code.getFalse());
+    return code.CreateBinaryIntrinsic(id::ctlz, x, code.getFalse());
 
   // MLIR numbers its float predicates as LLVM does, but not its integer ones.
   using llvm::CmpInst;

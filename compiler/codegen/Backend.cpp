@@ -7,7 +7,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -19,20 +18,10 @@ namespace {
 
 /// The part of O2 that pays on generated kernels, each pass about once.
 constexpr llvm::StringLiteral kPipeline =
-    // Clean up what the lowering left, so that the inliner sees true sizes.
-    "always-inline,"
-    "function(lower-expect,sroa,early-cse,simplifycfg),"
-    "cgscc(inline,function-attrs),"
-    "globaldce,"
-    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"
-    // Take invariant values and tests, such as for a run-time broadcast, out of loops.
-    "loop-mssa(loop-instsimplify,loop-simplifycfg,licm<no-allowspeculation>,loop-rotate,"
-    "licm<allowspeculation>,simple-loop-unswitch<nontrivial>),"
-    "simplifycfg,instcombine<no-verify-fixpoint>,"
-    "loop(loop-idiom,indvars,loop-deletion),"
-    // Simplify each version of a loop with what its tests have shown.
-    "gvn,sccp,correlated-propagation,vector-combine,instcombine<no-verify-fixpoint>,dse,adce,"
-    "loop-mssa(licm<allowspeculation>),div-rem-pairs,simplifycfg)";
+    "function(early-cse,simplifycfg,instcombine<no-verify-fixpoint>,reassociate,"
+    "loop-mssa(licm<no-allowspeculation>,loop-rotate,licm<allowspeculation>),"
+    "early-cse,instcombine<no-verify-fixpoint>,adce,div-rem-pairs,simplifycfg),"
+    "constmerge";
 
 void initializeLLVM() {
   LLVMInitializeX86TargetInfo();
@@ -43,8 +32,6 @@ void initializeLLVM() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
-  // The default of 50 instructions is less than a loop with one vector exponential and its tail.
-  llvm::cl::getRegisteredOptions()["unswitch-threshold"]->addOccurrence(0, "", "400");
 }
 
 std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {

@@ -28,6 +28,7 @@ Target x86V4() {
   llvm::append_values(target.features, "+avx512f", "+avx512bw", "+avx512cd", "+avx512dq",
                       "+avx512vl");
   target.vectorBytes = 64;
+  target.hasFreeMasks = true;
   target.tileKernels = "avx512";
   return target;
 }

@@ -18,6 +18,8 @@ struct Target {
   std::vector<std::string> features;
   /// The width of a vector register.
   int64_t vectorBytes = 0;
+  /// Whether a masked load or store costs no more than a plain one.
+  bool hasFreeMasks = false;
   /// Which build of the tile kernels to link.
   std::string tileKernels;
 };

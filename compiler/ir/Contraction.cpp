@@ -32,7 +32,8 @@ SmallVector<int64_t> spanningAxes(ir::GenerateOp stage) {
 
 /// The product that `sum` adds up, if that is all that it does.
 static arith::MulFOp termOf(ir::ReduceOp sum) {
-  if (sum.getNumResults() != 1 || !sum.getRunning().front().hasOneUse())
+  if (sum.getNumResults() != 1 || !sum.getRunning().front().hasOneUse() ||
+      !matchPattern(sum.getInitial().front(), m_AnyZeroFloat()))
     return {};
   auto add = sum.getBody()->back().getOperand(0).getDefiningOp<arith::AddFOp>();
   Value running = sum.getRunning().front();

@@ -11,7 +11,6 @@ namespace pliant {
 
 void simplify(Program &program);
 void inlineViews(Program &program);
-void foldConstants(Program &program);
 void fuseProducers(Program &program);
 void chooseLayouts(Program &program);
 void packWeights(Program &program, const Target &target);

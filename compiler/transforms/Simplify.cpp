@@ -7,14 +7,17 @@
 // Nothing ever moves above a check, as hoisted ops stop right before their
 // formula.
 //
-// Ensures: equal sizes are one value, defined outside any formula.
+// Ensures: equal sizes are one value, defined outside any formula, and sums of
+//          floats start from zero.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Ops.h"
 #include "compiler/transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -32,6 +35,21 @@ static void hoistInvariants(Operation *formula) {
     op->moveBefore(formula);
     return WalkResult::skip();
   });
+}
+
+/// A sum that starts from a bias becomes a plain sum, plus the bias.
+static void startFromZero(ir::ReduceOp sum) {
+  if (sum.getNumResults() != 1 || matchPattern(sum.getInitial().front(), m_AnyZeroFloat()))
+    return;
+  Value running = sum.getRunning().front(), bias = sum.getInitial().front();
+  auto add = sum.getBody()->back().getOperand(0).getDefiningOp<arith::AddFOp>();
+  if (!add || !running.hasOneUse() || *running.user_begin() != add)
+    return;
+  OpBuilder builder(sum);
+  sum.getInitialMutable().assign(arith::ConstantOp::create(builder, sum.getLoc(), builder.getFloatAttr(bias.getType(), -0.0)));
+  builder.setInsertionPointAfter(sum);
+  auto total = arith::AddFOp::create(builder, sum.getLoc(), sum.getResult(0), bias);
+  sum.getResult(0).replaceAllUsesExcept(total, total);
 }
 
 namespace {
@@ -96,6 +114,7 @@ static void dropUnused(Operation *root) {
 void simplify(Program &program) {
   for (auto function : program.module->getOps<func::FuncOp>()) {
     dropUnused(function);
+    function.walk(startFromZero);
     function.walk([](Operation *op) {
       if (isa<ir::GenerateOp, ir::UpdateOp>(op))
         hoistInvariants(op);

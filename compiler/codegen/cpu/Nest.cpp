@@ -11,6 +11,9 @@ using namespace mlir;
 
 namespace pliant::cpu {
 
+/// A gather takes at least as long as this many contiguous loads.
+static constexpr int kGatherCost = 4;
+
 static Ops sliceOf(ArrayRef<Block *> blocks, ValueRange roots, Value given, bool keepEffects) {
   DenseSet<Value> needed(llvm::from_range, roots);
   Ops ops;
@@ -151,7 +154,7 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
              SizeAnalysis::valueOf(atom).getDefiningOp() && changing.contains(SizeAnalysis::valueOf(atom));
     });
     if (stride != Size(0) || isIndirect)
-      contiguity += stride && !isIndirect && stride->range().within(0, 1) ? 1 : -1;
+      contiguity += stride && !isIndirect && stride->range().within(0, 1) ? 1 : -kGatherCost;
   }
 }
 

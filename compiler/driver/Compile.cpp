@@ -1,0 +1,53 @@
+//===- Compile.cpp - From a model's file to a module's --------------------===//
+
+#include "compiler/driver/Compile.h"
+
+#include "compiler/driver/Pipeline.h"
+#include "compiler/import/Import.h"
+#include "compiler/support/Error.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace pliant {
+
+static Bytes mapFile(const std::string &path) {
+  auto buffer = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!buffer)
+    invalid("cannot read the model: {0}", buffer.getError().message());
+  std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*buffer);
+  return {{owner->getBufferStart(), owner->getBufferSize()}, owner};
+}
+
+/// Names the files that people pass by mistake, which a parser would only call malformed.
+static void rejectOtherFormats(llvm::StringRef contents) {
+  using namespace std::string_view_literals;
+  static constexpr std::pair<std::string_view, const char *> kFormats[] = {
+      {"version https://git-lfs"sv, "a Git LFS pointer; fetch the model with `git lfs pull`"},
+      {"PK\3\4"sv, "a ZIP archive; a .pt2 file is compiled from Python, with pliant.compile"},
+      {"\x1f\x8b"sv, "compressed with gzip; unpack it first"},
+      {"\x89HDF"sv, "an HDF5 file; export the model to ONNX"},
+      {"\x93NUMPY"sv, "a NumPy array, not a model"},
+      {"GGUF"sv, "a GGUF file; export the model to ONNX"},
+      {"<!DOCTYPE"sv, "a web page, not a model"}};
+  if (contents.empty())
+    invalid("the file is empty");
+  for (auto [start, description] : kFormats)
+    if (contents.starts_with(start))
+      invalid("this is {0}", description);
+}
+
+void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
+  const Target target = Target::named(options.target);
+  const Bytes file = mapFile(model);
+  const llvm::StringRef contents(file.data.data(), file.data.size());
+  rejectOtherFormats(contents);
+
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  Program program(context);
+  // An ONNX file starts with its first field, the version. No text starts with that byte.
+  const bool isOnnx = contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");
+  (isOnnx ? importOnnx : importMlir)(model, file, options.import, program);
+  lower(program, target, options.emit, output);
+}
+
+} // namespace pliant

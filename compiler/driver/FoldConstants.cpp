@@ -1,0 +1,174 @@
+//===- FoldConstants.cpp - Compute formulas of weights ahead of time ------===//
+// A formula that reads only weights, such as a dequantized or concatenated one,
+// becomes a weight itself. There is no interpreter: all such formulas make one
+// small program, which is compiled for this machine and loaded. Each runs when
+// its weight is written, so only one result is in memory at a time.
+//
+// Expects: views inlined, so that a mere transpose is left to the packing.
+// Leaves:  formulas that can fail, and those much larger than what they read.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/driver/Pipeline.h"
+#include "compiler/driver/ScratchDirectory.h"
+#include "compiler/ir/Contraction.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "pliant/runtime.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+/// A result may be this many times as large as its weights, as when bytes become floats, and this
+/// many bytes more. It may never pass the last limit.
+static constexpr int64_t kMostGrowth = 4, kFreeBytes = 4 << 20, kMostBytes = 256 << 20;
+
+static int64_t bytesIn(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getNumElements() * bytesOf(elementTypeOf(tensor));
+}
+
+static SetVector<Value> inputsOf(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+/// The ops whose results are the same in every call, each with the bytes of weights behind it.
+static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
+  llvm::MapVector<Operation *, int64_t> constants;
+  program.module->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto weight = dyn_cast<ir::WeightOp>(op))
+      constants[op] = bytesIn(weight);
+    if (!isa<ir::GenerateOp, ir::ReshapeOp, arith::ConstantOp>(op))
+      return isa<ir::UpdateOp, ir::ReduceOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    int64_t read = 0;
+    for (Value input : inputsOf(op)) {
+      if (!constants.contains(input.getDefiningOp()))
+        return WalkResult::skip();
+      read = std::min(read + constants[input.getDefiningOp()], kMostBytes);
+    }
+    auto fits = [&](Value result) {
+      auto type = dyn_cast<ShapedType>(result.getType());
+      return !type || (type.hasStaticShape() && bytesIn(result) <= std::min(kMostGrowth * read + kFreeBytes, kMostBytes));
+    };
+    if (!holds<ir::CheckOp>(op) && llvm::all_of(op->getResults(), fits))
+      constants[op] = read;
+    return WalkResult::skip();
+  });
+  return constants;
+}
+
+static ValueSignature signatureOf(Value tensor) {
+  ValueSignature signature;
+  for (DType dtype : {DType::Bool, DType::I8, DType::I16, DType::I32, DType::I64, DType::F16, DType::BF16, DType::F32, DType::F64})
+    if (storageType(dtype, tensor.getContext()) == elementTypeOf(tensor))
+      signature.dtype = dtype;
+  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
+    signature.shape.push_back({size, ""});
+  return signature;
+}
+
+namespace {
+
+/// The program that computes the constants, with a function for each.
+class Evaluator {
+public:
+  /// Returns the weights that the function takes.
+  std::vector<Weight> add(Value constant, const Program &source, Program &program) {
+    auto builder = OpBuilder::atBlockEnd(program.module->getBody());
+    std::string name = "function_" + std::to_string(signatures.size());
+    auto function = func::FuncOp::create(builder, constant.getLoc(), name, builder.getFunctionType({}, {}));
+    builder.setInsertionPointToEnd(function.addEntryBlock());
+
+    FunctionSignature signature{name, {}, {signatureOf(constant)}};
+    std::vector<Weight> weights;
+    IRMapping mapping;
+    auto copy = [&](auto &self, Value value) -> void {
+      if (mapping.contains(value))
+        return;
+      if (auto weight = value.getDefiningOp<ir::WeightOp>()) {
+        weights.push_back(source.weights[weight.getIdAttr().getInt()]);
+        signature.inputs.push_back(signatureOf(value));
+        return mapping.map(value, function.front().addArgument(value.getType(), value.getLoc()));
+      }
+      for (Value input : inputsOf(value.getDefiningOp()))
+        self(self, input);
+      builder.clone(*value.getDefiningOp(), mapping);
+    };
+    copy(copy, constant);
+    func::ReturnOp::create(builder, constant.getLoc(), mapping.lookup(constant));
+    function.setType(builder.getFunctionType(function.front().getArgumentTypes(), constant.getType()));
+    signatures.push_back(signature);
+    return weights;
+  }
+
+  void load(Program &program) {
+    ScratchDirectory scratch;
+    program.signatures = signatures;
+    lower(program, Target::named("host"), Phase::Module, scratch.path("constants"));
+    pliant_module *loaded = nullptr;
+    require(pliant_module_load(scratch.path("constants").c_str(), nullptr, &loaded));
+    module.reset(loaded);
+  }
+
+  Bytes run(size_t function, ArrayRef<Weight> weights, size_t size) const {
+    std::vector<Bytes> contents;
+    std::vector<std::shared_ptr<pliant_value>> owners;
+    std::vector<pliant_value *> inputs;
+    for (auto [weight, port] : llvm::zip_equal(weights, signatures[function].inputs)) {
+      auto sizes = llvm::map_to_vector(port.shape, std::mem_fn(&Dimension::size));
+      require(pliant_tensor_wrap(static_cast<pliant_dtype>(port.dtype), sizes.size(), sizes.data(), nullptr,
+                                 contents.emplace_back(weight.read()).data.data(), {PLIANT_DEVICE_CPU, 0}, &inputs.emplace_back()));
+      owners.emplace_back(inputs.back(), pliant_value_release);
+    }
+    pliant_value *result = nullptr;
+    require(pliant_call(pliant_module_function(module.get(), function), nullptr, inputs.data(), inputs.size(), &result, 1));
+    pliant_module_trim(module.get());
+    return {{static_cast<const char *>(pliant_tensor_data(result)), size}, std::shared_ptr<pliant_value>(result, pliant_value_release)};
+  }
+
+private:
+  static void require(pliant_status status) {
+    const std::shared_ptr<pliant_error> owner(status, pliant_status_free);
+    if (status)
+      invalid("cannot compute the model's constants: {0}", pliant_status_message(status));
+  }
+
+  std::vector<FunctionSignature> signatures;
+  std::unique_ptr<pliant_module, decltype(&pliant_module_free)> module{nullptr, pliant_module_free};
+};
+
+} // namespace
+
+void foldConstants(Program &program) {
+  llvm::MapVector<Operation *, int64_t> constants = findConstants(program);
+  auto evaluator = std::make_shared<Evaluator>();
+  Program formulas(*program.module->getContext());
+  SmallVector<std::pair<Value, int64_t>> folded;
+  for (auto [op, read] : constants)
+    for (Value result : op->getResults()) {
+      auto isConstant = [&](Operation *user) {
+        return constants.contains(user) || constants.contains(user->getParentOfType<ir::GenerateOp>());
+      };
+      if (read == 0 || isa<ir::WeightOp>(op) || llvm::all_of(result.getUsers(), isConstant))
+        continue;
+      size_t size = bytesIn(result);
+      auto derive = [evaluator, size, function = folded.size(), weights = evaluator->add(result, program, formulas)] {
+        return evaluator->run(function, weights, size);
+      };
+      folded.emplace_back(result, program.weights.add({size, derive}));
+    }
+  if (folded.empty())
+    return;
+
+  evaluator->load(formulas);
+  for (auto [result, id] : folded) {
+    OpBuilder builder(result.getDefiningOp());
+    result.replaceAllUsesWith(ir::WeightOp::create(builder, result.getLoc(), result.getType(), id));
+  }
+}
+
+} // namespace pliant

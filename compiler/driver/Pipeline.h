@@ -1,0 +1,16 @@
+//===- Pipeline.h - From core IR to a module's file -----------------------===//
+#pragma once
+
+#include "compiler/codegen/Target.h"
+#include "compiler/driver/Compile.h"
+#include "compiler/ir/Program.h"
+
+namespace pliant {
+
+/// Lowers `program` as far as `last`, and writes that phase to `output`.
+void lower(Program &program, const Target &target, Phase last, const std::string &output);
+
+/// The one pass that needs the whole pipeline: see FoldConstants.cpp.
+void foldConstants(Program &program);
+
+} // namespace pliant
