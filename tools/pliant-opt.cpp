@@ -12,12 +12,16 @@
 using namespace pliant;
 
 int main(int argc, char **argv) {
-  const llvm::StringMap<void (*)(Program &)> passes{
-      {"--simplify", simplify},         {"--inline-views", inlineViews}, {"--fuse-producers", fuseProducers},
-      {"--choose-layouts", chooseLayouts}, {"--form-kernels", formKernels}, {"--expand-math", expandMath},
-      {"--plan-buffers", planBuffers}};
+  const llvm::StringMap<void (*)(Program &)> passes{{"--simplify", simplify},
+                                                    {"--inline-views", inlineViews},
+                                                    {"--fuse-producers", fuseProducers},
+                                                    {"--choose-layouts", chooseLayouts},
+                                                    {"--form-kernels", formKernels},
+                                                    {"--expand-math", expandMath},
+                                                    {"--plan-buffers", planBuffers}};
   const llvm::ArrayRef<char *> arguments(argv + 1, argv + argc);
-  if (arguments.empty() || !llvm::all_of(arguments.drop_front(), [&](char *name) { return passes.contains(name); })) {
+  if (arguments.empty() ||
+      !llvm::all_of(arguments.drop_front(), [&](char *name) { return passes.contains(name); })) {
     llvm::errs() << "Usage: pliant-opt FILE [" << llvm::join(passes.keys(), " | ") << "]...\n";
     return 2;
   }

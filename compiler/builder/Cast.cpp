@@ -181,6 +181,8 @@ Scalar cast(Scalar x, DType dtype) {
     return cast(widenNarrow(x), dtype);
   if (isNarrow(dtype))
     return narrowTo(x, dtype);
+  if (std::optional<double> known = dtype == DType::Bool ? x.knownFloat() : std::nullopt)
+    return Scalar::integer(*known != 0, dtype);
   if (dtype == DType::Bool)
     return notEqual(x, 0);
   if (isFloat(x.dtype()))

@@ -98,9 +98,10 @@ Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB) {
   Register negates = code.CreateICmpEQ(b, constant(-1));
   b = code.CreateSelect(code.CreateOr(negates, code.CreateIsNull(b)), constant(1), b);
   Register remainder = code.CreateSRem(a, b);
-  Register roundedUp =
-      code.CreateAnd(code.CreateIsNotNull(remainder), code.CreateIsNeg(code.CreateXor(remainder, b)));
-  Register quotient = code.CreateSub(code.CreateSDiv(a, b), code.CreateZExt(roundedUp, a->getType()));
+  Register roundedUp = code.CreateAnd(code.CreateIsNotNull(remainder),
+                                      code.CreateIsNeg(code.CreateXor(remainder, b)));
+  Register quotient =
+      code.CreateSub(code.CreateSDiv(a, b), code.CreateZExt(roundedUp, a->getType()));
   return code.CreateSelect(negates, code.CreateNeg(a), quotient);
 }
 
@@ -115,10 +116,14 @@ static Register callLibrary(Code &code, llvm::StringRef name, const Registers &o
     return call;
   }
   auto lane = [&](Register i, const Registers &partial) {
-    auto scalars = llvm::map_to_vector<4>(operands, [&](Register x) { return code.CreateExtractElement(x, i); });
-    return Registers{code.CreateInsertElement(partial.front(), callLibrary(code, name, scalars), i)};
+    auto scalars = llvm::map_to_vector<4>(
+        operands, [&](Register x) { return code.CreateExtractElement(x, i); });
+    return Registers{
+        code.CreateInsertElement(partial.front(), callLibrary(code, name, scalars), i)};
   };
-  return code.forLoop(code.i64(0), code.i64(vector->getNumElements()), code.i64(1), operands.front(), lane).front();
+  return code
+      .forLoop(code.i64(0), code.i64(vector->getNumElements()), code.i64(1), operands.front(), lane)
+      .front();
 }
 
 Register compute(Code &code, mlir::Operation *op, Registers operands) {
@@ -156,7 +161,8 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
   if (auto binary = kBinary.find(name); binary != kBinary.end())
     return code.CreateBinOp(binary->second, x, operands[1]);
   if (auto cast = kCasts.find(name); cast != kCasts.end())
-    return code.CreateCast(cast->second, x, Code::shapedLike(x, registerType(type, code.getContext())));
+    return code.CreateCast(cast->second, x,
+                           Code::shapedLike(x, registerType(type, code.getContext())));
   if (auto intrinsic = kIntrinsics.find(name); intrinsic != kIntrinsics.end())
     return code.CreateIntrinsic(intrinsic->second, x->getType(), llvm::ArrayRef(operands));
   if (mlir::isa<arith::ExtFOp, arith::TruncFOp>(op))
@@ -172,11 +178,13 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
   using llvm::CmpInst;
   if (auto compare = mlir::dyn_cast<arith::CmpFOp>(op))
     return code.CreateFCmp(static_cast<CmpInst::Predicate>(compare.getPredicate()), x, operands[1]);
-  static constexpr std::array kPredicates{
-      CmpInst::ICMP_EQ,  CmpInst::ICMP_NE,  CmpInst::ICMP_SLT, CmpInst::ICMP_SLE, CmpInst::ICMP_SGT,
-      CmpInst::ICMP_SGE, CmpInst::ICMP_ULT, CmpInst::ICMP_ULE, CmpInst::ICMP_UGT, CmpInst::ICMP_UGE};
+  static constexpr std::array kPredicates{CmpInst::ICMP_EQ,  CmpInst::ICMP_NE,  CmpInst::ICMP_SLT,
+                                          CmpInst::ICMP_SLE, CmpInst::ICMP_SGT, CmpInst::ICMP_SGE,
+                                          CmpInst::ICMP_ULT, CmpInst::ICMP_ULE, CmpInst::ICMP_UGT,
+                                          CmpInst::ICMP_UGE};
   if (auto compare = mlir::dyn_cast<arith::CmpIOp>(op))
-    return code.CreateICmp(kPredicates[static_cast<size_t>(compare.getPredicate())], x, operands[1]);
+    return code.CreateICmp(kPredicates[static_cast<size_t>(compare.getPredicate())], x,
+                           operands[1]);
 
   assert(mlir::isa<math::MathDialect>(op->getDialect()) && "the builder makes no such op");
   return callLibrary(code, mlir::isa<math::PowFOp>(op) ? "pow" : name, operands);

@@ -13,7 +13,8 @@ static SmallVector<Type *> typesOf(ArrayRef<Register> values) {
   return map_to_vector(values, std::mem_fn(&Value::getType));
 }
 
-Code::Code(Function *function) : IRBuilder(BasicBlock::Create(function->getContext(), "", function)) {}
+Code::Code(Function *function)
+    : IRBuilder(BasicBlock::Create(function->getContext(), "", function)) {}
 
 Function *Code::declare(Module &module, const Twine &name, Type *result,
                         ArrayRef<Type *> parameters) {

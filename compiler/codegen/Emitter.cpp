@@ -65,11 +65,12 @@ Register Emitter::evaluate(const Size &size) {
   // Scalars are combined before they meet any vector.
   auto combine = [&](llvm::Instruction::BinaryOps how, Registers operands) {
     llvm::stable_sort(operands, [](Register a, Register b) { return isVector(a) < isVector(b); });
-    return std::accumulate(operands.begin() + 1, operands.end(), operands.front(), [&](Register a, Register b) {
-      std::array pair{a, b};
-      code.spread(pair);
-      return code.CreateBinOp(how, pair[0], pair[1]);
-    });
+    return std::accumulate(operands.begin() + 1, operands.end(), operands.front(),
+                           [&](Register a, Register b) {
+                             std::array pair{a, b};
+                             code.spread(pair);
+                             return code.CreateBinOp(how, pair[0], pair[1]);
+                           });
   };
   Registers terms;
   for (const Size::Term &term : size.terms()) {
@@ -88,14 +89,18 @@ Register Emitter::evaluate(const Size &size) {
 //===----------------------------------------------------------------------===//
 
 Register Emitter::addressOf(Value tensor, Register position) {
-  return code.CreateGEP(memoryType(elementTypeOf(tensor), code.getContext()), get(tensor), position);
+  return code.CreateGEP(memoryType(elementTypeOf(tensor), code.getContext()), get(tensor),
+                        position);
 }
 
 Register Emitter::load(Value tensor, const Size &position, Register guard) {
   llvm::Type *type = memoryType(elementTypeOf(tensor), code.getContext());
-  auto read = [&] { return Registers{code.CreateLoad(type, addressOf(tensor, evaluate(position)))}; };
+  auto read = [&] {
+    return Registers{code.CreateLoad(type, addressOf(tensor, evaluate(position)))};
+  };
   auto skip = [&] { return Registers{llvm::Constant::getNullValue(type)}; };
-  return fromMemory(code, (guard ? code.ifElse(guard, read, skip) : read()).front(), elementTypeOf(tensor));
+  return fromMemory(code, (guard ? code.ifElse(guard, read, skip) : read()).front(),
+                    elementTypeOf(tensor));
 }
 
 void Emitter::store(Register element, Value tensor, const Size &position) {
@@ -113,8 +118,7 @@ Registers Emitter::foldOver(ir::ReduceOp reduce, size_t count, const Registers &
     return step(running);
   Value extent = reduce.getSizes()[count - 1];
   std::optional<int64_t> trips = sizes.of(extent).constant();
-  bool unroll = trips &&
-                product(sizes.of(reduce.getSizes())).range().within(0, kMostUnrolled) &&
+  bool unroll = trips && product(sizes.of(reduce.getSizes())).range().within(0, kMostUnrolled) &&
                 *trips <= kMostUnrolled;
   auto trip = [&](Register i, const Registers &values) {
     bind(reduce.getIndex()[count - 1], i);
@@ -156,10 +160,12 @@ void Emitter::emit(Operation *op) {
   };
   Registers results =
       llvm::TypeSwitch<Operation *, Registers>(op)
-          .Case<ir::BindOp, ir::OpaqueOp, ir::ReshapeOp>([&](auto) { return Registers{get(op->getOperand(0))}; })
+          .Case<ir::BindOp, ir::OpaqueOp, ir::ReshapeOp>(
+              [&](auto) { return Registers{get(op->getOperand(0))}; })
           .Case([&](ir::FloorDivOp division) {
             Value a = division.getDividend(), b = division.getDivisor();
-            return Registers{floorDivide(code, get(a), get(b), sizes.of(a).range(), sizes.of(b).range())};
+            return Registers{
+                floorDivide(code, get(a), get(b), sizes.of(a).range(), sizes.of(b).range())};
           })
           .Case([&](ir::BroadcastOp) { return Registers{broadcast(get(op->getOperands()))}; })
           .Case([&](ir::LoadOp read) {
@@ -196,10 +202,12 @@ void Emitter::emit(Operation *op) {
           })
           .Case([&](scf::WhileOp loop) {
             return code.whileLoop(
-                get(loop.getInits()), [&](const Registers &state) { return run(loop.getBefore(), state); },
+                get(loop.getInits()),
+                [&](const Registers &state) { return run(loop.getBefore(), state); },
                 [&](const Registers &state) { return run(loop.getAfter(), state); });
           })
-          .Default([&](Operation *) { return Registers{compute(code, op, get(op->getOperands()))}; });
+          .Default(
+              [&](Operation *) { return Registers{compute(code, op, get(op->getOperands()))}; });
   bind(op->getResults(), results);
 }
 

@@ -26,6 +26,7 @@ private:
 };
 
 /// Adds the entry points of `program`, and the kernels that they launch, to `module`.
-void generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module);
+void generateCode(Program &program, const Target &target, WeightLayout &weights,
+                  llvm::Module &module);
 
 } // namespace pliant

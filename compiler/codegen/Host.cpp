@@ -57,7 +57,8 @@ public:
 private:
   Registers emit(Block &block, ArrayRef<Register> arguments) override {
     // This is how an endless loop gets cancelled.
-    if (auto loop = dyn_cast<scf::WhileOp>(block.getParentOp()); loop && &block == loop.getAfterBody())
+    if (auto loop = dyn_cast<scf::WhileOp>(block.getParentOp());
+        loop && &block == loop.getAfterBody())
       stopIfFailed();
     return Emitter::emit(block, arguments);
   }
@@ -65,11 +66,14 @@ private:
   void emit(Operation *op) override {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](ir::WeightOp weight) {
-          bind(weight, code.CreateConstGEP1_64(code.getInt8Ty(), services.weights(), weights.offsetOf(weight.getIdAttr().getInt())));
+          bind(weight, code.CreateConstGEP1_64(code.getInt8Ty(), services.weights(),
+                                               weights.offsetOf(weight.getIdAttr().getInt())));
         })
         .Case([&](tensor::DimOp dim) {
-          Register all = describe(cast<BlockArgument>(dim.getSource()), offsetof(abi::Argument, sizes));
-          bind(dim, services.field(all, *dim.getConstantIndex() * sizeof(int64_t), code.getInt64Ty()));
+          Register all =
+              describe(cast<BlockArgument>(dim.getSource()), offsetof(abi::Argument, sizes));
+          bind(dim,
+               services.field(all, *dim.getConstantIndex() * sizeof(int64_t), code.getInt64Ty()));
         })
         .Case([&](tensor::FromElementsOp vector) { emitFromElements(vector); })
         .Case([&](ir::OwnOp own) { emitOwn(own); })
@@ -97,7 +101,8 @@ private:
   void emitOwn(ir::OwnOp own) {
     int64_t elementBytes = bytesOf(elementTypeOf(own));
     Register kept = evaluate(product(sizes.shapeOf(own.getSource())) * elementBytes);
-    bind(own, services.own(get(own.getSource()), kept, shapeOf(own), elementBytes, originOf(own.getLoc())));
+    bind(own, services.own(get(own.getSource()), kept, shapeOf(own), elementBytes,
+                           originOf(own.getLoc())));
     stopIfFailed();
   }
 
@@ -112,7 +117,8 @@ private:
 
   void allocate(Value tensor) {
     abi::Use use = returned.contains(tensor) ? abi::Use::Result : abi::Use::Temporary;
-    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use, originOf(tensor.getLoc())));
+    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use,
+                                   originOf(tensor.getLoc())));
     stopIfFailed();
   }
 
@@ -123,12 +129,14 @@ private:
   Registers shapeOf(Value tensor) {
     if (std::optional<ValueRange> operands = sizeOperandsOf(tensor))
       return get(*operands);
-    return llvm::map_to_vector<4>(sizes.shapeOf(tensor), [&](const Size &size) { return evaluate(size); });
+    return llvm::map_to_vector<4>(sizes.shapeOf(tensor),
+                                  [&](const Size &size) { return evaluate(size); });
   }
 
   /// A field of the `abi::Argument` for `input`.
   Register describe(BlockArgument input, size_t field) {
-    return services.field(code.function()->getArg(1), input.getArgNumber() * sizeof(abi::Argument) + field, code.getPtrTy());
+    return services.field(code.function()->getArg(1),
+                          input.getArgNumber() * sizeof(abi::Argument) + field, code.getPtrTy());
   }
 
   Services services;
@@ -138,7 +146,8 @@ private:
 
 } // namespace
 
-void generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module) {
+void generateCode(Program &program, const Target &target, WeightLayout &weights,
+                  llvm::Module &module) {
   auto functions = program.module->getOps<func::FuncOp>();
   for (func::FuncOp function : functions)
     if (function.isPrivate())
@@ -149,8 +158,9 @@ void generateCode(Program &program, const Target &target, WeightLayout &weights,
   for (func::FuncOp function : functions) {
     if (function.isPrivate())
       continue;
-    llvm::Function *entry = Code::declare(module, abi::kEntryPrefix + llvm::Twine(number++),
-                                          llvm::Type::getVoidTy(module.getContext()), {pointer, pointer});
+    llvm::Function *entry =
+        Code::declare(module, abi::kEntryPrefix + llvm::Twine(number++),
+                      llvm::Type::getVoidTy(module.getContext()), {pointer, pointer});
     entry->setLinkage(llvm::Function::ExternalLinkage);
     SizeAnalysis sizes;
     HostEmitter(entry, sizes, weights).emitFunction(function);

@@ -20,7 +20,8 @@ struct Services {
     return code.CreateIsNotNull(flag);
   }
 
-  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use, llvm::StringRef origin) const {
+  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use,
+                    llvm::StringRef origin) const {
     return invoke(offsetof(abi::Services, allocate), code.getPtrTy(),
                   {code.words(sizes), code.i64(std::ssize(sizes)), code.i64(elementBytes),
                    code.i64(static_cast<int64_t>(use)), code.string(origin)});
@@ -31,16 +32,24 @@ struct Services {
                   {buffer, keptBytes, code.words(sizes), code.i64(std::ssize(sizes)),
                    code.i64(elementBytes), code.string(origin)});
   }
-  void retain(Register buffer) const { invoke(offsetof(abi::Services, retain), code.getVoidTy(), {buffer}); }
-  void release(Register buffer) const { invoke(offsetof(abi::Services, release), code.getVoidTy(), {buffer}); }
-  void parallel(Register task, Register environment, Register count, Register grain, Register scratchBytes) const {
-    invoke(offsetof(abi::Services, parallel), code.getVoidTy(), {task, environment, count, grain, scratchBytes});
+  void retain(Register buffer) const {
+    invoke(offsetof(abi::Services, retain), code.getVoidTy(), {buffer});
+  }
+  void release(Register buffer) const {
+    invoke(offsetof(abi::Services, release), code.getVoidTy(), {buffer});
+  }
+  void parallel(Register task, Register environment, Register count, Register grain,
+                Register scratchBytes) const {
+    invoke(offsetof(abi::Services, parallel), code.getVoidTy(),
+           {task, environment, count, grain, scratchBytes});
   }
   void fail(Register position, llvm::StringRef format, const Registers &values) const {
-    invoke(offsetof(abi::Services, fail), code.getVoidTy(), {position, code.string(format), code.words(values)});
+    invoke(offsetof(abi::Services, fail), code.getVoidTy(),
+           {position, code.string(format), code.words(values)});
   }
   void setResult(int64_t index, Register buffer, const Registers &sizes) const {
-    invoke(offsetof(abi::Services, setResult), code.getVoidTy(), {code.i64(index), buffer, code.words(sizes)});
+    invoke(offsetof(abi::Services, setResult), code.getVoidTy(),
+           {code.i64(index), buffer, code.words(sizes)});
   }
 
   llvm::LoadInst *field(Register object, size_t offset, llvm::Type *type) const {

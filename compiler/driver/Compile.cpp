@@ -11,7 +11,8 @@
 namespace pliant {
 
 static Bytes mapFile(const std::string &path) {
-  auto buffer = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  auto buffer =
+      llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!buffer)
     invalid("cannot read the model: {0}", buffer.getError().message());
   std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*buffer);
@@ -45,7 +46,8 @@ void compile(const std::string &model, const std::string &output, const CompileO
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
   // An ONNX file starts with its first field, the version. No text starts with that byte.
-  const bool isOnnx = contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");
+  const bool isOnnx =
+      contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");
   (isOnnx ? importOnnx : importMlir)(model, file, options.import, program);
   lower(program, target, options.emit, output);
 }

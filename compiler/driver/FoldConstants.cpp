@@ -52,7 +52,8 @@ static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
     }
     auto fits = [&](Value result) {
       auto type = dyn_cast<ShapedType>(result.getType());
-      return !type || (type.hasStaticShape() && bytesIn(result) <= std::min(kMostGrowth * read + kFreeBytes, kMostBytes));
+      return !type || (type.hasStaticShape() &&
+                       bytesIn(result) <= std::min(kMostGrowth * read + kFreeBytes, kMostBytes));
     };
     if (!holds<ir::CheckOp>(op) && llvm::all_of(op->getResults(), fits))
       constants[op] = read;
@@ -63,7 +64,8 @@ static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
 
 static ValueSignature signatureOf(Value tensor) {
   ValueSignature signature;
-  for (DType dtype : {DType::Bool, DType::I8, DType::I16, DType::I32, DType::I64, DType::F16, DType::BF16, DType::F32, DType::F64})
+  for (DType dtype : {DType::Bool, DType::I8, DType::I16, DType::I32, DType::I64, DType::F16,
+                      DType::BF16, DType::F32, DType::F64})
     if (storageType(dtype, tensor.getContext()) == elementTypeOf(tensor))
       signature.dtype = dtype;
   for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
@@ -80,7 +82,8 @@ public:
   std::vector<Weight> add(Value constant, const Program &source, Program &program) {
     auto builder = OpBuilder::atBlockEnd(program.module->getBody());
     std::string name = "function_" + std::to_string(signatures.size());
-    auto function = func::FuncOp::create(builder, constant.getLoc(), name, builder.getFunctionType({}, {}));
+    auto function =
+        func::FuncOp::create(builder, constant.getLoc(), name, builder.getFunctionType({}, {}));
     builder.setInsertionPointToEnd(function.addEntryBlock());
 
     FunctionSignature signature{name, {}, {signatureOf(constant)}};
@@ -100,7 +103,8 @@ public:
     };
     copy(copy, constant);
     func::ReturnOp::create(builder, constant.getLoc(), mapping.lookup(constant));
-    function.setType(builder.getFunctionType(function.front().getArgumentTypes(), constant.getType()));
+    function.setType(
+        builder.getFunctionType(function.front().getArgumentTypes(), constant.getType()));
     signatures.push_back(signature);
     return weights;
   }
@@ -120,14 +124,17 @@ public:
     std::vector<pliant_value *> inputs;
     for (auto [weight, port] : llvm::zip_equal(weights, signatures[function].inputs)) {
       auto sizes = llvm::map_to_vector(port.shape, std::mem_fn(&Dimension::size));
-      require(pliant_tensor_wrap(static_cast<pliant_dtype>(port.dtype), sizes.size(), sizes.data(), nullptr,
-                                 contents.emplace_back(weight.read()).data.data(), {PLIANT_DEVICE_CPU, 0}, &inputs.emplace_back()));
+      require(pliant_tensor_wrap(static_cast<pliant_dtype>(port.dtype), sizes.size(), sizes.data(),
+                                 nullptr, contents.emplace_back(weight.read()).data.data(),
+                                 {PLIANT_DEVICE_CPU, 0}, &inputs.emplace_back()));
       owners.emplace_back(inputs.back(), pliant_value_release);
     }
     pliant_value *result = nullptr;
-    require(pliant_call(pliant_module_function(module.get(), function), nullptr, inputs.data(), inputs.size(), &result, 1));
+    require(pliant_call(pliant_module_function(module.get(), function), nullptr, inputs.data(),
+                        inputs.size(), &result, 1));
     pliant_module_trim(module.get());
-    return {{static_cast<const char *>(pliant_tensor_data(result)), size}, std::shared_ptr<pliant_value>(result, pliant_value_release)};
+    return {{static_cast<const char *>(pliant_tensor_data(result)), size},
+            std::shared_ptr<pliant_value>(result, pliant_value_release)};
   }
 
 private:
@@ -151,12 +158,14 @@ void foldConstants(Program &program) {
   for (auto [op, read] : constants)
     for (Value result : op->getResults()) {
       auto isConstant = [&](Operation *user) {
-        return constants.contains(user) || constants.contains(user->getParentOfType<ir::GenerateOp>());
+        return constants.contains(user) ||
+               constants.contains(user->getParentOfType<ir::GenerateOp>());
       };
       if (read == 0 || isa<ir::WeightOp>(op) || llvm::all_of(result.getUsers(), isConstant))
         continue;
       size_t size = bytesIn(result);
-      auto derive = [evaluator, size, function = folded.size(), weights = evaluator->add(result, program, formulas)] {
+      auto derive = [evaluator, size, function = folded.size(),
+                     weights = evaluator->add(result, program, formulas)] {
         return evaluator->run(function, weights, size);
       };
       folded.emplace_back(result, program.weights.add({size, derive}));

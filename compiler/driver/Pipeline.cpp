@@ -42,7 +42,9 @@ static void fuse(Program &program, const Target &target) {
 }
 
 void lower(Program &program, const Target &target, Phase last, const std::string &output) {
-  auto write = [&](const auto &text) { writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; }); };
+  auto write = [&](const auto &text) {
+    writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
+  };
 
   simplify(program);
   verify(program);

@@ -44,7 +44,8 @@ static arith::MulFOp termOf(ir::ReduceOp sum) {
 
 static bool isWeightLoad(Value value) {
   auto load = value.getDefiningOp<ir::LoadOp>();
-  return load && (load->hasAttr(kPackedAttribute) || load.getTensor().getDefiningOp<ir::WeightOp>());
+  return load &&
+         (load->hasAttr(kPackedAttribute) || load.getTensor().getDefiningOp<ir::WeightOp>());
 }
 
 static bool hasFewTerms(ir::ReduceOp sum) {
@@ -59,7 +60,9 @@ std::optional<Contraction> Contraction::match(ir::GenerateOp stage) {
     return std::nullopt;
   ir::ReduceOp sum = sums.front();
   arith::MulFOp term = termOf(sum);
-  auto isInside = [&](Value value) { return stage.getRegion().isAncestor(value.getParentRegion()); };
+  auto isInside = [&](Value value) {
+    return stage.getRegion().isAncestor(value.getParentRegion());
+  };
   if (!term || holds<ir::CheckOp>(sum) || llvm::any_of(sum.getSizes(), isInside))
     return std::nullopt;
 

@@ -46,7 +46,9 @@ struct Contraction {
   /// Axes of the stage, in order. Those of size 1 are in none.
   llvm::SmallVector<int64_t> batch, rows, columns;
 
-  bool isPacked() const { return b.getDefiningOp() && b.getDefiningOp()->hasAttr(kPackedAttribute); }
+  bool isPacked() const {
+    return b.getDefiningOp() && b.getDefiningOp()->hasAttr(kPackedAttribute);
+  }
   /// The index variables and the sizes of some of the stage's axes.
   llvm::SmallVector<mlir::Value> indexOf(llvm::ArrayRef<int64_t> axes) const;
   llvm::SmallVector<mlir::Value> sizesOf(llvm::ArrayRef<int64_t> axes) const;

@@ -79,7 +79,8 @@ static Scalar logF32(Scalar x) {
 /// Within 1.5 ULP.
 static Scalar tanhF32(Scalar x) {
   Scalar a = atMost(abs(x), 10), square = a * a;
-  Scalar tail = polynomial(square, {-0.333332837, 0.133314848, -0.0537429973, 0.0206490625, -0.00571544282});
+  Scalar tail =
+      polynomial(square, {-0.333332837, 0.133314848, -0.0537429973, 0.0206490625, -0.00571544282});
   return copySign(select(a < 0.625, fma(a * square, tail, a), 1 - 2 / (moderateExp(a + a) + 1)), x);
 }
 

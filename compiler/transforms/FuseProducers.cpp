@@ -51,13 +51,14 @@ struct Loop {
 } // namespace
 
 /// The loops around `load` that take more than one trip, but for those over `ignored`.
-static SmallVector<Loop> loopsAround(ir::LoadOp load, ArrayRef<Value> ignored, SizeAnalysis &sizes) {
+static SmallVector<Loop> loopsAround(ir::LoadOp load, ArrayRef<Value> ignored,
+                                     SizeAnalysis &sizes) {
   SmallVector<Loop> loops;
   for (Operation *op = load->getParentOp(); isa<ir::GenerateOp, ir::ReduceOp>(op);
        op = op->getParentOp()) {
     auto reduce = dyn_cast<ir::ReduceOp>(op);
-    for (auto [index, extent] : llvm::zip(op->getRegion(0).getArguments(),
-                                          reduce ? reduce.getSizes() : op->getOperands()))
+    for (auto [index, extent] :
+         llvm::zip(op->getRegion(0).getArguments(), reduce ? reduce.getSizes() : op->getOperands()))
       if (sizes.of(extent) != 1 && !llvm::is_contained(ignored, index))
         loops.push_back({sizes.of(index).atom(), sizes.of(extent)});
   }
@@ -126,7 +127,8 @@ static bool suitsFactor(ir::GenerateOp producer, ir::GenerateOp reader, ir::Load
 }
 
 static void fuseWhere(Program &program, decltype(suitsReader) suits) {
-  for (ir::GenerateOp producer : llvm::reverse(formulasOf(*program.module))) {
+  SmallVector<ir::GenerateOp> formulas = formulasOf(*program.module);
+  for (ir::GenerateOp producer : llvm::reverse(formulas)) {
     SizeAnalysis sizes;
     SmallVector<ir::LoadOp> loads = soleAccessTo(producer, sizes);
     auto reader = loads.empty() ? nullptr : loads.front()->getParentOfType<ir::GenerateOp>();

@@ -66,8 +66,8 @@ void inlineViews(Program &program) {
       }
     if (Value source = view->use_empty() ? Value() : copiedBy(view)) {
       OpBuilder builder(view);
-      view->replaceAllUsesWith(ir::ReshapeOp::create(builder, view.getLoc(), view.getType(0), source,
-                                                     view.getSizes()));
+      view->replaceAllUsesWith(
+          ir::ReshapeOp::create(builder, view.getLoc(), view.getType(0), source, view.getSizes()));
     }
     if (view->use_empty())
       view.erase();

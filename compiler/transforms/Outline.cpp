@@ -40,14 +40,17 @@ private:
     inputs.push_back(value);
     Value argument = builder.getInsertionBlock()->addArgument(value.getType(), location);
     if (auto type = dyn_cast<RankedTensorType>(value.getType()); type && !type.hasStaticShape()) {
-      auto tied = llvm::map_to_vector(*sizeOperandsOf(value), [&](Value size) { return capture(size); });
+      auto tied =
+          llvm::map_to_vector(*sizeOperandsOf(value), [&](Value size) { return capture(size); });
       return ir::ReshapeOp::create(builder, location, type, argument, tied);
     }
     Range range = value.getType().isInteger(64) ? sizes.of(value).range() : Range{};
     if (range.lowest < 0)
       return argument;
     // Only the bounds that code generation can use, so that more kernels are equal.
-    int64_t highest = range.highest <= 1 ? 1 : range.highest <= kLargestSize ? kLargestSize : Range{}.highest;
+    int64_t highest = range.highest <= 1              ? 1
+                      : range.highest <= kLargestSize ? kLargestSize
+                                                      : Range{}.highest;
     return ir::BindOp::create(builder, location, value.getType(), argument, 0, highest);
   }
 
@@ -88,7 +91,8 @@ void Outliner::outline(ArrayRef<Operation *> stages) {
   for (Operation *stage : stages)
     stage->walk<WalkOrder::PreOrder>([&](Operation *op) {
       for (Value operand : op->getOperands())
-        if (!isInside(operand.getDefiningOp()) && !isInside(operand.getParentBlock()->getParentOp()))
+        if (!isInside(operand.getDefiningOp()) &&
+            !isInside(operand.getParentBlock()->getParentOp()))
           captures.capture(operand);
     });
 

@@ -14,7 +14,8 @@ class Outliner {
 public:
   explicit Outliner(mlir::ModuleOp module) : module(module) {}
 
-  /// Replaces `stages`, generate ops of one block in order or one update, with a launch at the last.
+  /// Replaces `stages`, generate ops of one block in order or one update, with a launch at the
+  /// last.
   void outline(llvm::ArrayRef<mlir::Operation *> stages);
 
 private:

@@ -61,7 +61,8 @@ static Bits readBits(const Bytes &bytes, int64_t position) {
 }
 
 template <typename From, typename To = From, typename Convert = std::identity>
-static Bytes pack(const Bytes &source, const Packing &packing, uint64_t size, Convert convert = {}) {
+static Bytes pack(const Bytes &source, const Packing &packing, uint64_t size,
+                  Convert convert = {}) {
   std::string packed(size, '\0');
   std::vector<int64_t> terms = offsetsOf(packing.terms), columns = offsetsOf(packing.columns);
   char *row = packed.data();
@@ -151,19 +152,25 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   SizeAnalysis sizes;
   ir::ReduceOp sum = contraction.sum;
   Size address = sizes.addressOf(weight, load.getIndex());
-  Packing packing{weight.getIdAttr().getInt(), 0, {}, {}, {},
+  Packing packing{weight.getIdAttr().getInt(),
+                  0,
+                  {},
+                  {},
+                  {},
                   kernels::panelWidth(target.vectorBytes, bytesOf(load.getType()))};
   auto extract = [&](ArrayRef<int64_t> axes, Walk &walk) {
     return extractWalk(address, contraction.indexOf(axes), contraction.sizesOf(axes), sizes, walk);
   };
-  if (!extract(contraction.batch, packing.batch) || !extract(contraction.columns, packing.columns) ||
+  if (!extract(contraction.batch, packing.batch) ||
+      !extract(contraction.columns, packing.columns) ||
       !extractWalk(address, sum.getIndex(), sum.getSizes(), sizes, packing.terms) ||
       !address.constant())
     return;
   packing.offset = *address.constant();
 
   auto count = [&](ValueRange extents) { return *product(sizes.of(extents)).constant(); };
-  int64_t panels = llvm::divideCeilSigned(count(contraction.sizesOf(contraction.columns)), packing.width);
+  int64_t panels =
+      llvm::divideCeilSigned(count(contraction.sizesOf(contraction.columns)), packing.width);
   SmallVector<int64_t> shape{count(contraction.sizesOf(contraction.batch)), panels,
                              count(sum.getSizes()), packing.width};
   auto [entry, isNew] = done.try_emplace(packing);
@@ -176,13 +183,15 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   }
 
   OpBuilder builder(contraction.stage);
-  Value packed = ir::WeightOp::create(builder, weight.getLoc(), RankedTensorType::get(shape, element), id);
+  Value packed =
+      ir::WeightOp::create(builder, weight.getLoc(), RankedTensorType::get(shape, element), id);
   auto position = [&](ArrayRef<int64_t> axes) {
     return flatten(sizes.of(contraction.indexOf(axes)), sizes.of(contraction.sizesOf(axes)));
   };
   Size column = position(contraction.columns);
   Sizes index{position(contraction.batch), floorDiv(column, packing.width),
-              flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())), mod(column, packing.width)};
+              flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())),
+              mod(column, packing.width)};
   builder.setInsertionPoint(load);
   SizeWriter writer{builder, load.getLoc(), nullptr, nullptr};
   load.getIndexMutable().assign(

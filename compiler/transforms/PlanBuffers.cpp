@@ -52,8 +52,8 @@ static llvm::MapVector<Value, Operation *> lastUses(Block &block) {
 static bool isUsedInRegionsOf(Operation *op, Value memory) {
   auto uses = [&](Operation *inner) {
     bool found = inner != op && llvm::any_of(inner->getOperands(), [&](Value operand) {
-      return isTensor(operand) && memoryOf(operand) == memory;
-    });
+                   return isTensor(operand) && memoryOf(operand) == memory;
+                 });
     return found ? WalkResult::interrupt() : WalkResult::advance();
   };
   return op->walk(uses).wasInterrupted();

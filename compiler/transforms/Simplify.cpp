@@ -46,7 +46,8 @@ static void startFromZero(ir::ReduceOp sum) {
   if (!add || !running.hasOneUse() || *running.user_begin() != add)
     return;
   OpBuilder builder(sum);
-  sum.getInitialMutable().assign(arith::ConstantOp::create(builder, sum.getLoc(), builder.getFloatAttr(bias.getType(), -0.0)));
+  sum.getInitialMutable().assign(
+      arith::ConstantOp::create(builder, sum.getLoc(), builder.getFloatAttr(bias.getType(), -0.0)));
   builder.setInsertionPointAfter(sum);
   auto total = arith::AddFOp::create(builder, sum.getLoc(), sum.getResult(0), bias);
   sum.getResult(0).replaceAllUsesExcept(total, total);
@@ -63,9 +64,10 @@ struct SameComputation : DenseMapInfo<Operation *> {
     };
     llvm::hash_code hash(0);
     op->walk([&](Operation *inner) {
-      hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(
-                                          inner, hashIfOutside, OperationEquivalence::ignoreHashValue,
-                                          OperationEquivalence::IgnoreLocations));
+      hash =
+          llvm::hash_combine(hash, OperationEquivalence::computeHash(
+                                       inner, hashIfOutside, OperationEquivalence::ignoreHashValue,
+                                       OperationEquivalence::IgnoreLocations));
     });
     return hash;
   }

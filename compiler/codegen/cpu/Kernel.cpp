@@ -62,7 +62,9 @@ void KernelEmitter::enter(ArrayRef<Register> captured) {
     op.walk([&](Block *block) {
       if (isa<ir::GenerateOp, ir::UpdateOp>(block->getParentOp()))
         for (BlockArgument argument : block->getArguments())
-          bind(argument, isa<TensorType>(argument.getType()) ? get(op.getOperand(argument.getArgNumber())) : code.i64(0));
+          bind(argument, isa<TensorType>(argument.getType())
+                             ? get(op.getOperand(argument.getArgNumber()))
+                             : code.i64(0));
     });
   }
 }
@@ -73,19 +75,22 @@ Register KernelEmitter::environment() {
   return code.record(captured);
 }
 
-Register KernelEmitter::closure(StringRef role, llvm::Type *result, ArrayRef<llvm::Type *> parameters,
+Register KernelEmitter::closure(StringRef role, llvm::Type *result,
+                                ArrayRef<llvm::Type *> parameters,
                                 function_ref<Register(KernelEmitter &, ArrayRef<Register>)> body) {
   SmallVector<llvm::Type *> fields{code.getPtrTy()}, all{code.getPtrTy()};
   for (Value value : capturedValues())
     fields.push_back(registerType(value.getType(), code.getContext()));
   llvm::append_range(all, parameters);
-  llvm::Function *function = Code::declare(code.module(), kernel.getName() + "." + role, result, all);
+  llvm::Function *function =
+      Code::declare(code.module(), kernel.getName() + "." + role, result, all);
 
   KernelEmitter inner(function, kernel, sizes, target);
   Registers arguments = inner.code.arguments(), captured;
   auto *type = llvm::StructType::get(code.getContext(), fields);
   for (auto [number, field] : llvm::enumerate(fields))
-    captured.push_back(inner.code.CreateLoad(field, inner.code.CreateStructGEP(type, arguments.front(), number)));
+    captured.push_back(
+        inner.code.CreateLoad(field, inner.code.CreateStructGEP(type, arguments.front(), number)));
   inner.enter(captured);
   Register value = body(inner, ArrayRef(arguments).drop_front());
   value ? inner.code.CreateRet(value) : inner.code.CreateRetVoid();
@@ -104,7 +109,8 @@ void KernelEmitter::runStage(Operation *stage, const Loops &loops, Register begi
   Sizes address;
   if (!results.empty())
     address.push_back(sizes.addressOf(results.front(), body.getArguments()));
-  Nest nest(loops, opsFor(&body, elements, given), sizes, given ? ArrayRef(given) : ArrayRef<Value>(), address);
+  Nest nest(loops, opsFor(&body, elements, given), sizes,
+            given ? ArrayRef(given) : ArrayRef<Value>(), address);
   sweep(nest, begin, end, before, [&](Register) {
     for (auto [result, element] : llvm::zip_equal(results, elements))
       store(get(element), result, address.front());
@@ -132,7 +138,10 @@ static Register workOf(Block &block, KernelEmitter &emitter) {
   auto number = [&](double value) { return llvm::ConstantFP::get(code.getDoubleTy(), value); };
   Register work = number(0);
   for (Operation &op : block) {
-    Register cost = number(op.getName().getDialectNamespace() == "math" && !isa<math::FmaOp, math::AbsFOp>(op) ? kLibraryCall : 1);
+    Register cost =
+        number(op.getName().getDialectNamespace() == "math" && !isa<math::FmaOp, math::AbsFOp>(op)
+                   ? kLibraryCall
+                   : 1);
     for (Region &region : op.getRegions())
       for (Block &inner : region)
         cost = code.CreateFAdd(cost, workOf(inner, emitter));
@@ -140,21 +149,24 @@ static Register workOf(Block &block, KernelEmitter &emitter) {
       cost = code.CreateFMul(cost, number(kUnknownTrips * kUnknownTrips));
     if (auto reduce = dyn_cast<ir::ReduceOp>(op))
       for (Value extent : reduce.getSizes())
-        cost = code.CreateFMul(cost, extent.getParentBlock() == &emitter.kernel.front()
-                                         ? code.CreateSIToFP(emitter.get(extent), code.getDoubleTy())
-                                         : number(kUnknownTrips));
+        cost =
+            code.CreateFMul(cost, extent.getParentBlock() == &emitter.kernel.front()
+                                      ? code.CreateSIToFP(emitter.get(extent), code.getDoubleTy())
+                                      : number(kUnknownTrips));
     work = code.CreateFAdd(work, cost);
   }
   return work;
 }
 
 /// Runs `task` on ranges of `count` items. The ranges start at multiples of `multiple`.
-static void share(KernelEmitter &emitter, Register count, int64_t multiple, Register scratchBytes,
-                  function_ref<void(KernelEmitter &, Register begin, Register end, Register scratch)> task) {
+static void
+share(KernelEmitter &emitter, Register count, int64_t multiple, Register scratchBytes,
+      function_ref<void(KernelEmitter &, Register begin, Register end, Register scratch)> task) {
   Code &code = emitter.code;
   Register work = llvm::ConstantFP::get(code.getDoubleTy(), 0);
   for (Operation *stage : stagesOf(emitter.kernel)) {
-    Register points = code.product(emitter.extentsOf(loopsOf(stage, axesOf(stage, {}, emitter.sizes))));
+    Register points =
+        code.product(emitter.extentsOf(loopsOf(stage, axesOf(stage, {}, emitter.sizes))));
     work = code.CreateFAdd(work, code.CreateFMul(workOf(stage->getRegion(0).front(), emitter),
                                                  code.CreateSIToFP(points, code.getDoubleTy())));
   }
@@ -162,11 +174,15 @@ static void share(KernelEmitter &emitter, Register count, int64_t multiple, Regi
       code.getInt64Ty(), llvm::Intrinsic::fptosi_sat,
       {code.CreateFMul(work, llvm::ConstantFP::get(code.getDoubleTy(), 1 / kLeastSharedWork))});
   Register threads = emitter.services.threads();
-  Register pieces = code.max(code.min(worthwhile, code.mul(threads, code.i64(kPiecesPerThread))), code.i64(1));
-  pieces = code.CreateSelect(code.less(threads, pieces), code.sub(pieces, code.rem(pieces, threads)), pieces);
-  Register grain = code.mul(code.ceilDiv(count, code.mul(pieces, code.i64(multiple))), code.i64(multiple));
+  Register pieces =
+      code.max(code.min(worthwhile, code.mul(threads, code.i64(kPiecesPerThread))), code.i64(1));
+  pieces = code.CreateSelect(code.less(threads, pieces),
+                             code.sub(pieces, code.rem(pieces, threads)), pieces);
+  Register grain =
+      code.mul(code.ceilDiv(count, code.mul(pieces, code.i64(multiple))), code.i64(multiple));
 
-  Register function = emitter.closure("task", code.getVoidTy(), {code.getInt64Ty(), code.getInt64Ty(), code.getPtrTy()},
+  Register function = emitter.closure("task", code.getVoidTy(),
+                                      {code.getInt64Ty(), code.getInt64Ty(), code.getPtrTy()},
                                       [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
                                         task(inner, arguments[0], arguments[1], arguments[2]);
                                         return nullptr;
@@ -185,7 +201,9 @@ static void runAlone(KernelEmitter &emitter, Operation *stage) {
   // Whole vectors, unless each point may be a lot of work.
   int64_t multiple = holds<ir::ReduceOp, LoopLikeOpInterface>(stage) ? 1 : 64;
   share(emitter, code.product(emitter.extentsOf(loops)), multiple, code.i64(0),
-        [&](KernelEmitter &inner, Register begin, Register end, Register) { inner.runStage(stage, loops, begin, end); });
+        [&](KernelEmitter &inner, Register begin, Register end, Register) {
+          inner.runStage(stage, loops, begin, end);
+        });
 }
 
 namespace {
@@ -205,9 +223,12 @@ public:
         contraction = Contraction::match(stage);
     }
     // A block does not cross from one matrix of a batch into the next.
-    period = code.max(contraction ? code.product(emitter.get(contraction->sizesOf(contraction->rows))) : rows, code.i64(1));
-    Register wanted = code.max(code.div(code.i64(contraction ? kContractionBlockElements : kBlockElements), longest),
-                               code.i64(contraction ? kFewestContractionRows : 1));
+    period = code.max(
+        contraction ? code.product(emitter.get(contraction->sizesOf(contraction->rows))) : rows,
+        code.i64(1));
+    Register wanted = code.max(
+        code.div(code.i64(contraction ? kContractionBlockElements : kBlockElements), longest),
+        code.i64(contraction ? kFewestContractionRows : 1));
     blocksInPeriod = code.ceilDiv(period, wanted);
     height = code.ceilDiv(period, blocksInPeriod);
     count = code.mul(code.div(rows, period), blocksInPeriod);
@@ -218,9 +239,12 @@ public:
         if (llvm::none_of(result.getUsers(), llvm::IsaPred<func::ReturnOp>)) {
           temporaries.push_back({result, scratchBytes});
           // A row that is too long must fail to be allocated, and not wrap around.
-          Register elements = code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, rowLength(stage), code.i64(int64_t{1} << 48));
-          Register bytes = code.product({height, elements, code.i64(bytesOf(elementTypeOf(result)))});
-          scratchBytes = code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
+          Register elements = code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, rowLength(stage),
+                                                         code.i64(int64_t{1} << 48));
+          Register bytes =
+              code.product({height, elements, code.i64(bytesOf(elementTypeOf(result)))});
+          scratchBytes =
+              code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
         }
   }
 
@@ -248,9 +272,12 @@ public:
   Register count, scratchBytes;
 
 private:
-  Loops loopsFor(ir::GenerateOp stage) { return loopsOf(stage, axesOf(stage, *stage.getRows(), emitter.sizes)); }
+  Loops loopsFor(ir::GenerateOp stage) {
+    return loopsOf(stage, axesOf(stage, *stage.getRows(), emitter.sizes));
+  }
   Register rowLength(ir::GenerateOp stage) {
-    return code.product(emitter.extentsOf(ArrayRef<Loop>(loopsFor(stage)).drop_front(stage.getRows()->size())));
+    return code.product(
+        emitter.extentsOf(ArrayRef<Loop>(loopsFor(stage)).drop_front(stage.getRows()->size())));
   }
 
   KernelEmitter &emitter;
@@ -264,10 +291,11 @@ private:
 
 static void runByRows(KernelEmitter &emitter) {
   RowBlocks whole(emitter);
-  share(emitter, whole.count, 1, whole.scratchBytes, [](KernelEmitter &inner, Register begin, Register end, Register scratch) {
-    RowBlocks blocks(inner);
-    inner.code.forEach(begin, end, [&](Register block) { blocks.run(block, scratch); });
-  });
+  share(emitter, whole.count, 1, whole.scratchBytes,
+        [](KernelEmitter &inner, Register begin, Register end, Register scratch) {
+          RowBlocks blocks(inner);
+          inner.code.forEach(begin, end, [&](Register block) { blocks.run(block, scratch); });
+        });
 }
 
 void generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &module) {
@@ -276,7 +304,8 @@ void generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &mod
   SmallVector<llvm::Type *> parameters{pointer};
   for (Type type : llvm::concat<const Type>(kernel.getArgumentTypes(), kernel.getResultTypes()))
     parameters.push_back(registerType(type, context));
-  llvm::Function *function = Code::declare(module, kernel.getName(), llvm::Type::getVoidTy(context), parameters);
+  llvm::Function *function =
+      Code::declare(module, kernel.getName(), llvm::Type::getVoidTy(context), parameters);
   function->addFnAttr(llvm::Attribute::NoInline);
 
   SizeAnalysis sizes;
@@ -287,7 +316,9 @@ void generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &mod
   const Register *memory = arguments.end() - returned.size();
   for (ir::GenerateOp stage : kernel.getOps<ir::GenerateOp>())
     for (Value result : stage.getResults())
-      captured.push_back(llvm::is_contained(returned, result) ? *memory++ : llvm::ConstantPointerNull::get(pointer));
+      captured.push_back(llvm::is_contained(returned, result)
+                             ? *memory++
+                             : llvm::ConstantPointerNull::get(pointer));
   emitter.enter(captured);
 
   Ops stages = stagesOf(kernel);

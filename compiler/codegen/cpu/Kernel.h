@@ -15,7 +15,8 @@ void generateKernel(mlir::func::FuncOp kernel, const Target &target, llvm::Modul
 /// of its stages.
 class KernelEmitter : public LaneEmitter {
 public:
-  KernelEmitter(llvm::Function *function, mlir::func::FuncOp kernel, SizeAnalysis &sizes, const Target &target)
+  KernelEmitter(llvm::Function *function, mlir::func::FuncOp kernel, SizeAnalysis &sizes,
+                const Target &target)
       : LaneEmitter(function, sizes, target), kernel(kernel) {}
 
   /// Starts the function. `captured` are the call, the arguments, and the stages' memory.
@@ -23,7 +24,8 @@ public:
   /// Stores all those, as they are now.
   Register environment();
   /// Adds a function of an environment and `parameters`. `body` returns its result, or null.
-  Register closure(llvm::StringRef role, llvm::Type *result, llvm::ArrayRef<llvm::Type *> parameters,
+  Register closure(llvm::StringRef role, llvm::Type *result,
+                   llvm::ArrayRef<llvm::Type *> parameters,
                    llvm::function_ref<Register(KernelEmitter &, llvm::ArrayRef<Register>)> body);
 
   /// Runs the positions [begin, end) of `loops`, which cover some of the axes of a generate, and

@@ -43,33 +43,38 @@ Registers LaneEmitter::forLanes(const Nest &nest, Register begin, Register end, 
                                 bool masked, const Registers &state, Step step) {
   for (const Loop &loop : nest.inner)
     bind(loop.index, code.i64(0));
-  return code.forLoop(begin, end, code.i64(count), state, [&](Register first, const Registers &values) {
-    llvm::SaveAndRestore outside(lanes);
-    Value index = nest.inner.back().index;
-    bind(index, first);
-    if (count == 1)
-      return step(first, values);
-    auto steps = [&](llvm::Type *type) { return code.CreateStepVector(llvm::FixedVectorType::get(type, count)); };
-    lanes = {index, first, count, nullptr};
-    bind(index, code.add(spreadOverLanes(first), steps(code.getInt64Ty())));
-    if (masked) {
-      Register left = code.CreateTrunc(code.min(code.sub(end, first), code.i64(count)), code.getInt32Ty());
-      lanes->mask = code.less(steps(code.getInt32Ty()), spreadOverLanes(left));
-    }
-    return step(first, values);
-  });
+  return code.forLoop(
+      begin, end, code.i64(count), state, [&](Register first, const Registers &values) {
+        llvm::SaveAndRestore outside(lanes);
+        Value index = nest.inner.back().index;
+        bind(index, first);
+        if (count == 1)
+          return step(first, values);
+        auto steps = [&](llvm::Type *type) {
+          return code.CreateStepVector(llvm::FixedVectorType::get(type, count));
+        };
+        lanes = {index, first, count, nullptr};
+        bind(index, code.add(spreadOverLanes(first), steps(code.getInt64Ty())));
+        if (masked) {
+          Register left =
+              code.CreateTrunc(code.min(code.sub(end, first), code.i64(count)), code.getInt32Ty());
+          lanes->mask = code.less(steps(code.getInt32Ty()), spreadOverLanes(left));
+        }
+        return step(first, values);
+      });
 }
 
 /// Lanes go either to a stage's inner loop or to the reductions in it, whichever reads better.
 bool LaneEmitter::suitsLanes(const Nest &nest) {
   return nest.admitsLanes && llvm::none_of(nest.varying, [&](Operation *op) {
-    auto reduce = dyn_cast<ir::ReduceOp>(op);
-    std::optional<Nest> own = reduce ? laneNestOf(reduce) : std::nullopt;
-    return own && own->contiguity > Nest(nest.inner, op, sizes).contiguity;
-  });
+           auto reduce = dyn_cast<ir::ReduceOp>(op);
+           std::optional<Nest> own = reduce ? laneNestOf(reduce) : std::nullopt;
+           return own && own->contiguity > Nest(nest.inner, op, sizes).contiguity;
+         });
 }
 
-void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPosition before, AtPosition after) {
+void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPosition before,
+                        AtPosition after) {
   auto point = [&](Register position) {
     llvm::SaveAndRestore earlier(progress, position);
     if (before)
@@ -118,7 +123,8 @@ std::optional<Nest> LaneEmitter::laneNestOf(ir::ReduceOp reduce) {
     return std::nullopt;
   Loops loops = loopsOf(reduce, llvm::to_vector(llvm::seq(std::ssize(reduce.getSizes()))));
   SmallVector<Value> running(reduce.getRunning().begin(), reduce.getRunning().end());
-  Nest nest(loops, opsFor(reduce.getBody(), reduce.getBody()->back().getOperands()), sizes, running);
+  Nest nest(loops, opsFor(reduce.getBody(), reduce.getBody()->back().getOperands()), sizes,
+            running);
   Size length = 1;
   for (const Loop &loop : nest.inner)
     length = length * sizes.of(loop.extent);
@@ -136,14 +142,16 @@ Registers LaneEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
   bool varies = false;
   reduce.walk([&](Operation *op) {
     for (Value operand : op->getOperands())
-      varies |= !reduce->isAncestor(operand.getParentBlock()->getParentOp()) && isVector(get(operand));
+      varies |=
+          !reduce->isAncestor(operand.getParentBlock()->getParentOp()) && isVector(get(operand));
   });
   for (Register &value : running)
     value = varies ? spreadOverLanes(value) : value;
   return Emitter::emitReduce(reduce, running);
 }
 
-Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest, const Registers &initial) {
+Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest,
+                                     const Registers &initial) {
   Ops combiners = combinersOf(reduce);
   auto neutral = [&](unsigned count) {
     return llvm::map_to_vector<4>(combiners, [&](Operation *op) {
@@ -179,23 +187,24 @@ Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest, cons
   };
 
   unsigned wide = kAccumulators * width();
-  Register length = code.product(llvm::map_to_vector(extentsOf(nest.inner), [&](Register extent) {
-    return code.max(extent, code.i64(0));
-  }));
+  Register length = code.product(llvm::map_to_vector(
+      extentsOf(nest.inner), [&](Register extent) { return code.max(extent, code.i64(0)); }));
   Register tail = code.sub(length, code.rem(length, code.i64(wide)));
   auto row = [&](Registers totals) {
     emitAll(nest.invariant);
     totals = code.ifElse(
         code.CreateIsNotNull(tail),
         [&] {
-          Registers partial = forLanes(nest, code.i64(0), tail, wide, /*masked=*/false, neutral(wide), step);
+          Registers partial =
+              forLanes(nest, code.i64(0), tail, wide, /*masked=*/false, neutral(wide), step);
           return combine(totals, narrow(partial, wide, width()));
         },
         [&] { return totals; });
     return forLanes(nest, tail, length, width(), /*masked=*/true, totals, step);
   };
   auto all = [&] {
-    Registers totals = narrow(foldOver(reduce, nest.outer.size(), neutral(width()), row), width(), 1);
+    Registers totals =
+        narrow(foldOver(reduce, nest.outer.size(), neutral(width()), row), width(), 1);
     for (Register &total : totals)
       total = code.CreateExtractElement(total, code.i64(0));
     return combine(initial, totals);
@@ -207,13 +216,16 @@ Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest, cons
 // Memory
 //===----------------------------------------------------------------------===//
 
-static llvm::Align alignmentOf(llvm::Type *type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+static llvm::Align alignmentOf(llvm::Type *type) {
+  return llvm::Align(type->getScalarSizeInBits() / 8);
+}
 
 Register LaneEmitter::loadRun(llvm::Type *type, Register address, Register mask) {
   if (lanes)
     type = llvm::FixedVectorType::get(type, lanes->count);
   if (mask)
-    return code.CreateMaskedLoad(type, address, alignmentOf(type), mask, llvm::Constant::getNullValue(type));
+    return code.CreateMaskedLoad(type, address, alignmentOf(type), mask,
+                                 llvm::Constant::getNullValue(type));
   return code.CreateAlignedLoad(type, address, alignmentOf(type));
 }
 
@@ -244,27 +256,34 @@ Register LaneEmitter::loadLanes(Value tensor, const Size &position, Register mas
   llvm::Type *vector = llvm::FixedVectorType::get(element, lanes->count);
   Register zeros = llvm::Constant::getNullValue(vector);
   auto progression = progressionOf(position);
-  if (!progression || !(progression->first.range().within(0, 1) || progression->first == -1 || progression->first == 2))
-    return code.CreateMaskedGather(vector, addressOf(tensor, evaluate(position)), alignmentOf(element), mask, zeros);
+  if (!progression || !(progression->first.range().within(0, 1) || progression->first == -1 ||
+                        progression->first == 2))
+    return code.CreateMaskedGather(vector, addressOf(tensor, evaluate(position)),
+                                   alignmentOf(element), mask, zeros);
 
   auto [stride, first] = *progression;
   int count = static_cast<int>(lanes->count);
   if (stride == -1) {
     Register lowest = addressOf(tensor, code.sub(first, code.i64(count - 1)));
-    return code.CreateVectorReverse(loadRun(element, lowest, mask ? code.CreateVectorReverse(mask) : nullptr));
+    return code.CreateVectorReverse(
+        loadRun(element, lowest, mask ? code.CreateVectorReverse(mask) : nullptr));
   }
   Register address = addressOf(tensor, first);
   if (stride == 2) {
     llvm::Type *flags = Code::shapedLike(zeros, code.getInt1Ty());
     Register even = code.CreateShuffleVector(mask ? mask : llvm::Constant::getAllOnesValue(flags),
-                                             llvm::Constant::getNullValue(flags), llvm::createInterleaveMask(count, 2));
+                                             llvm::Constant::getNullValue(flags),
+                                             llvm::createInterleaveMask(count, 2));
     llvm::SaveAndRestore doubled(lanes->count, 2 * lanes->count);
-    return code.CreateShuffleVector(loadRun(element, address, even), llvm::createStrideMask(0, 2, count));
+    return code.CreateShuffleVector(loadRun(element, address, even),
+                                    llvm::createStrideMask(0, 2, count));
   }
   auto run = [&] { return Registers{loadRun(element, address, mask)}; };
   auto repeat = [&] {
     auto one = [&] { return Registers{spreadOverLanes(code.CreateLoad(element, address))}; };
-    return mask == this->mask() ? one() : code.ifElse(code.CreateOrReduce(mask), one, [&] { return Registers{zeros}; });
+    return mask == this->mask()
+               ? one()
+               : code.ifElse(code.CreateOrReduce(mask), one, [&] { return Registers{zeros}; });
   };
   if (std::optional<int64_t> known = stride.constant())
     return (*known ? run() : repeat()).front();

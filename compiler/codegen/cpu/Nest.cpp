@@ -41,7 +41,8 @@ Ops pureOpsFor(ArrayRef<Block *> blocks, ValueRange roots) {
 
 bool usesAny(Operation *op, const DenseSet<Value> &values) {
   auto visit = [&](Operation *inner) {
-    bool uses = llvm::any_of(inner->getOperands(), [&](Value value) { return values.contains(value); });
+    bool uses =
+        llvm::any_of(inner->getOperands(), [&](Value value) { return values.contains(value); });
     return uses ? WalkResult::interrupt() : WalkResult::advance();
   };
   return op->walk(visit).wasInterrupted();
@@ -49,7 +50,8 @@ bool usesAny(Operation *op, const DenseSet<Value> &values) {
 
 Ops combinersOf(ir::ReduceOp reduce) {
   Ops combiners;
-  for (auto [running, next] : llvm::zip_equal(reduce.getRunning(), reduce.getBody()->back().getOperands())) {
+  for (auto [running, next] :
+       llvm::zip_equal(reduce.getRunning(), reduce.getBody()->back().getOperands())) {
     Operation *op = next.getDefiningOp();
     if (!running.hasOneUse() || *running.user_begin() != op || !next.hasOneUse() ||
         !isa<arith::AddFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
@@ -85,7 +87,8 @@ std::optional<Size> strideOf(const Size &address, ArrayRef<Loop> loops, SizeAnal
 static std::optional<Size> addressIn(Operation *op, SizeAnalysis &sizes) {
   return llvm::TypeSwitch<Operation *, std::optional<Size>>(op)
       .Case([&](ir::LoadOp load) { return sizes.addressOf(load.getTensor(), load.getIndex()); })
-      .Case<ir::ReadOp, ir::WriteOp>([&](auto access) { return sizes.addressOf(access.getBuffer(), access.getIndex()); })
+      .Case<ir::ReadOp, ir::WriteOp>(
+          [&](auto access) { return sizes.addressOf(access.getBuffer(), access.getIndex()); })
       .Default([](Operation *) { return std::nullopt; });
 }
 
@@ -115,7 +118,9 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
   auto runAsOne = [&](ArrayRef<Loop> merged) {
     DenseSet<Value> seen;
     auto isEven = [&](const Size &address) { return strideOf(address, merged, sizes).has_value(); };
-    return llvm::all_of(merged, [&](const Loop &loop) { return onlyFindsElements(loop.index, sizes, seen); }) &&
+    return llvm::all_of(
+               merged,
+               [&](const Loop &loop) { return onlyFindsElements(loop.index, sizes, seen); }) &&
            llvm::all_of(addresses, isEven) && llvm::all_of(stored, isEven);
   };
   size_t count = std::min<size_t>(1, loops.size());
@@ -128,7 +133,8 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
   for (const Loop &loop : inner)
     changing.insert(loop.index);
   for (Operation *op : ops) {
-    if (!usesAny(op, changing) && !isa<ir::ReadOp, ir::WriteOp>(op) && !isa<scf::SCFDialect>(op->getDialect())) {
+    if (!usesAny(op, changing) && !isa<ir::ReadOp, ir::WriteOp>(op) &&
+        !isa<scf::SCFDialect>(op->getDialect())) {
       invariant.push_back(op);
       continue;
     }
@@ -141,7 +147,8 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
       auto reduce = dyn_cast<ir::ReduceOp>(part);
       if (reduce)
         changing.insert_range(reduce.getRunning());
-      admitsLanes &= !(reduce && llvm::any_of(reduce.getSizes(), [&](Value size) { return changing.contains(size); }));
+      admitsLanes &= !(reduce && llvm::any_of(reduce.getSizes(),
+                                              [&](Value size) { return changing.contains(size); }));
     });
     admitsLanes &= !holds<scf::IfOp, scf::ForOp, scf::WhileOp>(op);
   }
@@ -151,7 +158,8 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
     std::optional<Size> stride = strideOf(address, inner.back(), sizes);
     bool isIndirect = address.anyAtom([&](const Atom &atom) {
       return atom.handle && SizeAnalysis::valueOf(atom) != inner.back().index &&
-             SizeAnalysis::valueOf(atom).getDefiningOp() && changing.contains(SizeAnalysis::valueOf(atom));
+             SizeAnalysis::valueOf(atom).getDefiningOp() &&
+             changing.contains(SizeAnalysis::valueOf(atom));
     });
     if (stride != Size(0) || isIndirect)
       contiguity += stride && !isIndirect && stride->range().within(0, 1) ? 1 : -kGatherCost;

@@ -8,7 +8,8 @@ namespace pliant::cpu {
 
 using Ops = llvm::SmallVector<mlir::Operation *>;
 
-/// The ops of `blocks`, in order, that have an effect or that `roots` need. `given` is not computed.
+/// The ops of `blocks`, in order, that have an effect or that `roots` need. `given` is not
+/// computed.
 Ops opsFor(llvm::ArrayRef<mlir::Block *> blocks, mlir::ValueRange roots, mlir::Value given = {});
 /// The same without those that only have an effect.
 Ops pureOpsFor(llvm::ArrayRef<mlir::Block *> blocks, mlir::ValueRange roots);

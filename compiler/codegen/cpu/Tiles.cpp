@@ -16,16 +16,17 @@ namespace {
 class Description {
 public:
   Description(KernelEmitter &emitter, const Contraction &contraction)
-      : emitter(emitter), code(emitter.code), sizes(emitter.sizes), stage(contraction.stage), sum(contraction.sum),
-        batch(loopsOf(stage, contraction.batch)), rows(loopsOf(stage, contraction.rows)),
-        columns(loopsOf(stage, contraction.columns)) {
+      : emitter(emitter), code(emitter.code), sizes(emitter.sizes), stage(contraction.stage),
+        sum(contraction.sum), batch(loopsOf(stage, contraction.batch)),
+        rows(loopsOf(stage, contraction.rows)), columns(loopsOf(stage, contraction.columns)) {
     for (auto [index, extent] : llvm::zip_equal(sum.getIndex(), sum.getSizes()))
       if (sizes.of(extent) != 1)
         terms.push_back({index, extent});
     for (const Loops *loops : {&batch, &rows, &columns, &terms})
-      fields.push_back(code.product(llvm::map_to_vector(emitter.extentsOf(*loops), [&](Register extent) {
-        return code.max(extent, code.i64(0));
-      })));
+      fields.push_back(
+          code.product(llvm::map_to_vector(emitter.extentsOf(*loops), [&](Register extent) {
+            return code.max(extent, code.i64(0));
+          })));
     addFactor(contraction.a, rows, terms, /*packed=*/false);
     addFactor(contraction.b, terms, columns, contraction.isPacked());
     fields.push_back(finish());
@@ -37,7 +38,8 @@ public:
 
 private:
   /// What a callback has for one row of its block: the columns, and where column 0 would be.
-  using RowFunction = function_ref<void(KernelEmitter &, Register begin, Register end, function_ref<Register(Register)> address)>;
+  using RowFunction = function_ref<void(KernelEmitter &, Register begin, Register end,
+                                        function_ref<Register(Register)> address)>;
 
   void startCallback(KernelEmitter &inner, Register matrix) {
     for (Value index : sum.getIndex())
@@ -46,46 +48,60 @@ private:
   }
 
   Register blockFunction(StringRef role, const Loops &down, RowFunction row) {
-    return emitter.closure(role, code.getVoidTy(), code.getPtrTy(), [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
-      using kernels::Block;
-      Code &code = inner.code;
-      auto field = [&](size_t offset) { return inner.services.field(arguments[0], offset, code.getInt64Ty()); };
-      Register data = inner.services.field(arguments[0], offsetof(Block, data), code.getPtrTy());
-      Register top = field(offsetof(Block, row)), left = field(offsetof(Block, column));
-      Register bottom = code.add(top, field(offsetof(Block, rows)));
-      Register right = code.add(left, field(offsetof(Block, columns)));
-      Register stride = field(offsetof(Block, stride));
-      startCallback(inner, field(offsetof(Block, batch)));
-      code.forEachPoint(inner.extentsOf(down), top, bottom, [&](Register i, const Registers &index) {
-        inner.bindIndex(down, index);
-        Register origin = code.sub(code.mul(code.sub(i, top), stride), left);
-        row(inner, left, right, [&](Register j) { return code.CreateGEP(sumType(), data, code.add(origin, j)); });
-      });
-      return nullptr;
-    });
+    return emitter.closure(
+        role, code.getVoidTy(), code.getPtrTy(),
+        [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
+          using kernels::Block;
+          Code &code = inner.code;
+          auto field = [&](size_t offset) {
+            return inner.services.field(arguments[0], offset, code.getInt64Ty());
+          };
+          Register data =
+              inner.services.field(arguments[0], offsetof(Block, data), code.getPtrTy());
+          Register top = field(offsetof(Block, row)), left = field(offsetof(Block, column));
+          Register bottom = code.add(top, field(offsetof(Block, rows)));
+          Register right = code.add(left, field(offsetof(Block, columns)));
+          Register stride = field(offsetof(Block, stride));
+          startCallback(inner, field(offsetof(Block, batch)));
+          code.forEachPoint(inner.extentsOf(down), top, bottom,
+                            [&](Register i, const Registers &index) {
+                              inner.bindIndex(down, index);
+                              Register origin = code.sub(code.mul(code.sub(i, top), stride), left);
+                              row(inner, left, right, [&](Register j) {
+                                return code.CreateGEP(sumType(), data, code.add(origin, j));
+                              });
+                            });
+          return nullptr;
+        });
   }
 
   Register finish() {
-    return blockFunction("finish", rows, [&](KernelEmitter &inner, Register begin, Register end, auto address) {
-      inner.runStage(stage, columns, begin, end, sum.getResult(0), [&](Register j) {
-        inner.bind(sum.getResult(0), inner.loadRun(sumType(), address(j)));
-      });
-    });
+    return blockFunction(
+        "finish", rows, [&](KernelEmitter &inner, Register begin, Register end, auto address) {
+          inner.runStage(stage, columns, begin, end, sum.getResult(0), [&](Register j) {
+            inner.bind(sum.getResult(0), inner.loadRun(sumType(), address(j)));
+          });
+        });
   }
 
   Register computeFunction(Value factor, const Loops &down, const Loops &across) {
     Nest nest(across, opsOf(factor), sizes);
-    return blockFunction("compute", down, [&](KernelEmitter &inner, Register begin, Register end, auto address) {
-      inner.sweep(nest, begin, end, nullptr, [&](Register j) { inner.storeRun(inner.get(factor), address(j)); });
-    });
+    return blockFunction(
+        "compute", down, [&](KernelEmitter &inner, Register begin, Register end, auto address) {
+          inner.sweep(nest, begin, end, nullptr,
+                      [&](Register j) { inner.storeRun(inner.get(factor), address(j)); });
+        });
   }
 
   Register locateFunction(ir::LoadOp load) {
-    return emitter.closure("locate", code.getPtrTy(), code.getInt64Ty(), [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
-      startCallback(inner, arguments[0]);
-      inner.emitAll(opsOf(load.getIndex()));
-      return inner.addressOf(load.getTensor(), inner.evaluate(sizes.addressOf(load.getTensor(), load.getIndex())));
-    });
+    return emitter.closure(
+        "locate", code.getPtrTy(), code.getInt64Ty(),
+        [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
+          startCallback(inner, arguments[0]);
+          inner.emitAll(opsOf(load.getIndex()));
+          return inner.addressOf(
+              load.getTensor(), inner.evaluate(sizes.addressOf(load.getTensor(), load.getIndex())));
+        });
   }
 
   /// The stride of `load` along `loops`, if one holds for the whole contraction.
@@ -93,7 +109,8 @@ private:
     Size address = sizes.addressOf(load.getTensor(), load.getIndex());
     std::optional<Size> stride = strideOf(address, loops, sizes);
     auto isInside = [&](const Atom &atom) {
-      return atom.handle && stage->isAncestor(SizeAnalysis::valueOf(atom).getParentBlock()->getParentOp());
+      return atom.handle &&
+             stage->isAncestor(SizeAnalysis::valueOf(atom).getParentBlock()->getParentOp());
     };
     auto hidesIndex = [&](const Atom &atom) {
       if (!isInside(atom) || !SizeAnalysis::valueOf(atom).getDefiningOp())
@@ -101,7 +118,8 @@ private:
       SetVector<Value> sources = sourcesOf(SizeAnalysis::valueOf(atom), stage);
       return llvm::any_of(loops, [&](const Loop &loop) { return sources.contains(loop.index); });
     };
-    return !stride || stride->anyAtom(isInside) || address.anyAtom(hidesIndex) ? std::nullopt : stride;
+    return !stride || stride->anyAtom(isInside) || address.anyAtom(hidesIndex) ? std::nullopt
+                                                                               : stride;
   }
 
   void addFactor(Value factor, const Loops &down, const Loops &across, bool packed) {
@@ -115,11 +133,16 @@ private:
       columnStride = packed ? Size() : strideAlong(load, across);
     }
     if (!rowStride || !columnStride)
-      return fields.append({number(Layout::Computed), number(0), none, number(0), number(0), computeFunction(factor, down, across)});
+      return fields.append({number(Layout::Computed), number(0), none, number(0), number(0),
+                            computeFunction(factor, down, across)});
     Type type = elementTypeOf(load.getTensor());
-    Element element = type.isF16() ? Element::F16 : type.isBF16() ? Element::BF16 : type.isF32() ? Element::F32 : Element::F64;
-    fields.append({number(packed ? Layout::Packed : Layout::Strided), number(element), locateFunction(load),
-                   emitter.evaluate(*rowStride), emitter.evaluate(*columnStride), none});
+    Element element = type.isF16()    ? Element::F16
+                      : type.isBF16() ? Element::BF16
+                      : type.isF32()  ? Element::F32
+                                      : Element::F64;
+    fields.append({number(packed ? Layout::Packed : Layout::Strided), number(element),
+                   locateFunction(load), emitter.evaluate(*rowStride),
+                   emitter.evaluate(*columnStride), none});
   }
 
   Ops opsOf(ValueRange roots) { return pureOpsFor({stage.getBody(), sum.getBody()}, roots); }

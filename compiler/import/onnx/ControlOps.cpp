@@ -61,7 +61,7 @@ public:
   /// `item` is from a rehearsal, whose own symbols are younger than `boundary`.
   ScanOutput(const Tensor &item, const Atom &boundary) : dtype(item.dtype()) {
     for (const Size &size : item.shape()) {
-      bool isLocal = size.anySymbol([&](const Atom &symbol) { return symbol.id > boundary.id; });
+      bool isLocal = size.anyAtom([&](const Atom &symbol) { return symbol.id > boundary.id; });
       emptyShape.push_back(isLocal ? 0 : max(size, 0));
       varies |= isLocal;
     }
