@@ -58,7 +58,11 @@ bool Builder::SameComputation::isEqual(const Operation *a, const Operation *b) {
 
 Value Builder::simplify(Operation *op) {
   SmallVector<OpFoldResult, 1> folded;
-  if (!op->hasTrait<OpTrait::ConstantLike>() && succeeded(op->fold(folded)) && !folded.empty()) {
+  // A fold may only change the op, as by moving a constant to the right, and so enable another.
+  bool changed = !op->hasTrait<OpTrait::ConstantLike>();
+  while (changed && folded.empty())
+    changed = succeeded(op->fold(folded));
+  if (!folded.empty()) {
     auto value = dyn_cast<Value>(folded.front());
     auto attribute = dyn_cast<Attribute>(folded.front());
     if (value || isa<IntegerAttr, FloatAttr>(attribute)) {

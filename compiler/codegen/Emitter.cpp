@@ -64,7 +64,7 @@ Register Emitter::evaluate(const Atom &atom) {
 Register Emitter::evaluate(const Size &size) {
   // Scalars are combined before they meet any vector.
   auto combine = [&](llvm::Instruction::BinaryOps how, Registers operands) {
-    llvm::stable_sort(operands, [](Register a, Register b) { return isVector(a) < isVector(b); });
+    llvm::partition(operands, std::not_fn(isVector));
     return std::accumulate(operands.begin() + 1, operands.end(), operands.front(),
                            [&](Register a, Register b) {
                              std::array pair{a, b};
