@@ -88,15 +88,15 @@ size_t Node::chosenAmong(llvm::StringRef name, llvm::ArrayRef<llvm::StringRef> s
   return found - spellings.begin();
 }
 
-bool Node::decide(Scalar condition) {
+bool Decisions::decide(Scalar condition) {
   // An answer is used up even if it has become known, so that the later ones keep their places.
-  if (hasDecided())
-    return decisions.answers[decisions.used++];
+  if (hasAnswer())
+    return answers[used++];
   std::optional<int64_t> known = condition.knownInteger();
   if (!known)
     throw Undecided(condition);
-  decisions.answers.push_back(*known != 0);
-  return decisions.answers[decisions.used++];
+  answers.push_back(*known != 0);
+  return answers[used++];
 }
 
 } // namespace pliant::onnx

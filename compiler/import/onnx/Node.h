@@ -21,6 +21,9 @@ struct Constant {
 
 /// The answers that an import has been given so far; see `Node::decide`.
 struct Decisions {
+  bool decide(Scalar condition);
+  bool hasAnswer() const { return used < answers.size(); }
+
   llvm::SmallVector<bool> answers;
   size_t used = 0;
 };
@@ -111,9 +114,9 @@ public:
 
   /// Whether `condition` holds, for an op whose result's rank depends on it. If only the run will
   /// tell, this node and the rest of its graph are compiled once for each answer.
-  bool decide(Scalar condition);
+  bool decide(Scalar condition) { return decisions.decide(condition); }
   /// Whether `decide` has an answer waiting, from an earlier attempt at this node.
-  bool hasDecided() const { return decisions.used < decisions.answers.size(); }
+  bool hasDecided() const { return decisions.hasAnswer(); }
   /// Imports a graph attribute in this node's place, outside any region.
   Values inlineGraph(llvm::StringRef name) { return attr<Subgraph>(name).import({}, &decisions); }
   /// Imports a graph attribute as the whole of a region.
