@@ -10,7 +10,7 @@
 using namespace pliant;
 using namespace pliant::runtime;
 
-static_assert(PLIANT_C128 + 1 == kDTypes.size() && PLIANT_F32 == static_cast<int>(DType::F32),
+static_assert(PLIANT_F6E3M2FN + 1 == kDTypes.size() && PLIANT_F32 == static_cast<int>(DType::F32),
               "pliant_dtype mirrors DType");
 
 struct pliant_error {

@@ -12,10 +12,6 @@ namespace pliant {
 
 namespace arith = mlir::arith;
 
-static bool isNarrow(DType dtype) {
-  return dtype != DType::Bool && bitWidth(dtype) < (isFloat(dtype) ? 16 : 8);
-}
-
 static bool isHalf(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 template <typename Op>

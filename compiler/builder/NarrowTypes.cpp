@@ -36,6 +36,16 @@ static FloatFormat formatOf(DType dtype) {
     return {.mantissaBits = 2, .bias = 16, .largest = 0x7f, .nan = kNegativeZero};
   case DType::F4E2M1FN:
     return {.mantissaBits = 1, .bias = 1, .largest = 0x7};
+  case DType::F8E4M3:
+    return {.mantissaBits = 3, .bias = 7, .largest = 0x77, .infinity = 0x78, .nan = 0x7c};
+  case DType::F8E3M4:
+    return {.mantissaBits = 4, .bias = 3, .largest = 0x6f, .infinity = 0x70, .nan = 0x78};
+  case DType::F8E4M3B11FNUZ:
+    return {.mantissaBits = 3, .bias = 11, .largest = 0x7f, .nan = kNegativeZero};
+  case DType::F6E2M3FN:
+    return {.mantissaBits = 3, .bias = 1, .largest = 0x1f};
+  case DType::F6E3M2FN:
+    return {.mantissaBits = 2, .bias = 3, .largest = 0x1f};
   default:
     llvm_unreachable("not a narrow float with a sign");
   }

@@ -23,9 +23,8 @@ Scalars scalarsLike(mlir::ValueRange values, llvm::ArrayRef<Scalar> like) {
   return scalars;
 }
 
-/// Narrow types are only moved and converted.
 static void requireArithmetic(Scalar x) {
-  if (x.dtype() != DType::Bool && bitWidth(x.dtype()) < (isFloat(x.dtype()) ? 16 : 8))
+  if (isNarrow(x.dtype()))
     unsupported("arithmetic on {0} is not supported", nameOf(x.dtype()));
 }
 

@@ -22,6 +22,11 @@ _TYPES: dict[str, Any] = {
     "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
     "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+    "f8E4M3": ml_dtypes.float8_e4m3,
+    "f8E3M4": ml_dtypes.float8_e3m4,
+    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+    "f6E2M3FN": ml_dtypes.float6_e2m3fn,
+    "f6E3M2FN": ml_dtypes.float6_e3m2fn,
 }
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in _TYPES.items()}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -34,6 +39,9 @@ _DLPACK_NAMES = {
     4: "bf{}",
     5: "c{}",
     6: "bool",
+    7: "f8E3M4",
+    8: "f8E4M3",
+    9: "f8E4M3B11FNUZ",
     10: "f8E4M3FN",
     11: "f8E4M3FNUZ",
     12: "f8E5M2",

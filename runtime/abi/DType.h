@@ -16,6 +16,7 @@ enum class DType : uint8_t {
   Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64,
   I4, U4, I2, U2, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0FNU, F4E2M1FN,
   C64, C128,
+  F8E4M3, F8E3M4, F8E4M3B11FNUZ, F6E2M3FN, F6E3M2FN,
 };
 
 enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float, Complex };
@@ -40,7 +41,9 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {"f8E4M3FNUZ", DTypeKind::Float, 8}, {"f8E5M2", DTypeKind::Float, 8},
     {"f8E5M2FNUZ", DTypeKind::Float, 8}, {"f8E8M0FNU", DTypeKind::Float, 8},
     {"f4E2M1FN", DTypeKind::Float, 4},   {"c64", DTypeKind::Complex, 64},
-    {"c128", DTypeKind::Complex, 128},
+    {"c128", DTypeKind::Complex, 128},   {"f8E4M3", DTypeKind::Float, 8},
+    {"f8E3M4", DTypeKind::Float, 8},     {"f8E4M3B11FNUZ", DTypeKind::Float, 8},
+    {"f6E2M3FN", DTypeKind::Float, 6},   {"f6E3M2FN", DTypeKind::Float, 6},
 });
 
 constexpr const DTypeInfo &infoOf(DType type) { return kDTypes[static_cast<size_t>(type)]; }
@@ -52,6 +55,16 @@ constexpr bool isSigned(DType type) { return infoOf(type).kind == DTypeKind::Sig
 constexpr bool isUnsigned(DType type) { return infoOf(type).kind == DTypeKind::Unsigned; }
 constexpr bool isInteger(DType type) { return isSigned(type) || isUnsigned(type); }
 constexpr bool isComplex(DType type) { return infoOf(type).kind == DTypeKind::Complex; }
+/// Such a type is only moved and converted.
+constexpr bool isNarrow(DType type) {
+  return type != DType::Bool && bitWidth(type) < (isFloat(type) ? 16 : 8);
+}
+/// The type of a complex number's two parts, or else `type` itself.
+constexpr DType partOf(DType type) {
+  if (!isComplex(type))
+    return type;
+  return type == DType::C64 ? DType::F32 : DType::F64;
+}
 
 constexpr std::optional<DType> dtypeNamed(std::string_view name) {
   for (size_t i = 0; i < kDTypes.size(); ++i)

@@ -37,6 +37,16 @@ const llvm::fltSemantics &semanticsOf(DType type) {
     return APFloat::Float8E8M0FNU();
   case DType::F4E2M1FN:
     return APFloat::Float4E2M1FN();
+  case DType::F8E4M3:
+    return APFloat::Float8E4M3();
+  case DType::F8E3M4:
+    return APFloat::Float8E3M4();
+  case DType::F8E4M3B11FNUZ:
+    return APFloat::Float8E4M3B11FNUZ();
+  case DType::F6E2M3FN:
+    return APFloat::Float6E2M3FN();
+  case DType::F6E3M2FN:
+    return APFloat::Float6E3M2FN();
   default:
     llvm_unreachable("the hardware has the other float types");
   }
@@ -101,11 +111,7 @@ int64_t Array::byteCount(DType dtype, llvm::ArrayRef<int64_t> sizes) {
   return bytes;
 }
 
-DType Array::numberType() const {
-  if (!isComplex(dtype))
-    return dtype;
-  return dtype == DType::C64 ? DType::F32 : DType::F64;
-}
+DType Array::numberType() const { return partOf(dtype); }
 
 void Array::append(llvm::StringRef number) {
   const DType type = numberType();

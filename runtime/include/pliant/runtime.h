@@ -78,7 +78,12 @@ typedef enum {
   PLIANT_F8E8M0FNU,
   PLIANT_F4E2M1FN,
   PLIANT_C64,
-  PLIANT_C128
+  PLIANT_C128,
+  PLIANT_F8E4M3,
+  PLIANT_F8E3M4,
+  PLIANT_F8E4M3B11FNUZ,
+  PLIANT_F6E2M3FN,
+  PLIANT_F6E3M2FN
 } pliant_dtype;
 
 /** Such as "f32" and 4. For a number that is no dtype, NULL and 0. */
