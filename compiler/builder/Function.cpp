@@ -2,6 +2,7 @@
 
 #include "compiler/builder/Function.h"
 #include "compiler/builder/Builder.h"
+#include "compiler/builder/Complex.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -84,6 +85,11 @@ Tensors FunctionBuilder::addInput(ValueSignature input) {
   if (input.isSequence) {
     add(input.dtype, {Dimension{}});
     add(DType::I64, {Dimension{}, Dimension{std::ssize(input.shape) + 1, ""}});
+  } else if (isComplex(input.dtype)) {
+    input.shape.push_back({2, ""});
+    const Array parts = deinterleave(addArgument(input.name, partOf(input.dtype), input.shape));
+    input.shape.pop_back();
+    tensors.append(parts.parts());
   } else {
     input.shape = add(input.dtype, input.shape);
   }
@@ -103,6 +109,14 @@ void FunctionBuilder::addOutput(ValueSignature output, ArrayRef<Tensor> tensors)
   for (const Tensor &tensor : tensors)
     results.push_back(tensor.value());
   signature.outputs.push_back(std::move(output));
+}
+
+void FunctionBuilder::addComplexOutput(ValueSignature output, const Tensor &real,
+                                       const Tensor &imaginary) {
+  const Array z{real, imaginary};
+  addOutput(std::move(output), interleave(z));
+  signature.outputs.back().dtype = z.dtype();
+  signature.outputs.back().shape.pop_back();
 }
 
 void FunctionBuilder::finish() {

@@ -24,9 +24,11 @@ public:
 
   /// Returns the tensors that stand for the input, as Signature.h lays them out: most often one.
   /// Each dynamic dimension is a new symbol, whatever its label, unless the bounds pin it.
+  /// A complex tensor is two: its real and its imaginary part.
   Tensors addInput(ValueSignature signature);
   /// The dtype and shape in `signature` are filled in from `tensors`, except a sequence's shape.
   void addOutput(ValueSignature signature, llvm::ArrayRef<Tensor> tensors);
+  void addComplexOutput(ValueSignature signature, const Tensor &real, const Tensor &imaginary);
   void finish();
 
 private:

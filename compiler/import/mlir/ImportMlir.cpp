@@ -11,8 +11,7 @@ using mlir::FunctionOpInterface;
 
 /// The first to claim a function gets it.
 static llvm::ArrayRef<Family> families() {
-  static const std::vector<Family> kAll = {
-  };
+  static const std::vector<Family> kAll = {};
   return kAll;
 }
 

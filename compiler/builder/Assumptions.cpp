@@ -1,0 +1,91 @@
+//===- Assumptions.cpp - What a model says about its own sizes ------------===//
+
+#include "compiler/builder/Assumptions.h"
+#include "compiler/builder/Builder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace pliant {
+
+namespace arith = mlir::arith;
+
+static void learnFrom(mlir::Value condition, const std::string &message) {
+  Builder &builder = Builder::current();
+  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
+    learnFrom(both.getLhs(), message);
+    learnFrom(both.getRhs(), message);
+  }
+  auto comparison = condition.getDefiningOp<arith::CmpIOp>();
+  if (comparison && comparison.getPredicate() == arith::CmpIPredicate::eq &&
+      comparison.getLhs().getType().isInteger(64))
+    requireEqual(builder.sizeOf(comparison.getLhs()), builder.sizeOf(comparison.getRhs()), message);
+}
+
+void checkAndLearn(Scalar condition, const std::string &message, llvm::ArrayRef<Size> values) {
+  check(condition, message, values);
+  if (!Builder::current().inKernel())
+    learnFrom(condition.value(), "an assertion that {0} equals {1} has failed");
+}
+
+Size refine(const Size &size, Range range, int64_t divisor) {
+  Builder &builder = Builder::current();
+  const Size resolved = builder.resolve(size);
+  if (resolved.constant() || builder.inKernel())
+    return resolved;
+  const int64_t lowest =
+      llvm::divideCeilSigned(std::max(range.lowest, resolved.range().lowest), divisor);
+  const int64_t highest =
+      llvm::divideFloorSigned(std::min(range.highest, resolved.range().highest), divisor);
+  // If they contradict each other, the caller's check always fails.
+  if (lowest > highest)
+    return resolved;
+
+  Size refined = Size(lowest) * divisor;
+  if (lowest < highest) {
+    const mlir::Value quotient = builder.valueOf(floorDiv(resolved, divisor));
+    const mlir::Value bound =
+        builder.create<ir::BindOp>(quotient.getType(), quotient, lowest, highest);
+    const std::string name = resolved.str() + (divisor == 1 ? "" : "/" + std::to_string(divisor));
+    refined = builder.sizes.declare(bound, {lowest, highest}, name) * divisor;
+  }
+  if (const Atom *atom = resolved.atom()) {
+    if (refined.atom() && builder.descriptions.contains(atom))
+      builder.descriptions[refined.atom()] = builder.descriptions.lookup(atom);
+    builder.learn(*atom, refined);
+  }
+  return refined;
+}
+
+/// What `x` was narrowed from, if that is a size and not arbitrary data.
+static std::optional<Size> wideSizeOf(Scalar x) {
+  auto narrowing = x.value().getDefiningOp<arith::TruncIOp>();
+  if (!narrowing || !narrowing.getIn().getType().isInteger(64))
+    return std::nullopt;
+  const Size size = Builder::current().sizeOf(narrowing.getIn());
+  return size.mayWrap() ? std::nullopt : std::optional(size);
+}
+
+std::optional<Scalars> widenSizes(llvm::ArrayRef<Scalar> operands) {
+  const auto isSize = [](Scalar x) { return x.dtype() == DType::I32 && wideSizeOf(x); };
+  const auto isFollowed = [&](Scalar x) {
+    return x.dtype() == DType::Bool || isSize(x) || (x.dtype() == DType::I32 && x.knownInteger());
+  };
+  if (Builder::current().inKernel() || llvm::none_of(operands, isSize) ||
+      !llvm::all_of(operands, isFollowed))
+    return std::nullopt;
+
+  Scalars wide;
+  for (const Scalar x : operands) {
+    if (!isSize(x)) {
+      wide.push_back(x.dtype() == DType::Bool ? x : cast(x, DType::I64));
+      continue;
+    }
+    const Size size = *wideSizeOf(x);
+    wide.emplace_back(size);
+    check((wide.back() >= INT32_MIN) & (wide.back() <= INT32_MAX),
+          "the model computes the size {0} in 32 bits, which cannot hold it", {size});
+  }
+  return wide;
+}
+
+} // namespace pliant
