@@ -23,6 +23,8 @@ Tensor causalMask(const Size &queries, const Size &keys, const Size &offset = 0)
 Tensor attentionWeights(const Tensor &scores);
 Tensor attend(const Tensor &weights, const Tensor &values);
 
+/// Repeats each head along `axis`, so that there are `heads`.
+Tensor repeatHeads(const Tensor &x, int64_t axis, const Size &heads);
 /// From [batch, position, head * feature] to [batch, head, position, feature], and back.
 Tensor splitHeads(const Tensor &x, const Size &heads);
 Tensor mergeHeads(const Tensor &x);

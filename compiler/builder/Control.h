@@ -63,6 +63,7 @@ Tensors update(llvm::ArrayRef<Tensor> initial, llvm::ArrayRef<Size> rows,
 /// `for (i = begin; i < end; ++i) state = step(i, state)`.
 Scalars forRange(const Size &begin, const Size &end, const Scalars &initial,
                  llvm::function_ref<Scalars(const Size &, const Scalars &)> step);
+void forEach(const Size &begin, const Size &end, llvm::function_ref<void(const Size &)> body);
 /// Visits each index of `extents` in row-major order.
 void forEachIndex(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body);
 Scalars whileTrue(const Scalars &initial, llvm::function_ref<Scalar(const Scalars &)> test,

@@ -22,9 +22,8 @@ Tensor standardizeGroups(const Tensor &x, int64_t groups, double epsilon) {
   Size channels = requireMinRank(x, 2, "the input").dim(1);
   if (groups < 1)
     invalid("cannot have {0} groups", groups);
-  check(equal(mod(channels, groups), 0), "{0} channels do not divide into {1} groups",
-        {channels, groups});
-  Shape shape = joined({{x.dim(0), groups, floorDiv(channels, groups)}, after(x.shape(), 2)});
+  Size members = divideEvenly(channels, groups, "{0} channels do not divide into {1} groups");
+  Shape shape = joined({{x.dim(0), groups, members}, after(x.shape(), 2)});
   Tensor grouped = reshape(x, shape);
   return reshape(standardize(grouped, moments(grouped, axesFrom(2, grouped)), epsilon), x.shape());
 }

@@ -33,6 +33,12 @@ DType atLeastF32(DType dtype) {
   return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype;
 }
 
+Size divideEvenly(const Size &whole, const Size &parts, const std::string &message) {
+  Size quotient = floorDiv(whole, parts);
+  check(equal(quotient * parts, whole), message, {whole, parts});
+  return quotient;
+}
+
 Size selectSize(Scalar condition, const Size &ifTrue, const Size &ifFalse) {
   if (ifTrue == ifFalse)
     return ifTrue;

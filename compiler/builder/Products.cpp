@@ -48,6 +48,20 @@ static Shape pairedSizes(const Tensor &a, const Tensor &b, const AxisPairs &pair
   return sizes;
 }
 
+Scalar sumOfProducts(llvm::ArrayRef<Size> extents, const Tensor &a, const Tensor &b, DType dtype,
+                     llvm::function_ref<Factors(const Index &)> factors) {
+  DType sums = dtype;
+  if (isFloat(dtype))
+    sums = llvm::is_contained({a.dtype(), b.dtype(), dtype}, DType::F64) ? DType::F64 : DType::F32;
+  Scalar sum = sumOver(extents, sums, [&](const Index &k) {
+    auto [x, y] = factors(k);
+    return cast(x, sums) * cast(y, sums);
+  });
+  // A 16-bit result is computed in f32 as it is, and is rounded only if it gets stored.
+  bool staysWide = sums == DType::F32 && bitWidth(dtype) == 16;
+  return staysWide ? Scalar(sum.value(), dtype) : cast(sum, dtype);
+}
+
 Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &contracted,
                 const AxisPairs &batch, DType dtype) {
   Shape extents = pairedSizes(a, b, contracted, "contracted");
@@ -57,18 +71,11 @@ Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &contracted,
   shape.append(left.free);
   shape.append(right.free);
 
-  DType sums = dtype;
-  if (isFloat(dtype))
-    sums = llvm::is_contained({a.dtype(), b.dtype(), dtype}, DType::F64) ? DType::F64 : DType::F32;
   return generate(shape, [&](llvm::ArrayRef<Size> i) {
-    Scalar sum = sumOver(extents, sums, [&](const Index &k) {
-      Scalar x = left.at(i.take_front(batchRank), k, i.slice(batchRank, left.free.size()));
-      Scalar y = right.at(i.take_front(batchRank), k, i.take_back(right.free.size()));
-      return cast(x, sums) * cast(y, sums);
+    return sumOfProducts(extents, a, b, dtype, [&](const Index &k) -> Factors {
+      return {left.at(i.take_front(batchRank), k, i.slice(batchRank, left.free.size())),
+              right.at(i.take_front(batchRank), k, i.take_back(right.free.size()))};
     });
-    // A 16-bit result is computed in f32 as it is, and is rounded only if it gets stored.
-    bool staysWide = sums == DType::F32 && bitWidth(dtype) == 16;
-    return staysWide ? Scalar(sum.value(), dtype) : cast(sum, dtype);
   });
 }
 

@@ -18,6 +18,13 @@ struct AxisPairs {
 Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &contracted,
                 const AxisPairs &batch, DType dtype);
 
+using Factors = std::pair<Scalar, Scalar>;
+
+/// Inside a formula: sums the products of `factors`, which are elements of `a` and `b`, with the
+/// conversions of `contract`.
+Scalar sumOfProducts(llvm::ArrayRef<Size> extents, const Tensor &a, const Tensor &b, DType dtype,
+                     llvm::function_ref<Factors(const Index &)> factors);
+
 /// NumPy's `matmul`: vectors are allowed, and leading axes broadcast.
 Tensor matmul(const Tensor &a, const Tensor &b);
 

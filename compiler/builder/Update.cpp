@@ -93,15 +93,21 @@ Scalars forRange(const Size &begin, const Size &end, const Scalars &initial,
   return scalarsLike(op.getResults(), initial);
 }
 
+void forEach(const Size &begin, const Size &end, llvm::function_ref<void(const Size &)> body) {
+  forRange(begin, end, {}, [&](const Size &i, const Scalars &) {
+    body(i);
+    return Scalars();
+  });
+}
+
 void forEachIndex(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body) {
   if (extents.empty())
     return body({});
   forEachIndex(extents.drop_back(), [&](const Index &outer) {
-    forRange(0, extents.back(), {}, [&](const Size &last, const Scalars &) {
+    forEach(0, extents.back(), [&](const Size &last) {
       Index index = outer;
       index.push_back(last);
       body(index);
-      return Scalars();
     });
   });
 }

@@ -27,6 +27,8 @@ struct WindowAxis {
   Size placesIn(const Size &length) const;
   /// The element of that axis under `tap` of the window at `place`. Not valid in padding or holes.
   Position source(const Size &place, const Size &tap, const Size &length) const;
+  /// The other way around: which of `places` windows has its `tap` on `element`, if one does.
+  Position placeOver(const Size &element, const Size &tap, const Size &places) const;
   /// Pads so that `ceil(length / stride)` windows fit. An odd element goes last unless `extraFirst`.
   void padToSame(const Size &length, bool extraFirst = false);
 };

@@ -1,0 +1,11 @@
+//===- Determinant.h - Determinants ---------------------------------------===//
+#pragma once
+
+#include "compiler/builder/Tensor.h"
+
+namespace pliant {
+
+/// Of the square matrices in the last two axes, by elimination with partial pivoting in f64.
+Tensor determinant(const Tensor &x);
+
+} // namespace pliant

@@ -1,0 +1,310 @@
+//===- Resize.cpp - Reading a tensor between its elements -----------------===//
+#include "compiler/builder/Resize.h"
+
+#include "compiler/builder/Indexing.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Products.h"
+#include "compiler/builder/Reductions.h"
+#include "compiler/builder/Views.h"
+
+namespace pliant {
+
+/// How far from a point an element can be, and still count.
+static int64_t radiusOf(Interpolation interpolation) {
+  return interpolation == Interpolation::Cubic ? 2 : 1;
+}
+
+/// The weight of an element at `offset`: a triangle, or Keys's cubic with the coefficient `a`.
+static Scalar filter(Scalar offset, Interpolation interpolation, double a) {
+  Scalar d = abs(offset);
+  if (interpolation == Interpolation::Linear)
+    return max(1 - d, 0);
+  Scalar near = ((a + 2) * d - (a + 3)) * d * d + 1, far = (((d - 5) * d + 8) * d - 4) * a;
+  return select(d >= 2, 0, select(d > 1, far, near));
+}
+
+/// A whole float as a position, which is out of any tensor's range if the float is.
+static Size positionOf(Scalar whole) {
+  return min(max(cast(whole, DType::I64).size(), -kLargestSize), kLargestSize);
+}
+
+static DType interpolatedDType(DType dtype) {
+  if (isFloat(dtype))
+    return atLeastF32(dtype);
+  return bitWidth(dtype) <= 16 ? DType::F32 : DType::F64;
+}
+
+//===----------------------------------------------------------------------===//
+// Resizing
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// Works in the precision of the scale, as other engines do, so that ties fall the same way.
+class AxisResizer {
+public:
+  AxisResizer(const Tensor &x, const ResizedAxis &resized, const ResizeOptions &options)
+      : axis(x.axis(resized.axis)), length(x.dim(axis)),
+        size(requireSize(resized.size, "cannot resize to a size of {0}")), given(resized),
+        options(options), real(given.scale.exists() ? atLeastF32(given.scale.dtype()) : DType::F64) {
+    check((length > 0) | equal(size, 0), "cannot resize an empty axis to a size of {0}", {size});
+  }
+
+  bool changesNothing() const {
+    return size == length && (!given.scale.exists() || given.scale.knownFloat() == 1.0) &&
+           options.alignment != Alignment::Crop && options.alignment != Alignment::Centers;
+  }
+
+  Scalar isInside(const Size &i) const {
+    Scalar at = coordinate(i);
+    return (at >= 0) & (at <= number(length - 1));
+  }
+
+  /// For each element of the result, the position of the one that it copies.
+  Tensor nearest() const {
+    return generate({size}, [&](const Index &i) { return inside(positionOf(round(coordinate(i[0])))); });
+  }
+
+  Tensor interpolate(const Tensor &x) const {
+    Tensors table = filters(x.dtype());
+    Size taps = table[0].dim(1);
+    return generate(replaced(x.shape(), axis, size), [&](const Index &i) {
+      auto term = [&](const Index &tap) {
+        Index entry{i[axis], tap[0]};
+        Scalar weight = table[1].at(entry);
+        // An infinity must not reach the neighbours that give it no weight.
+        return select(equal(weight, 0), 0,
+                      weight * x.at(replaced(i, axis, table[0].at(entry).size())));
+      };
+      if (options.antialias)
+        return sumOver({taps}, x.dtype(), term);
+      Scalar total = term({0});
+      for (int64_t tap = 1; tap < 2 * radiusOf(options.interpolation); ++tap)
+        total = total + term({tap});
+      return total;
+    });
+  }
+
+  int64_t axis;
+  Size length, size;
+
+private:
+  Scalar number(Scalar value) const { return cast(value, real); }
+  Size inside(const Size &position) const { return foldIntoRange(position, length, Border::Edge); }
+
+  /// Divides by the scale. Between two sizes that is exact wherever the quotient is whole.
+  Scalar unscaled(Scalar value) const {
+    return given.scale.exists() ? value / number(given.scale) : value * number(length) / number(size);
+  }
+
+  Scalar coordinate(const Size &index) const {
+    Scalar i = number(index), last = number(length - 1), steps = number(max(size - 1, 1));
+    Scalar center = unscaled(i + 0.5);
+    switch (options.alignment) {
+    case Alignment::HalfPixel:
+      return center - 0.5;
+    case Alignment::HalfPixelSymmetric:
+      return (number(length) - unscaled(number(size))) / 2 + center - 0.5;
+    case Alignment::PytorchHalfPixel:
+      return select(size > 1, center - 0.5, 0);
+    case Alignment::Centers:
+      return center;
+    case Alignment::Corners:
+      return i * last / steps;
+    case Alignment::Asymmetric:
+      return unscaled(i);
+    case Alignment::Crop:
+      Scalar start = number(given.start), width = number(given.end) - start;
+      return start * last + select(size > 1, i, 0.5) * width * last / steps;
+    }
+    llvm_unreachable("unknown alignment");
+  }
+
+  Scalar round(Scalar at) const {
+    switch (options.rounding) {
+    case Rounding::HalfDown:
+      return ceil(at - 0.5);
+    case Rounding::HalfUp:
+      return floor(at + 0.5);
+    case Rounding::Floor:
+      return floor(at);
+    case Rounding::Ceil:
+      return ceil(at);
+    }
+    llvm_unreachable("unknown rounding");
+  }
+
+  /// The positions and the weights, [element, tap], of what each element of the result sums.
+  Tensors filters(DType dtype) const {
+    Scalar stretch = options.antialias ? maxNumber(unscaled(number(1)), 1) : number(1);
+    Size radius = radiusOf(options.interpolation);
+    if (options.antialias)
+      radius = max(min(positionOf(ceil(stretch * number(radius))), radius * (length + 1)), 1);
+    Tensors table = generateAll({size, 2 * radius}, [&](const Index &i) -> Scalars {
+      Scalar at = coordinate(i[0]);
+      Size position = positionOf(floor(at)) + 1 - radius + i[1];
+      Scalar offset = number(i[1] + 1 - radius) - (at - floor(at));
+      Scalar weight = filter(offset / stretch, options.interpolation, options.cubicCoefficient);
+      if (options.excludeOutside)
+        weight = select(inBounds(position, length), weight, 0);
+      return {inside(position), cast(weight, dtype)};
+    });
+    if (options.antialias || options.excludeOutside)
+      table[1] = table[1] / sum(table[1], {1}, KeepDims);
+    return table;
+  }
+
+  ResizedAxis given;
+  const ResizeOptions &options;
+  DType real;
+};
+
+} // namespace
+
+static Tensor copyNearest(const Tensor &x, llvm::ArrayRef<AxisResizer> resizers) {
+  Shape shape = x.shape();
+  Tensors sources;
+  for (const AxisResizer &resizer : resizers) {
+    shape[resizer.axis] = resizer.size;
+    sources.push_back(resizer.nearest());
+  }
+  return generate(shape, [&](Index i) {
+    for (auto [resizer, source] : llvm::zip_equal(resizers, sources))
+      i[resizer.axis] = source.at({i[resizer.axis]}).size();
+    return x.at(i);
+  });
+}
+
+/// One axis at a time, the last first.
+static Tensor interpolate(const Tensor &x, llvm::ArrayRef<AxisResizer> resizers) {
+  Tensor y = cast(x, interpolatedDType(x.dtype()));
+  for (const AxisResizer &resizer : llvm::reverse(resizers))
+    y = resizer.interpolate(y);
+  return map([&](Scalar v) { return cast(isFloat(x.dtype()) ? v : roundEven(v), x.dtype()); }, y);
+}
+
+Tensor resize(const Tensor &x, llvm::ArrayRef<ResizedAxis> axes, const ResizeOptions &options) {
+  normalizeAxes(llvm::map_to_vector(axes, std::mem_fn(&ResizedAxis::axis)), x.rank());
+  std::vector<AxisResizer> resizers;
+  for (const ResizedAxis &axis : axes)
+    if (AxisResizer resizer(x, axis, options); !resizer.changesNothing())
+      resizers.push_back(resizer);
+  if (resizers.empty())
+    return x;
+
+  Tensor y = options.interpolation == Interpolation::Nearest ? copyNearest(x, resizers)
+                                                             : interpolate(x, resizers);
+  if (options.alignment != Alignment::Crop)
+    return y;
+  return generate(y.shape(), [&](const Index &i) {
+    Scalar inside = true;
+    for (const AxisResizer &resizer : resizers)
+      inside = inside & resizer.isInside(i[resizer.axis]);
+    return select(inside, y.at(i), options.extrapolation);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Sampling
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct Sampling {
+  Interpolation interpolation;
+  Outside outside;
+  bool alignCorners;
+};
+} // namespace
+
+static Position locate(const Size &position, const Size &length, const Sampling &sampling) {
+  if (sampling.outside == Outside::Zeros)
+    return {position, inBounds(position, length)};
+  if (sampling.outside == Outside::Border)
+    return {foldIntoRange(position, length, Border::Edge), length > 0};
+  if (sampling.alignCorners)
+    return {foldIntoRange(position, length, Border::Reflect), length > 0};
+  // The mirror is at the outer side of the last element, which therefore repeats.
+  Size phase = mod(position, max(2 * length, 1));
+  return {min(phase, 2 * length - 1 - phase), length > 0};
+}
+
+/// Fixes one more axis after those of `index`, until none is left. `valid` guards the read.
+static Scalar sample(const Tensor &x, llvm::ArrayRef<Size> index, Scalar valid,
+                     llvm::ArrayRef<Scalar> coordinates, const Sampling &sampling) {
+  if (coordinates.empty())
+    return x.atIf(valid, index);
+  // NaN is far outside.
+  Scalar at = clamp(maxNumber(coordinates.front(), -kLargestSize), -kLargestSize, kLargestSize);
+  auto read = [&](const Size &position) {
+    auto [found, exists] = locate(position, x.shape()[index.size()], sampling);
+    return sample(x, joined({index, found}), valid & exists, coordinates.drop_front(), sampling);
+  };
+  if (sampling.interpolation == Interpolation::Nearest)
+    return read(positionOf(roundEven(at)));
+
+  constexpr double kCubicCoefficient = -0.75;
+  int64_t radius = radiusOf(sampling.interpolation);
+  Scalar total = 0, below = floor(at);
+  Size origin = positionOf(below);
+  for (int64_t tap = 1 - radius; tap <= radius; ++tap) {
+    Scalar weight = filter(tap - (at - below), sampling.interpolation, kCubicCoefficient);
+    total = total + weight * cast(read(origin + tap), at.dtype());
+  }
+  return total;
+}
+
+/// Each axis multiplies the length of the formula.
+static void limitSampledAxes(size_t count) {
+  constexpr size_t kMostAxes = 4;
+  if (count > kMostAxes)
+    unsupported("cannot interpolate over {0} axes; the limit is {1}", count, kMostAxes);
+}
+
+Scalar sampleLinear(const Tensor &x, llvm::ArrayRef<Size> leading,
+                    llvm::ArrayRef<Scalar> coordinates) {
+  limitSampledAxes(coordinates.size());
+  return sample(x, leading, true, coordinates, {Interpolation::Linear, Outside::Zeros, false});
+}
+
+Tensor gridSample(const Tensor &x, const Tensor &grid, Interpolation interpolation, Outside outside,
+                  bool alignCorners) {
+  int64_t spatial = requireMinRank(x, 3, "the input").rank() - 2;
+  limitSampledAxes(spatial);
+  Shape places = firstOf(after(requireRank(grid, x.rank(), "the grid").shape(), 1), spatial);
+  Tensor points = atLeastF32(requireShape(requireFloats(grid, "the grid"),
+                                          joined({x.dim(0), places, Size(spatial)}), "the grid"));
+  DType real = x.dtype() == DType::F64 ? DType::F64 : points.dtype();
+  return generate(joined({firstOf(x.shape(), 2), places}), [&](const Index &i) {
+    Scalars coordinates;
+    for (int64_t axis = 0; axis < spatial; ++axis) {
+      Scalar unit = cast(points.at(joined({erased(i, 1), Size(spatial - 1 - axis)})), real) + 1;
+      Scalar length = cast(x.dim(2 + axis), real);
+      coordinates.push_back(alignCorners ? unit / 2 * (length - 1) : (unit * length - 1) / 2);
+    }
+    Sampling sampling{interpolation, outside, alignCorners};
+    return cast(sample(x, firstOf(i, 2), true, coordinates, sampling), x.dtype());
+  });
+}
+
+Tensor affineGrid(const Tensor &theta, llvm::ArrayRef<Size> sizes, bool alignCorners) {
+  int64_t spatial = std::ssize(sizes);
+  Shape shape{requireRank(theta, 3, "theta").dim(0)};
+  Tensor maps = requireShape(requireFloats(theta, "theta"), {shape[0], spatial, spatial + 1}, "theta");
+  for (const Size &size : sizes)
+    shape.push_back(requireSize(size, "a grid cannot have a size of {0}"));
+  shape.push_back(spatial);
+  // Terms of opposite signs cancel, so they are summed in f64.
+  return generate(shape, [&](const Index &i) {
+    auto entry = [&](int64_t column) { return cast(maps.at({i[0], i.back(), column}), DType::F64); };
+    Scalar total = entry(spatial);
+    for (int64_t column = 0; column < spatial; ++column) {
+      Size place = i[spatial - column], size = shape[spatial - column];
+      Size span = alignCorners ? max(size - 1, 1) : size;
+      Size offset = alignCorners ? 2 * place - span : 2 * place + 1 - span;
+      total = total + entry(column) * cast(offset, DType::F64) / cast(span, DType::F64);
+    }
+    return cast(total, theta.dtype());
+  });
+}
+
+} // namespace pliant
