@@ -33,6 +33,11 @@ DType atLeastF32(DType dtype) {
   return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype;
 }
 
+Shape requireSizes(llvm::ArrayRef<Size> sizes) {
+  return llvm::map_to_vector<4>(
+      sizes, [](const Size &size) { return requireSize(size, "a shape cannot have a size of {0}"); });
+}
+
 Size divideEvenly(const Size &whole, const Size &parts, const std::string &message) {
   Size quotient = floorDiv(whole, parts);
   check(equal(quotient * parts, whole), message, {whole, parts});

@@ -3,6 +3,7 @@
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Scans.h"
+#include "compiler/builder/Sorting.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
@@ -114,6 +115,19 @@ static Tensor compress(Node &node) {
   return compress(x, node.input(1), node.attr("axis", 0));
 }
 
+static Tensors topK(Node &node) {
+  Size k = node.opset() >= 10 ? node.size(1) : node.attr<int64_t>("k");
+  Extremum first = node.flag("largest", true) ? Extremum::Largest : Extremum::Smallest;
+  auto [values, positions] = topK(node.input(0), node.attr("axis", -1), k, first);
+  return {values, positions};
+}
+
+static Tensors unique(Node &node) {
+  Tensor x = node.hasAttr("axis") ? node.input(0) : flattened(node.input(0));
+  Unique found = unique(x, node.attr("axis", 0), node.flag("sorted", true));
+  return {found.values, found.firstPositions, found.inverse, found.counts};
+}
+
 Ops indexingOps() {
   return {
       {"Gather", SinceOpset{1}, gather},
@@ -128,6 +142,8 @@ Ops indexingOps() {
       {"ReverseSequence", SinceOpset{10}, reverseSequence},
       {"Compress", SinceOpset{9}, compress},
       {"NonZero", SinceOpset{9}, [](Node &node) { return nonZero(node.input(0)); }},
+      {"TopK", SinceOpset{1}, topK},
+      {"Unique", SinceOpset{11}, unique},
   };
 }
 

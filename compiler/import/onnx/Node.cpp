@@ -37,6 +37,10 @@ Size Node::size(size_t index) const {
   return cast(requireIntegers(input(index), inputName(index)).item(), DType::I64).size();
 }
 
+Size Node::count(size_t index) const {
+  return requireSize(size(index), inputName(index) + " cannot be {0}");
+}
+
 Tensors Node::inputs() const {
   Tensors tensors{input(0)};
   for (size_t index = 1; index < operands.size(); ++index)
@@ -59,13 +63,23 @@ const Attribute &Node::attribute(llvm::StringRef name) const {
   return found->second;
 }
 
+static void requireWithin(llvm::StringRef attribute, int64_t value, int64_t least) {
+  if (value < least || value > std::numeric_limits<int32_t>::max())
+    invalid("attribute '{0}' cannot hold {1}", attribute, value);
+}
+
+int64_t Node::positive(llvm::StringRef name, std::optional<int64_t> fallback) const {
+  int64_t value = fallback ? attrOr(name, *fallback) : attr<int64_t>(name);
+  requireWithin(name, value, 1);
+  return value;
+}
+
 Axes Node::ints(llvm::StringRef name, size_t count, int64_t fallback, int64_t least) const {
   Axes values = attrOr(name, Axes(count, fallback));
   if (values.size() != count)
     invalid("attribute '{0}' has {1} values, but needs {2}", name, values.size(), count);
   for (int64_t value : values)
-    if (value < least || value > std::numeric_limits<int32_t>::max())
-      invalid("attribute '{0}' cannot hold {1}", name, value);
+    requireWithin(name, value, least);
   return values;
 }
 

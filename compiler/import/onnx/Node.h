@@ -75,6 +75,8 @@ public:
   Tensor input(size_t index, MinRank rank) const;
   /// An integer input with one element.
   Size size(size_t index) const;
+  /// An integer input with one element, which must not be negative.
+  Size count(size_t index) const;
   /// At least one.
   Tensors inputs() const;
   Tensor optionalInput(size_t index) const { return has(index) ? input(index) : Tensor(); }
@@ -99,6 +101,8 @@ public:
   bool flag(llvm::StringRef name, bool fallback = false) const {
     return attrOr<int64_t>(name, fallback) != 0;
   }
+  /// Checks that an integer is at least 1, and small enough to multiply.
+  int64_t positive(llvm::StringRef name, std::optional<int64_t> fallback = std::nullopt) const;
   /// Checks that there are `count` integers, each at least `least`.
   Axes ints(llvm::StringRef name, size_t count, int64_t fallback, int64_t least) const;
   /// An attribute that holds a `TensorProto.DataType`.

@@ -108,9 +108,7 @@ static Tensor lpNormalize(Node &node) {
 /// Divides by a power of the mean square of neighbouring channels.
 static Tensor localResponseNorm(Node &node) {
   Tensor x = atLeastF32(node.input(0, MinRank{2}));
-  int64_t size = node.attr<int64_t>("size");
-  if (size < 1)
-    invalid("attribute 'size' cannot be {0}", size);
+  int64_t size = node.positive("size");
   double scale = node.attr("alpha", 1e-4) / static_cast<double>(size);
   Tensor y = generate(x.shape(), [&](const Index &i) {
     Scalar squares = sumOver({size}, x.dtype(), [&](const Index &k) {

@@ -5,8 +5,7 @@ namespace pliant::onnx {
 
 static Ops collectOps() {
   Ops ops;
-  for (auto family : {controlOps, elementwiseOps, indexingOps, normOps, productOps, reductionOps,
-                      sequenceOps, shapeOps})
+  for (auto family : {attentionOps, controlOps, elementwiseOps, imageOps, indexingOps, normOps, packingOps, productOps, quantizationOps, randomOps, recurrentOps, reductionOps, sequenceOps, shapeOps, signalOps, windowOps})
     llvm::append_range(ops, family());
   std::ranges::sort(ops, {}, &Op::name);
   return ops;

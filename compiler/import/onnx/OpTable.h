@@ -40,13 +40,21 @@ llvm::ArrayRef<Op> allOps();
 const Op *findOp(llvm::StringRef name);
 
 // The families, each in the file of its name.
+Ops attentionOps();
 Ops controlOps();
 Ops elementwiseOps();
+Ops imageOps();
 Ops indexingOps();
 Ops normOps();
+Ops packingOps();
 Ops productOps();
+Ops quantizationOps();
+Ops randomOps();
+Ops recurrentOps();
 Ops reductionOps();
 Ops sequenceOps();
 Ops shapeOps();
+Ops signalOps();
+Ops windowOps();
 
 } // namespace pliant::onnx

@@ -1,4 +1,6 @@
 //===- ProductOps.cpp - Matrix products and linear algebra ----------------===//
+#include "compiler/builder/Determinant.h"
+#include "compiler/builder/Einsum.h"
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
@@ -45,6 +47,8 @@ Ops productOps() {
       {"MatMul", SinceOpset{1}, [](Node &node) { return matmul(node.input(0), node.input(1)); }},
       {"Gemm", SinceOpset{7}, gemm},
       {"GroupedMatMul", SinceOpset{29}, groupedMatMul},
+      {"Einsum", SinceOpset{12}, [](Node &node) { return einsum(node.attr<std::string>("equation"), node.inputs()); }},
+      {"Det", SinceOpset{11}, [](Node &node) { return determinant(node.input(0)); }},
   };
 }
 

@@ -27,15 +27,8 @@ static Tensor literal(Node &node) {
   return node.attr<Constant>(node.hasAttr("sparse_value") ? "sparse_value" : "value").build();
 }
 
-static Shape requireSizes(const Tensor &sizes) {
-  Shape shape;
-  for (const Size &size : sizes.sizes())
-    shape.push_back(requireSize(size, "a shape cannot have a size of {0}"));
-  return shape;
-}
-
 static Tensor constantOfShape(Node &node) {
-  Shape shape = requireSizes(node.input(0));
+  Shape shape = requireSizes(node.input(0).sizes());
   if (!node.hasAttr("value"))
     return zeros(shape, DType::F32);
   return full(shape, node.attr<Constant>("value").build().item());
@@ -122,7 +115,7 @@ static Tensor transpose(Node &node) {
 
 static Tensor expand(Node &node) {
   Tensor x = node.input(0);
-  Shape shape = broadcastShapes({x.shape(), requireSizes(node.input(1))});
+  Shape shape = broadcastShapes({x.shape(), requireSizes(node.input(1).sizes())});
   return generate(shape, [&](const Index &i) { return x.atBroadcast(i, shape); });
 }
 
@@ -193,18 +186,11 @@ static Tensor centerCropPad(Node &node) {
   Sizes axes = sizesOf(node.attrOr("axes", axesFrom(0, x)));
   Sizes low, high;
   for (auto [from, to] :
-       llvm::zip(x.shape(), spreadOverAxes(requireSizes(node.input(1)), axes, x.shape()))) {
+       llvm::zip(x.shape(), spreadOverAxes(requireSizes(node.input(1).sizes()), axes, x.shape()))) {
     low.push_back(floorDiv(max(to - from, 0), 2) - floorDiv(max(from - to, 0), 2));
     high.push_back(to - from - low.back());
   }
   return pad(x, low, high, 0);
-}
-
-static int64_t blockSize(Node &node) {
-  int64_t block = node.attr<int64_t>("blocksize");
-  if (block < 1 || block > std::numeric_limits<int32_t>::max())
-    invalid("attribute 'blocksize' cannot be {0}", block);
-  return block;
 }
 
 static bool isDepthFirst(Node &node) {
@@ -213,7 +199,7 @@ static bool isDepthFirst(Node &node) {
 
 static Tensor depthToSpace(Node &node) {
   Tensor x = node.input(0, Rank{4});
-  int64_t block = blockSize(node);
+  int64_t block = node.positive("blocksize");
   Size n = x.dim(0), c = floorDiv(x.dim(1), block * block), h = x.dim(2), w = x.dim(3);
   Tensor blocks = isDepthFirst(node)
                       ? transpose(reshape(x, {n, block, block, c, h, w}), {0, 3, 4, 1, 5, 2})
@@ -223,7 +209,7 @@ static Tensor depthToSpace(Node &node) {
 
 static Tensor spaceToDepth(Node &node) {
   Tensor x = node.input(0, Rank{4});
-  int64_t block = blockSize(node);
+  int64_t block = node.positive("blocksize");
   Size n = x.dim(0), c = x.dim(1), h = floorDiv(x.dim(2), block), w = floorDiv(x.dim(3), block);
   Axes order = isDepthFirst(node) ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
   Tensor blocks = transpose(reshape(x, {n, c, h, block, w, block}), order);

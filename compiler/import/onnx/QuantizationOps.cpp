@@ -1,0 +1,109 @@
+//===- QuantizationOps.cpp - Quantization, and products of quantized tensors ===//
+// Integer products are summed in f64, which is exact for them and runs on the
+// tile kernels.
+//===----------------------------------------------------------------------===//
+#include "compiler/builder/Norms.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Products.h"
+#include "compiler/builder/Quantization.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/onnx/OpTable.h"
+#include "compiler/import/onnx/WindowOps.h"
+
+namespace pliant::onnx {
+
+static Quantization quantizationOf(Node &node) {
+  auto spread = [&](size_t input) {
+    return spreadParameter(node.input(input), node.input(0), node.attr("axis", 1), node.attr("block_size", 0));
+  };
+  return {spread(1), node.has(2) ? spread(2) : Tensor()};
+}
+
+static Tensor quantizeLinear(Node &node) {
+  Quantization quantization = quantizationOf(node);
+  DType given = quantization.scale.dtype();
+  DType precision = !isFloat(given) ? DType::F64 : bitWidth(given) < 16 ? DType::F32 : given;
+  quantization.scale = cast(quantization.scale, node.dtype("precision", precision));
+  DType dtype = node.dtype("output_dtype", node.has(2) ? node.input(2).dtype() : DType::U8);
+  return quantize(node.input(0), quantization, dtype, node.flag("saturate", true));
+}
+
+static Tensor dequantizeLinear(Node &node) {
+  return dequantize(node.input(0), quantizationOf(node), node.dtype("output_dtype", node.input(1).dtype()));
+}
+
+static Tensors dynamicQuantizeLinear(Node &node) {
+  constexpr int kSteps = 255;
+  Tensor x = requireFloats(node.input(0), "the input");
+  Tensor low = min(smallest(x, axesFrom(0, x)), 0);
+  Tensor range = max(largest(x, axesFrom(0, x)), 0) - low;
+  Tensor scale = map([](Scalar width) { return select(equal(width, 0), 1, width / kSteps); }, range);
+  Tensor zero = quantize(-low, {scale, {}}, DType::U8);
+  return {quantize(x, {scale, zero}, DType::U8), scale, zero};
+}
+
+/// Shapes a scale or a zero point for one operand of a product.
+using Spread = Tensor (*)(const Tensor &parameter, const Tensor &x);
+
+static Tensor perTensor(const Tensor &parameter, const Tensor &) { return full({}, parameter.item()); }
+static Tensor perColumn(const Tensor &parameter, const Tensor &x) {
+  return parameter.rank() > 1 ? parameter : spreadParameter(parameter, x, -1);
+}
+static Tensor perRow(const Tensor &parameter, const Tensor &x) {
+  return parameter.rank() > 1 ? parameter : spreadParameter(parameter, x, -2);
+}
+static Tensor perFilter(const Tensor &parameter, const Tensor &x) { return spreadParameter(parameter, x, 0); }
+
+/// An operand, less its optional zero point.
+static Tensor centered(Node &node, size_t operand, size_t zero, Spread spread) {
+  Tensor x = cast(node.input(operand), DType::F64);
+  return node.has(zero) ? x - broadcastTo(castLike(spread(node.input(zero), x), x), x.shape()) : x;
+}
+
+/// Sums wrap around.
+static Tensor toI32(const Tensor &sums) { return cast(cast(sums, DType::I64), DType::I32); }
+
+static Tensor matMulInteger(Node &node) {
+  Tensor a = centered(node, 0, 2, perRow);
+  return toI32(matmul(a, centered(node, 1, 3, perColumn)));
+}
+
+static Tensor convInteger(Node &node) {
+  Tensor x = centered(node, 0, 2, perTensor);
+  return toI32(convolveAs(node, x, centered(node, 1, 3, perFilter)));
+}
+
+/// Inputs 6 and 7 are the result's scale and zero point.
+static Tensor requantize(Node &node, const Tensor &sums, const Tensor &scales) {
+  Tensor factor = cast(scales / node.input(6).item(), DType::F64), zero = node.input(7);
+  return quantize(sums * broadcastTo(factor, sums.shape()), {full({}, 1.0), perTensor(zero, sums)}, zero.dtype());
+}
+
+static Tensor qLinearMatMul(Node &node) {
+  Tensor a = centered(node, 0, 2, perRow), b = centered(node, 3, 5, perColumn);
+  Tensor sums = matmul(a, b), rowScales = perRow(node.input(1), a);
+  return requantize(node, sums, rowScales * perColumn(node.input(4), b));
+}
+
+static Tensor qLinearConv(Node &node) {
+  Tensor x = centered(node, 0, 2, perTensor);
+  Tensor sums = convolveAs(node, x, centered(node, 3, 5, perFilter));
+  if (node.has(8))
+    sums = sums + perChannel(node.input(8), sums, "the bias");
+  Scalar inputScale = node.input(1).item();
+  return requantize(node, sums, spreadParameter(node.input(4), sums, 1) * inputScale);
+}
+
+Ops quantizationOps() {
+  return {
+      {"QuantizeLinear", SinceOpset{10}, quantizeLinear},
+      {"DequantizeLinear", SinceOpset{10}, dequantizeLinear},
+      {"DynamicQuantizeLinear", SinceOpset{11}, dynamicQuantizeLinear},
+      {"MatMulInteger", SinceOpset{10}, matMulInteger},
+      {"ConvInteger", SinceOpset{10}, convInteger},
+      {"QLinearMatMul", SinceOpset{10}, qLinearMatMul},
+      {"QLinearConv", SinceOpset{10}, qLinearConv},
+  };
+}
+
+} // namespace pliant::onnx

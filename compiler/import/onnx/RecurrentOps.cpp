@@ -1,0 +1,164 @@
+//===- RecurrentOps.cpp - RNN, GRU and LSTM -------------------------------===//
+#include "compiler/builder/Activations.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Recurrent.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/onnx/OpTable.h"
+
+namespace pliant::onnx {
+
+using Activations = llvm::ArrayRef<Activation>;
+
+namespace {
+
+/// An attribute whose numbers go to the activations that need one, in order.
+struct Parameters {
+  double next(double fallback) { return used < values.size() ? values[used++] : fallback; }
+
+  Floats values;
+  size_t used = 0;
+};
+
+} // namespace
+
+static Activation activationNamed(llvm::StringRef name, Parameters &alphas, Parameters &betas) {
+  static const std::map<std::string, Scalar (*)(Scalar)> kPlain{
+      {"relu", relu}, {"tanh", tanh}, {"sigmoid", sigmoid}, {"softsign", softsign}, {"softplus", softplus}};
+  std::string key = name.lower();
+  if (auto found = kPlain.find(key); found != kPlain.end())
+    return found->second;
+  if (key == "leakyrelu")
+    return [alpha = alphas.next(0.01)](Scalar x) { return leakyRelu(x, alpha); };
+  if (key == "thresholdedrelu")
+    return [alpha = alphas.next(1)](Scalar x) { return thresholdedRelu(x, alpha); };
+  if (key == "elu")
+    return [alpha = alphas.next(1)](Scalar x) { return elu(x, alpha); };
+  if (key == "affine")
+    return [alpha = alphas.next(1), beta = betas.next(0)](Scalar x) { return alpha * x + beta; };
+  if (key == "scaledtanh")
+    return [alpha = alphas.next(1), beta = betas.next(1)](Scalar x) { return alpha * tanh(beta * x); };
+  if (key == "hardsigmoid")
+    return [alpha = alphas.next(0.2), beta = betas.next(0.5)](Scalar x) { return hardSigmoid(x, alpha, beta); };
+  invalid("there is no activation '{0}'", name);
+}
+
+/// Those of all directions, end to end.
+static std::vector<Activation> activationsOf(Node &node, const Strings &defaults, int64_t directions) {
+  Strings names = node.attrOr("activations", defaults);
+  if (names.size() == defaults.size() && directions == 2)
+    llvm::append_range(names, Strings(names));
+  if (names.size() < defaults.size() * directions)
+    invalid("found {0} activations, but {1} are needed", names.size(), defaults.size() * directions);
+  Parameters alphas{node.attrOr("activation_alpha", Floats())}, betas{node.attrOr("activation_beta", Floats())};
+  std::vector<Activation> all;
+  for (const std::string &name : names)
+    all.push_back(activationNamed(name, alphas, betas));
+  return all;
+}
+
+static Activation clipped(Node &node, const Activation &activation) {
+  if (!node.hasAttr("clip"))
+    return activation;
+  return [=, limit = node.attr<double>("clip")](Scalar x) { return activation(clamp(x, -limit, limit)); };
+}
+
+namespace {
+
+/// One of a node's directions.
+struct Pass {
+  /// This direction's part of an input. All but the weights are optional.
+  Tensor part(size_t input, int64_t rank, int64_t axis = 0) const {
+    if (input > 2 && !node.has(input))
+      return {};
+    Tensor x = node.input(input, Rank{rank});
+    requireEqual(x.dim(axis), directions, "input " + std::to_string(input) + " has {0} directions, but needs {1}");
+    return pick(x, axis, number);
+  }
+
+  RecurrentLayer layer(int64_t gates, bool reverse) const {
+    int64_t stateAxis = node.flag("layout") ? 1 : 0;
+    RecurrentLayer layer{.input = moveAxis(node.input(0, Rank{3}), stateAxis, 0),
+                         .inputWeights = part(1, 3),
+                         .stateWeights = part(2, 3),
+                         .initialState = part(5, 3, stateAxis),
+                         .initialCell = part(6, 3, stateAxis),
+                         .lengths = node.optionalInput(4),
+                         .reverse = reverse};
+    Size hidden = layer.stateWeights.dim(1);
+    if (node.hasAttr("hidden_size"))
+      hidden = requireEqual(hidden, node.positive("hidden_size"), "the weights have a hidden size of {0}, but 'hidden_size' is {1}");
+    if (node.has(3)) {
+      Size width = hidden * gates;
+      Tensor biases = requireShape(part(3, 2), {2 * width}, "the bias");
+      layer.inputBias = narrow(biases, 0, 0, width);
+      layer.stateBias = narrow(biases, 0, width, width);
+    }
+    return layer;
+  }
+
+  Node &node;
+  int64_t number, directions;
+};
+
+} // namespace
+
+static Tensors recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
+                         llvm::function_ref<Recurrence(const Pass &, const RecurrentLayer &, Activations)> run) {
+  using Reversals = llvm::SmallVector<bool, 2>;
+  auto reversals = node.choice<Reversals>("direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
+  int64_t directions = std::ssize(reversals);
+  std::vector<Activation> activations = activationsOf(node, defaultActivations, directions);
+
+  Tensors outputs, states, cells;
+  for (int64_t number = 0; number < directions; ++number) {
+    Pass pass{node, number, directions};
+    Recurrence result = run(pass, pass.layer(gates, reversals[number]),
+                            Activations(activations).drop_front(number * defaultActivations.size()));
+    outputs.push_back(unsqueeze(result.outputs, {1}));
+    states.push_back(unsqueeze(result.state, {0}));
+    if (result.cell.exists())
+      cells.push_back(unsqueeze(result.cell, {0}));
+  }
+  Tensors results{concat(outputs, 1), concat(states, 0)};
+  if (!cells.empty())
+    results.push_back(concat(cells, 0));
+  if (node.flag("layout"))
+    for (Tensor &result : results)
+      result = moveAxis(result, -2, 0);
+  return results;
+}
+
+static Tensors rnn(Node &node) {
+  return recurrent(node, 1, {"Tanh"}, [&](const Pass &, const RecurrentLayer &layer, Activations f) {
+    return simpleRnn(layer, clipped(node, f[0]));
+  });
+}
+
+static Tensors gru(Node &node) {
+  return recurrent(node, 3, {"Sigmoid", "Tanh"}, [&](const Pass &, const RecurrentLayer &layer, Activations f) {
+    return gru(layer, {.resetAfterProduct = node.flag("linear_before_reset"),
+                       .gate = clipped(node, f[0]),
+                       .activation = clipped(node, f[1])});
+  });
+}
+
+/// As in ONNX Runtime, the cell itself is not clipped on its way to the output.
+static Tensors lstm(Node &node) {
+  return recurrent(node, 4, {"Sigmoid", "Tanh", "Tanh"}, [&](const Pass &pass, const RecurrentLayer &layer, Activations f) {
+    return lstm(layer, {.peepholes = pass.part(7, 2),
+                        .coupled = node.flag("input_forget"),
+                        .gate = clipped(node, f[0]),
+                        .activation = clipped(node, f[1]),
+                        .cellActivation = f[2]});
+  });
+}
+
+Ops recurrentOps() {
+  return {
+      {"RNN", SinceOpset{7}, rnn},
+      {"GRU", SinceOpset{7}, gru},
+      {"LSTM", SinceOpset{7}, lstm},
+  };
+}
+
+} // namespace pliant::onnx
