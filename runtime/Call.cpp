@@ -8,6 +8,8 @@
 #include <cstring>
 #include <limits>
 #include <sched.h>
+#include <tuple>
+#include <unistd.h>
 
 namespace pliant::runtime {
 
@@ -75,6 +77,13 @@ const abi::Services Call::kServices = {
     .setResult =
         [](abi::Call *base, int64_t index, void *data, const int64_t *sizes) {
           guard(base, nullptr, [&](Call &call) { call.setResult(index, data, sizes); });
+        },
+    .nonce =
+        [](abi::Call *) {
+          // It fails only on kernels that are too old for the rest of the runtime.
+          uint64_t number = 0;
+          std::ignore = getentropy(&number, sizeof number);
+          return number;
         },
 };
 

@@ -1,6 +1,7 @@
 //===- Random.cpp - Random numbers ----------------------------------------===//
 #include "compiler/builder/Random.h"
 
+#include "compiler/builder/Builder.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Reductions.h"
 
@@ -19,7 +20,13 @@ static Scalar splitMix(Scalar key, Scalar position) {
   return z ^ (z >> 31);
 }
 
-Scalar keyFromSeed(uint64_t seed) { return splitMix(bitsOf(seed), 0); }
+static Scalar nonce(bool repeatable) {
+  Builder &builder = Builder::current();
+  return {builder.create<ir::NonceOp>(builder.ops.getI64Type(), repeatable), DType::U64};
+}
+
+Scalar freshKey() { return nonce(/*repeatable=*/false); }
+Scalar keyFromSeed(uint64_t seed) { return splitMix(bitsOf(seed), nonce(/*repeatable=*/true)); }
 
 /// As many of the top bits as `dtype` holds exactly, as a fraction.
 static Scalar fractionOf(Scalar bits, DType dtype) {

@@ -10,7 +10,7 @@ namespace pliant {
 
 /// A u64 key that differs at each evaluation: in each trip of a loop, and in each call.
 Scalar freshKey();
-/// The same for each `seed`, and unrelated to that of any other.
+/// This one too differs in each trip of a loop, but every call gets the same keys from one `seed`.
 Scalar keyFromSeed(uint64_t seed);
 
 /// From 0 up to but without 1, also once it is rounded to `dtype`.

@@ -76,6 +76,9 @@ private:
                services.field(all, *dim.getConstantIndex() * sizeof(int64_t), code.getInt64Ty()));
         })
         .Case([&](tensor::FromElementsOp vector) { emitFromElements(vector); })
+        .Case([&](ir::NonceOp nonce) {
+          bind(nonce, nonce.getRepeatable() ? countVisits() : services.nonce());
+        })
         .Case([&](ir::OwnOp own) { emitOwn(own); })
         .Case([&](ir::LaunchOp launch) { emitLaunch(launch); })
         .Case([&](ir::RetainOp retain) { services.retain(get(retain.getTensor())); })
@@ -96,6 +99,16 @@ private:
     for (auto [position, element] : llvm::enumerate(get(vector.getElements())))
       code.CreateStore(element->getType() == type ? element : code.CreateZExt(element, type),
                        addressOf(vector, code.i64(static_cast<int64_t>(position))));
+  }
+
+  /// How often the call has been here before.
+  Register countVisits() {
+    auto *counter = cast<llvm::Instruction>(code.local(code.getInt64Ty()));
+    llvm::IRBuilder<>(counter->getParent(), std::next(counter->getIterator()))
+        .CreateStore(code.i64(0), counter);
+    Register visits = code.CreateLoad(code.getInt64Ty(), counter);
+    code.CreateStore(code.add(visits, code.i64(1)), counter);
+    return visits;
   }
 
   void emitOwn(ir::OwnOp own) {

@@ -51,6 +51,7 @@ struct Services {
     invoke(offsetof(abi::Services, setResult), code.getVoidTy(),
            {code.i64(index), buffer, code.words(sizes)});
   }
+  Register nonce() const { return invoke(offsetof(abi::Services, nonce), code.getInt64Ty(), {}); }
 
   llvm::LoadInst *field(Register object, size_t offset, llvm::Type *type) const {
     return code.CreateLoad(type, code.CreateConstGEP1_64(code.getInt8Ty(), object, offset));

@@ -61,6 +61,14 @@ def OpaqueOp : Pliant_Op<"opaque", [AllTypesMatch<["value", "result"]>]> {
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
+def NonceOp : Pliant_Op<"nonce"> {
+  let summary = "A number that differs each time that the host comes here";
+  let description = [{ If it is `repeatable`, every call sees the same numbers in the same order. }];
+  let arguments = (ins UnitAttr:$repeatable);
+  let results = (outs Res<I64, "", [MemAlloc]>:$result);
+  let assemblyFormat = "(`repeatable` $repeatable^)? attr-dict";
+}
+
 //===----------------------------------------------------------------------===//
 // Tensors
 //===----------------------------------------------------------------------===//

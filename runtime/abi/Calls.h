@@ -57,6 +57,8 @@ struct Services {
   /// Trades a reference to `buffer` for result tensor `index`, counted as in Signature.h. Copies
   /// the data unless this was the only reference to a buffer allocated as a result.
   void (*setResult)(Call *, int64_t index, void *buffer, const int64_t *sizes);
+  /// A number that no earlier use of this function, in any process, is likely to have given.
+  uint64_t (*nonce)(Call *);
 };
 
 /// An input tensor: dense, row-major and aligned to its element. The runtime has checked its

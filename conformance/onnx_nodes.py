@@ -1,0 +1,77 @@
+"""ONNX's node tests, through `pliant.backend`: as they are, and with their sizes erased."""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import onnx
+from onnx.backend.test.case.test_case import TestCase
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import pliant.backend
+from conformance.suite import Case, Suite
+
+Rewrite = Callable[[onnx.ModelProto], onnx.ModelProto]
+
+
+def _tensor_type(value: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+    kind = value.WhichOneof("value")
+    if kind in ("optional_type", "sequence_type"):
+        return _tensor_type(getattr(value, kind).elem_type)
+    return value.tensor_type
+
+
+def erase_sizes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Give every input and output dimension a symbol of its own.
+
+    An input that is a vector of int32 or int64 keeps its length, which may decide a rank.
+    """
+    erased = onnx.ModelProto()
+    erased.CopyFrom(model)
+    del erased.graph.value_info[:]
+    numbers = itertools.count()
+    for values in (erased.graph.input, erased.graph.output):
+        for value in values:
+            tensor = _tensor_type(value.type)
+            integers = tensor.elem_type in (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+            if values is erased.graph.input and integers and len(tensor.shape.dim) == 1:
+                continue
+            for dimension in tensor.shape.dim:
+                dimension.dim_param = f"d{next(numbers)}"
+    return erased
+
+
+def _arrays(values: Any) -> list[Any]:
+    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
+
+
+def _run(test: TestCase, rewrite: Rewrite) -> None:
+    """What ONNX's own runner does with a case."""
+    assert test.model is not None and test.data_sets
+    prepared = pliant.backend.prepare(rewrite(test.model), "CPU")
+    for inputs, expected in test.data_sets:
+        results = prepared.run(_arrays(inputs))
+        Runner.assert_similar_outputs(_arrays(expected), results, test.rtol, test.atol)
+        # The runner does not notice a sequence that is too short.
+        for result, wanted in zip(results, expected, strict=True):
+            if isinstance(wanted, list):
+                assert len(result) == len(wanted), "a sequence has the wrong length"
+
+
+@cache
+def _tests() -> list[TestCase]:
+    with warnings.catch_warnings(action="ignore"):  # Some cases overflow on purpose.
+        return load_model_tests(kind="node")
+
+
+def _collect(rewrite: Rewrite) -> dict[str, Case]:
+    return {test.name: partial(_run, test, rewrite) for test in _tests()}
+
+
+SUITES = [
+    Suite("onnx", partial(_collect, lambda model: model)),
+    Suite("onnx-erased", partial(_collect, erase_sizes), inherits="onnx"),
+]
