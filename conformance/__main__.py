@@ -18,8 +18,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev conformance", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
     parser.add_argument("--models", action="store_true", help="run the suites of real models")
-    parser.add_argument("-k", "--match", type=re.compile, default="", metavar="REGEX",
-                        help="run only the cases with a matching name")
+    parser.add_argument(
+        "-k",
+        "--match",
+        type=re.compile,
+        default="",
+        metavar="REGEX",
+        help="run only the cases with a matching name",
+    )
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("-v", "--verbose", action="store_true", help="explain known failures too")
     arguments = parser.parse_args()

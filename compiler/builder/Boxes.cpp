@@ -33,7 +33,8 @@ static Box boxAt(const Tensor &boxes, const Size &batch, const Size &position, b
   Box box;
   for (auto [axis, interval] : llvm::enumerate(box)) {
     Scalar a = boxes.at({batch, position, axis}), b = boxes.at({batch, position, axis + 2});
-    interval = centered ? Interval{a - b / 2, a + b / 2} : Interval{minNumber(a, b), maxNumber(a, b)};
+    interval =
+        centered ? Interval{a - b / 2, a + b / 2} : Interval{minNumber(a, b), maxNumber(a, b)};
   }
   return box;
 }
@@ -44,7 +45,8 @@ static Scalar overlapsMoreThan(Scalar limit, const Box &a, const Box &b) {
   return (shared > 0) & (shared / both > limit);
 }
 
-Tensor nonMaxSuppression(const Tensor &givenBoxes, const Tensor &scores, const Suppression &options) {
+Tensor nonMaxSuppression(const Tensor &givenBoxes, const Tensor &scores,
+                         const Suppression &options) {
   Size count = requireRank(scores, 3, "the scores").dim(2);
   Tensor boxes = atLeastF32(requireShape(givenBoxes, {scores.dim(0), count, 4}, "the boxes"));
   Scalar overlap = cast(options.overlap, boxes.dtype());
@@ -53,7 +55,9 @@ Tensor nonMaxSuppression(const Tensor &givenBoxes, const Tensor &scores, const S
 
   // Each class lists the boxes that it keeps, and -1 fills the rest of the list.
   auto suppress = [&](const Index &row, llvm::ArrayRef<Buffer> lists) {
-    auto boxNumber = [&](Scalar number) { return boxAt(boxes, row[0], number.size(), options.centered); };
+    auto boxNumber = [&](Scalar number) {
+      return boxAt(boxes, row[0], number.size(), options.centered);
+    };
     auto remains = [&](const Scalars &state) { return (state[0] < count) & (state[1] < most); };
     auto consider = [&](const Scalars &state) -> Scalars {
       Index entry = joined({row, state[0].size()});
@@ -96,7 +100,8 @@ static Tensor poolRegions(const Tensor &x, const Regions &regions,
   if (regions.height < 1 || regions.width < 1)
     invalid("cannot pool regions to {0} by {1}", regions.height, regions.width);
   Size count = requireRank(regions.images, 1, "the batch indices").dim(0);
-  Tensor boxes = cast(requireShape(regions.boxes, {count, 4}, "the regions"), atLeastF32(x.dtype()));
+  Tensor boxes =
+      cast(requireShape(regions.boxes, {count, 4}, "the regions"), atLeastF32(x.dtype()));
   return generate({count, x.dim(1), regions.height, regions.width}, [&](const Index &i) {
     auto edge = [&](int64_t column) { return boxes.at({i[0], column}) * regions.scale; };
     Position image = resolveIndex(regions.images.at({i[0]}), x.dim(0), BadIndex::Fail);
@@ -111,7 +116,8 @@ static Size sizeUpTo(Scalar whole, const Size &highest) {
 
 namespace {
 
-/// The two elements around a point on an axis. Up to one element beyond the ends, the ends stand in.
+/// The two elements around a point on an axis. Up to one element beyond the ends, the ends stand
+/// in.
 struct Neighbours {
   Neighbours(Scalar at, const Size &length) {
     Scalar end = cast(length, at.dtype());
@@ -141,8 +147,10 @@ Tensor roiAlign(const Tensor &x, const Regions &regions, const RoiAlignOptions &
     for (auto [axis, interval] : llvm::enumerate(box)) {
       Scalar length = options.halfPixel ? interval.length() : max(interval.length(), 1);
       bin.push_back(length / (axis == 0 ? regions.height : regions.width));
-      start.push_back(interval.low - (options.halfPixel ? 0.5 : 0) + cast(i[2 + axis], real) * bin.back());
-      samples.push_back(options.samples > 0 ? options.samples : sizeUpTo(ceil(bin.back()), kMostSamples));
+      start.push_back(interval.low - (options.halfPixel ? 0.5 : 0) +
+                      cast(i[2 + axis], real) * bin.back());
+      samples.push_back(options.samples > 0 ? options.samples
+                                            : sizeUpTo(ceil(bin.back()), kMostSamples));
     }
     Scalar total = foldOver(samples, nothing, [&](const Index &sample, Scalar running) {
       auto around = [&](int64_t axis) {
@@ -168,13 +176,15 @@ Tensor roiMaxPool(const Tensor &x, const Regions &regions) {
     Sizes start, taps;
     for (auto [axis, interval] : llvm::enumerate(box)) {
       Scalar first = roundAway(interval.low), place = cast(i[2 + axis], first.dtype());
-      Scalar bin = max(roundAway(interval.high) - first + 1, 1) / (axis == 0 ? regions.height : regions.width);
+      Scalar bin = max(roundAway(interval.high) - first + 1, 1) /
+                   (axis == 0 ? regions.height : regions.width);
       Size length = x.shape()[2 + axis];
       start.push_back(sizeUpTo(floor(place * bin) + first, length));
       taps.push_back(max(sizeUpTo(ceil((place + 1) * bin) + first, length) - start.back(), 0));
     }
     Scalar top = foldOver(taps, Scalar::lowest(x.dtype()), [&](const Index &tap, Scalar running) {
-      return max(running, x.atIf(image.valid, {image.at, i[1], start[0] + tap[0], start[1] + tap[1]}));
+      return max(running,
+                 x.atIf(image.valid, {image.at, i[1], start[0] + tap[0], start[1] + tap[1]}));
     });
     return select(product(taps) > 0, top, 0);
   });

@@ -55,10 +55,11 @@ static Tensor convolveWith(const Tensor &x, const Tensor &weights, const Sliding
 Tensor convolve(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
                 int64_t groups, DType dtype) {
   Sliding sliding(x.shape(), windowOf(x, weights, window));
-  return convolveWith(x, weights, sliding, groups, dtype, [&](const Index &place, const Index &tap) {
-    auto [index, valid] = sliding.source(place, tap);
-    return x.atIf(valid, index);
-  });
+  return convolveWith(x, weights, sliding, groups, dtype,
+                      [&](const Index &place, const Index &tap) {
+                        auto [index, valid] = sliding.source(place, tap);
+                        return x.atIf(valid, index);
+                      });
 }
 
 Tensor convolveDeformed(const Tensor &x, const Tensor &weights, const Tensor &offsets,
@@ -71,17 +72,18 @@ Tensor convolveDeformed(const Tensor &x, const Tensor &weights, const Tensor &of
   };
   Tensor moves = perPlace(offsets, taps * offsetGroups * window.size(), "the offsets");
   Tensor scales = mask.exists() ? perPlace(mask, taps * offsetGroups, "the mask") : mask;
-  return convolveWith(x, weights, sliding, groups, dtype, [&](const Index &place, const Index &tap) {
-    Size group = within(floorDiv(place[1], sharing), offsetGroups);
-    Size entry = group * taps + flatten(tap, sliding.taps());
-    Scalars coordinates;
-    for (auto [axis, position] : llvm::enumerate(after(sliding.source(place, tap).index, 2))) {
-      Scalar move = moves.at(replaced(place, 1, entry * window.size() + axis));
-      coordinates.push_back(cast(position, move.dtype()) + move);
-    }
-    Scalar value = sampleLinear(x, firstOf(place, 2), coordinates);
-    return scales.exists() ? value * scales.at(replaced(place, 1, entry)) : value;
-  });
+  return convolveWith(
+      x, weights, sliding, groups, dtype, [&](const Index &place, const Index &tap) {
+        Size group = within(floorDiv(place[1], sharing), offsetGroups);
+        Size entry = group * taps + flatten(tap, sliding.taps());
+        Scalars coordinates;
+        for (auto [axis, position] : llvm::enumerate(after(sliding.source(place, tap).index, 2))) {
+          Scalar move = moves.at(replaced(place, 1, entry * window.size() + axis));
+          coordinates.push_back(cast(position, move.dtype()) + move);
+        }
+        Scalar value = sampleLinear(x, firstOf(place, 2), coordinates);
+        return scales.exists() ? value * scales.at(replaced(place, 1, entry)) : value;
+      });
 }
 
 namespace {
@@ -114,8 +116,8 @@ struct PhasedAxis {
 
 } // namespace
 
-Tensor convolveTransposed(const Tensor &x, const Tensor &weights,
-                          llvm::ArrayRef<WindowAxis> window, int64_t groups, DType dtype) {
+Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
+                          int64_t groups, DType dtype) {
   Window sized = windowOf(x, weights, window);
   Sliding checked(x.shape(), sized);
   requireChannels(x, weights.dim(0));

@@ -11,7 +11,9 @@ Tensor determinant(const Tensor &x) {
   Size n = requireEqual(x.dim(-2), x.dim(-1), "a matrix of {0} by {1} is not square");
   Shape batch = firstOf(x.shape(), x.rank() - 2);
   auto eliminate = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
-    auto get = [&](const Size &row, const Size &column) { return out[0].read(joined({i, {row, column}})); };
+    auto get = [&](const Size &row, const Size &column) {
+      return out[0].read(joined({i, {row, column}}));
+    };
     auto set = [&](const Size &row, const Size &column, Scalar value) {
       out[0].write(joined({i, {row, column}}), value);
     };

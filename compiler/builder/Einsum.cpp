@@ -87,15 +87,16 @@ static Term combine(llvm::ArrayRef<Term> factors, const Labels &kept, const Assi
   Tensor result = generate(valuesOf(kept, sizes), [&](const Index &i) {
     auto element = [&](const Term &term, const Index &k) {
       Assignment index;
-      for (auto [label, position] : llvm::zip(llvm::concat<const Label>(kept, summed), joined({i, k})))
+      for (auto [label, position] :
+           llvm::zip(llvm::concat<const Label>(kept, summed), joined({i, k})))
         index[label] = position;
       return term.tensor.atBroadcast(valuesOf(term.labels, index), valuesOf(term.labels, sizes));
     };
     Sizes extents = valuesOf(summed, sizes);
     if (factors.size() == 2)
-      return sumOfProducts(extents, factors[0].tensor, factors[1].tensor, dtype, [&](const Index &k) {
-        return Factors{element(factors[0], k), element(factors[1], k)};
-      });
+      return sumOfProducts(
+          extents, factors[0].tensor, factors[1].tensor, dtype,
+          [&](const Index &k) { return Factors{element(factors[0], k), element(factors[1], k)}; });
     auto alone = [&](const Index &k) { return cast(element(factors[0], k), dtype); };
     return summed.empty() ? alone({}) : sumOver(extents, dtype, alone);
   });
@@ -109,7 +110,8 @@ Tensor einsum(llvm::StringRef equation, llvm::ArrayRef<Tensor> operands) {
   llvm::SmallVector<llvm::StringRef> texts;
   left.split(texts, ',');
   if (texts.size() != operands.size())
-    invalid("the equation '{0}' has {1} terms for {2} operands", equation, texts.size(), operands.size());
+    invalid("the equation '{0}' has {1} terms for {2} operands", equation, texts.size(),
+            operands.size());
 
   llvm::SmallVector<Term> terms;
   int64_t ellipsisRank = 0;
@@ -123,7 +125,8 @@ Tensor einsum(llvm::StringRef equation, llvm::ArrayRef<Tensor> operands) {
     ellipsisRank = std::max(ellipsisRank, unnamed);
   }
   Assignment sizes = sizesOf(terms);
-  Labels result = left.size() == compact.size() ? implicitResult(terms) : parseLabels(right, ellipsisRank);
+  Labels result =
+      left.size() == compact.size() ? implicitResult(terms) : parseLabels(right, ellipsisRank);
   for (Label label : result)
     if (!sizes.contains(label) || llvm::count(result, label) > 1)
       invalid("each letter of the result '{0}' must occur there once, and in an operand", right);
@@ -134,7 +137,8 @@ Tensor einsum(llvm::StringRef equation, llvm::ArrayRef<Tensor> operands) {
     terms.erase(terms.begin() + first, terms.begin() + first + count);
     Labels elsewhere = labelsOf(terms, [](Label) { return true; });
     llvm::append_range(elsewhere, result);
-    Labels kept = labelsOf(factors, [&](Label label) { return llvm::is_contained(elsewhere, label); });
+    Labels kept =
+        labelsOf(factors, [&](Label label) { return llvm::is_contained(elsewhere, label); });
     Term reduced = combine(factors, terms.empty() ? result : kept, sizes);
     terms.insert(terms.begin() + first, reduced);
   };

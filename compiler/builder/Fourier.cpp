@@ -23,9 +23,12 @@ struct Number {
   Scalar real, imaginary;
 
   Number conjugate() const { return {real, -imaginary}; }
-  Number operator+(const Number &other) const { return {real + other.real, imaginary + other.imaginary}; }
+  Number operator+(const Number &other) const {
+    return {real + other.real, imaginary + other.imaginary};
+  }
   Number operator*(const Number &other) const {
-    Scalars terms{real * other.real, imaginary * other.imaginary, real * other.imaginary, imaginary * other.real};
+    Scalars terms{real * other.real, imaginary * other.imaginary, real * other.imaginary,
+                  imaginary * other.real};
     return {terms[0] - terms[1], terms[2] + terms[3]};
   }
 };
@@ -33,7 +36,8 @@ struct Number {
 } // namespace
 
 /// The element of `x` at `position` in the row of `index`, or 0 unless `valid`.
-static Number at(const Spectrum &x, llvm::ArrayRef<Size> index, const Size &position, Scalar valid = true) {
+static Number at(const Spectrum &x, llvm::ArrayRef<Size> index, const Size &position,
+                 Scalar valid = true) {
   Index source = joined({index.take_back(x.real.rank()).drop_back(), position});
   auto part = [&](const Tensor &values) {
     return cast(values.exists() ? values.atIf(valid, source) : 0.0, DType::F64);
@@ -71,7 +75,8 @@ static Spectrum byProduct(const Spectrum &x, const Size &length, const Size &bin
   Tensor cosines = generate({turn}, [&](const Index &i) { return cosine(i[0], length); });
   Tensor signal = generate(joined({rowsOf(x), {parts, terms}}), [&](llvm::ArrayRef<Size> i) {
     Number value = at(x, i.drop_back(), i.back());
-    return parts == 1 ? value.real : select(equal(i.drop_back().back(), 0), value.real, value.imaginary);
+    return parts == 1 ? value.real
+                      : select(equal(i.drop_back().back(), 0), value.real, value.imaginary);
   });
   Tensor result = generate(joined({rowsOf(x), {2, bins}}), [&](llvm::ArrayRef<Size> i) {
     return sumOver({parts, terms}, DType::F64, [&](const Index &k) {
@@ -87,18 +92,19 @@ static Spectrum byProduct(const Spectrum &x, const Size &length, const Size &bin
 static Spectrum byHalving(const Spectrum &x) {
   Size length = x.real.dim(-1), passes = max((63 - leadingZeros(length)).size(), 0);
   Spectrum roots = tabulate({}, length, [&](const Index &i) { return turned(i[0], length); });
-  Tensors last = iterate(passes, {x.real, x.imaginary}, {}, [&](const Size &pass, const Tensors &parts) {
-    Spectrum before{parts[0], parts[1]};
-    Scalar half = Scalar(Size(1)) << pass;
-    Spectrum joined = tabulate(rowsOf(x), length, [&](const Index &i) {
-      Scalar phase = Scalar(i.back()) & (2 * half - 1);
-      Size even = (((i.back() - phase) >> 1) + (phase & (half - 1))).size();
-      Number root = at(roots, i, (phase << (passes - 1 - pass)).size());
-      Number odd = root * at(before, i, even + floorDiv(length, 2));
-      return at(before, i, even) + odd;
-    });
-    return Tensors{joined.real, joined.imaginary};
-  });
+  Tensors last =
+      iterate(passes, {x.real, x.imaginary}, {}, [&](const Size &pass, const Tensors &parts) {
+        Spectrum before{parts[0], parts[1]};
+        Scalar half = Scalar(Size(1)) << pass;
+        Spectrum joined = tabulate(rowsOf(x), length, [&](const Index &i) {
+          Scalar phase = Scalar(i.back()) & (2 * half - 1);
+          Size even = (((i.back() - phase) >> 1) + (phase & (half - 1))).size();
+          Number root = at(roots, i, (phase << (passes - 1 - pass)).size());
+          Number odd = root * at(before, i, even + floorDiv(length, 2));
+          return at(before, i, even) + odd;
+        });
+        return Tensors{joined.real, joined.imaginary};
+      });
   return {last[0], last[1]};
 }
 
@@ -106,9 +112,8 @@ static Spectrum byHalving(const Spectrum &x) {
 static Spectrum byConvolution(const Spectrum &x, const Size &length, const Size &bins) {
   Scalar bits = 64 - leadingZeros(max(2 * length - 2, 0));
   Size padded = requireSize((Scalar(Size(1)) << bits).size(), "a transform cannot have length {0}");
-  Spectrum chirp = tabulate({}, length, [&](const Index &i) {
-    return turned(mod(i[0] * i[0], 2 * length), 2 * length);
-  });
+  Spectrum chirp = tabulate(
+      {}, length, [&](const Index &i) { return turned(mod(i[0] * i[0], 2 * length), 2 * length); });
   Spectrum signal = byHalving(tabulate(rowsOf(x), padded, [&](const Index &i) {
     Scalar valid = i.back() < min(x.real.dim(-1), length);
     Number element = at(x, i, i.back(), valid);
@@ -141,7 +146,8 @@ static Spectrum forward(const Spectrum &x, const Size &length, const Size &bins)
     }));
     return Tensors{narrow(y.real, -1, 0, bins), narrow(y.imaginary, -1, 0, bins)};
   };
-  Tensors y = branch(length <= kLongestProduct, [&] { return parts(byProduct(x, length, bins)); }, fast);
+  Tensors y =
+      branch(length <= kLongestProduct, [&] { return parts(byProduct(x, length, bins)); }, fast);
   return {y[0], y[1]};
 }
 
@@ -156,7 +162,8 @@ static Spectrum withAxisLast(const Spectrum &x, int64_t axis) {
   Tensor real = moveAxis(requireFloats(x.real, "the signal"), axis, -1);
   if (!x.imaginary.exists())
     return {real, {}};
-  return {real, moveAxis(requireShape(x.imaginary, x.real.shape(), "the imaginary part"), axis, -1)};
+  return {real,
+          moveAxis(requireShape(x.imaginary, x.real.shape(), "the imaginary part"), axis, -1)};
 }
 
 static Spectrum restored(const Spectrum &y, const Tensor &original, int64_t axis) {
@@ -174,7 +181,8 @@ static Size requireLength(const Size &length) {
 Spectrum fourier(const Spectrum &x, int64_t axis, const Size &length, Direction direction) {
   Spectrum signal = withAxisLast(x, axis);
   Size n = requireLength(length);
-  return restored(direction == Direction::Forward ? forward(signal, n, n) : backward(signal, n), x.real, axis);
+  return restored(direction == Direction::Forward ? forward(signal, n, n) : backward(signal, n),
+                  x.real, axis);
 }
 
 Spectrum realFourier(const Tensor &x, int64_t axis, const Size &length) {

@@ -34,8 +34,9 @@ DType atLeastF32(DType dtype) {
 }
 
 Shape requireSizes(llvm::ArrayRef<Size> sizes) {
-  return llvm::map_to_vector<4>(
-      sizes, [](const Size &size) { return requireSize(size, "a shape cannot have a size of {0}"); });
+  return llvm::map_to_vector<4>(sizes, [](const Size &size) {
+    return requireSize(size, "a shape cannot have a size of {0}");
+  });
 }
 
 Size divideEvenly(const Size &whole, const Size &parts, const std::string &message) {

@@ -17,7 +17,8 @@ Tensor spreadParameter(const Tensor &parameter, const Tensor &x, int64_t axis, i
     // A vector of unknown length may yet have one element, and then there need be no such axis.
     if (!parameter.dim(0).constant() && (axis < -x.rank() || axis >= x.rank()))
       return reshape(parameter, {});
-    return broadcastInto(parameter, replaced(Shape(x.rank(), 1), x.axis(axis), x.dim(axis)), {axis});
+    return broadcastInto(parameter, replaced(Shape(x.rank(), 1), x.axis(axis), x.dim(axis)),
+                         {axis});
   }
   axis = x.axis(axis);
   Size block = std::min(blockSize, kLargestSize);
@@ -39,7 +40,8 @@ Tensor quantize(const Tensor &x, const Quantization &quantization, DType dtype, 
     Scalar quotient = cast(value, atLeastF32(precision)) / cast(scale, atLeastF32(precision));
     Scalar steps = cast(cast(quotient, precision), wide);
     // Adding 0 would lose the sign of -0.
-    Scalar code = isInteger(dtype) ? roundEven(steps) + zero : select(equal(zero, 0), steps, steps + zero);
+    Scalar code =
+        isInteger(dtype) ? roundEven(steps) + zero : select(equal(zero, 0), steps, steps + zero);
     bool isNarrow = bitWidth(dtype) < (isFloat(dtype) ? 16 : 8);
     return isNarrow ? narrowTo(code, dtype, saturate || isInteger(dtype)) : cast(code, dtype);
   };

@@ -10,7 +10,9 @@
 
 namespace pliant {
 
-static Scalar bitsOf(uint64_t value) { return Scalar::integer(static_cast<int64_t>(value), DType::U64); }
+static Scalar bitsOf(uint64_t value) {
+  return Scalar::integer(static_cast<int64_t>(value), DType::U64);
+}
 
 /// Number `position` of the SplitMix64 sequence that starts from `key`.
 static Scalar splitMix(Scalar key, Scalar position) {
@@ -40,7 +42,8 @@ static Scalar fractionOf(Scalar bits, DType dtype) {
 }
 
 Tensor randomUniform(llvm::ArrayRef<Size> shape, DType dtype, Scalar key) {
-  return generate(shape, [&](const Index &i) { return fractionOf(splitMix(key, flatten(i, shape)), dtype); });
+  return generate(
+      shape, [&](const Index &i) { return fractionOf(splitMix(key, flatten(i, shape)), dtype); });
 }
 
 /// Box and Muller's transform.

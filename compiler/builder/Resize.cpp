@@ -46,7 +46,8 @@ public:
   AxisResizer(const Tensor &x, const ResizedAxis &resized, const ResizeOptions &options)
       : axis(x.axis(resized.axis)), length(x.dim(axis)),
         size(requireSize(resized.size, "cannot resize to a size of {0}")), given(resized),
-        options(options), real(given.scale.exists() ? atLeastF32(given.scale.dtype()) : DType::F64) {
+        options(options),
+        real(given.scale.exists() ? atLeastF32(given.scale.dtype()) : DType::F64) {
     check((length > 0) | equal(size, 0), "cannot resize an empty axis to a size of {0}", {size});
   }
 
@@ -62,7 +63,8 @@ public:
 
   /// For each element of the result, the position of the one that it copies.
   Tensor nearest() const {
-    return generate({size}, [&](const Index &i) { return inside(positionOf(round(coordinate(i[0])))); });
+    return generate({size},
+                    [&](const Index &i) { return inside(positionOf(round(coordinate(i[0])))); });
   }
 
   Tensor interpolate(const Tensor &x) const {
@@ -94,7 +96,8 @@ private:
 
   /// Divides by the scale. Between two sizes that is exact wherever the quotient is whole.
   Scalar unscaled(Scalar value) const {
-    return given.scale.exists() ? value / number(given.scale) : value * number(length) / number(size);
+    return given.scale.exists() ? value / number(given.scale)
+                                : value * number(length) / number(size);
   }
 
   Scalar coordinate(const Size &index) const {
@@ -289,13 +292,16 @@ Tensor gridSample(const Tensor &x, const Tensor &grid, Interpolation interpolati
 Tensor affineGrid(const Tensor &theta, llvm::ArrayRef<Size> sizes, bool alignCorners) {
   int64_t spatial = std::ssize(sizes);
   Shape shape{requireRank(theta, 3, "theta").dim(0)};
-  Tensor maps = requireShape(requireFloats(theta, "theta"), {shape[0], spatial, spatial + 1}, "theta");
+  Tensor maps =
+      requireShape(requireFloats(theta, "theta"), {shape[0], spatial, spatial + 1}, "theta");
   for (const Size &size : sizes)
     shape.push_back(requireSize(size, "a grid cannot have a size of {0}"));
   shape.push_back(spatial);
   // Terms of opposite signs cancel, so they are summed in f64.
   return generate(shape, [&](const Index &i) {
-    auto entry = [&](int64_t column) { return cast(maps.at({i[0], i.back(), column}), DType::F64); };
+    auto entry = [&](int64_t column) {
+      return cast(maps.at({i[0], i.back(), column}), DType::F64);
+    };
     Scalar total = entry(spatial);
     for (int64_t column = 0; column < spatial; ++column) {
       Size place = i[spatial - column], size = shape[spatial - column];

@@ -20,27 +20,31 @@ static Tensor mergeSort(llvm::ArrayRef<Size> rows, const Size &length, RowOrder 
   Size passes = (64 - leadingZeros(max(length - 1, 0))).size();
   auto sortRow = [&](const Index &row, llvm::ArrayRef<Buffer> halves) {
     auto merge = [&](const Size &from, const Size &begin, const Size &middle, const Size &end) {
-      forRange(begin, end, {begin, middle}, [&](const Size &next, const Scalars &cursors) -> Scalars {
-        auto peek = [&](Scalar cursor) {
-          return halves[0].read(joined({from, row, min(cursor.size(), end - 1)}));
-        };
-        Scalar left = peek(cursors[0]), right = peek(cursors[1]);
-        Scalar takeRight =
-            (cursors[1] < end) & ((cursors[0] >= middle) | precedes(row, right.size(), left.size()));
-        halves[0].write(joined({1 - from, row, next}), select(takeRight, right, left));
-        return {cursors[0] + cast(~takeRight, DType::I64), cursors[1] + cast(takeRight, DType::I64)};
-      });
+      forRange(begin, end, {begin, middle},
+               [&](const Size &next, const Scalars &cursors) -> Scalars {
+                 auto peek = [&](Scalar cursor) {
+                   return halves[0].read(joined({from, row, min(cursor.size(), end - 1)}));
+                 };
+                 Scalar left = peek(cursors[0]), right = peek(cursors[1]);
+                 Scalar takeRight = (cursors[1] < end) & ((cursors[0] >= middle) |
+                                                          precedes(row, right.size(), left.size()));
+                 halves[0].write(joined({1 - from, row, next}), select(takeRight, right, left));
+                 return {cursors[0] + cast(~takeRight, DType::I64),
+                         cursors[1] + cast(takeRight, DType::I64)};
+               });
     };
     forEach(0, passes, [&](const Size &pass) {
       Size width = (Scalar(Size(1)) << pass).size();
       forEach(0, ceilDiv(length, 2 * width), [&](const Size &pair) {
         Size begin = pair * 2 * width;
-        merge(mod(passes - pass, 2), begin, min(begin + width, length), min(begin + 2 * width, length));
+        merge(mod(passes - pass, 2), begin, min(begin + width, length),
+              min(begin + 2 * width, length));
       });
     });
   };
   Shape shape = joined({Size(2), rows, length});
-  return pick(update({iota(shape, std::ssize(shape) - 1, DType::I64)}, rows, sortRow).front(), 0, 0);
+  return pick(update({iota(shape, std::ssize(shape) - 1, DType::I64)}, rows, sortRow).front(), 0,
+              0);
 }
 
 /// `positions` are known to be in range.
@@ -68,8 +72,8 @@ Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator pre
 
 Tensors sort(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes) {
   Tensor order = sortedOrder(operands, axis, precedes);
-  return llvm::map_to_vector<4>(operands,
-                                [&](const Tensor &x) { return elementsAt(x, order, x.axis(axis)); });
+  return llvm::map_to_vector<4>(
+      operands, [&](const Tensor &x) { return elementsAt(x, order, x.axis(axis)); });
 }
 
 static Scalar beats(Scalar a, Scalar b, Extremum first) {
@@ -128,7 +132,8 @@ Ranked topK(const Tensor &x, int64_t axis, const Size &k, Extremum first) {
   auto selectInRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
     Heap heap{out[0], row, precedes};
     Size parents = floorDiv(count, 2);
-    forEach(0, parents, [&](const Size &i) { heap.sink(heap.at(parents - 1 - i), parents - 1 - i, count); });
+    forEach(0, parents,
+            [&](const Size &i) { heap.sink(heap.at(parents - 1 - i), parents - 1 - i, count); });
     forEach(count, length * min(count, 1), [&](const Size &candidate) {
       when(heap.isBetter(candidate, heap.at(0)), [&] { heap.sink(candidate, 0, count); });
     });

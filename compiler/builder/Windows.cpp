@@ -67,7 +67,9 @@ Sliding::Sliding(llvm::ArrayRef<Size> input, llvm::ArrayRef<WindowAxis> axes)
   }
 }
 
-Shape Sliding::taps() const { return llvm::map_to_vector<4>(window, std::mem_fn(&WindowAxis::size)); }
+Shape Sliding::taps() const {
+  return llvm::map_to_vector<4>(window, std::mem_fn(&WindowAxis::size));
+}
 
 Sliding::Source Sliding::source(llvm::ArrayRef<Size> place, llvm::ArrayRef<Size> tap) const {
   Source source{Index(place), true};
@@ -209,8 +211,8 @@ Tensor adaptiveMaxPool(const Tensor &x, llvm::ArrayRef<Size> sizes) {
 }
 
 Tensor adaptiveArgMaxPool(const Tensor &x, llvm::ArrayRef<Size> sizes) {
-  return poolAdaptively(x, sizes,
-                        [&](const Shape &taps, Finder find) { return firstMaximum(x, taps, find); });
+  return poolAdaptively(
+      x, sizes, [&](const Shape &taps, Finder find) { return firstMaximum(x, taps, find); });
 }
 
 //===----------------------------------------------------------------------===//
@@ -220,7 +222,8 @@ Tensor adaptiveArgMaxPool(const Tensor &x, llvm::ArrayRef<Size> sizes) {
 Tensor unfoldWindows(const Tensor &x, llvm::ArrayRef<WindowAxis> window) {
   Sliding sliding(x.shape(), window);
   int64_t leading = x.rank() - std::ssize(window);
-  Shape shape = joined({firstOf(x.shape(), leading), sliding.taps(), after(sliding.shape(), leading)});
+  Shape shape =
+      joined({firstOf(x.shape(), leading), sliding.taps(), after(sliding.shape(), leading)});
   return generate(shape, [&](const Index &i) {
     auto [index, valid] = sliding.source(joined({firstOf(i, leading), after(i, x.rank())}),
                                          after(firstOf(i, x.rank()), leading));
@@ -242,7 +245,8 @@ Tensor foldWindows(const Tensor &windows, llvm::ArrayRef<WindowAxis> window,
       Index index = joined({firstOf(i, leading), tap});
       Scalar covered = true;
       for (auto [number, axis] : llvm::enumerate(window)) {
-        auto [at, valid] = axis.placeOver(i[leading + number], tap[number], sliding.shape()[number]);
+        auto [at, valid] =
+            axis.placeOver(i[leading + number], tap[number], sliding.shape()[number]);
         index.push_back(at);
         covered = covered & valid;
       }

@@ -29,7 +29,8 @@ struct WindowAxis {
   Position source(const Size &place, const Size &tap, const Size &length) const;
   /// The other way around: which of `places` windows has its `tap` on `element`, if one does.
   Position placeOver(const Size &element, const Size &tap, const Size &places) const;
-  /// Pads so that `ceil(length / stride)` windows fit. An odd element goes last unless `extraFirst`.
+  /// Pads so that `ceil(length / stride)` windows fit. An odd element goes last unless
+  /// `extraFirst`.
   void padToSame(const Size &length, bool extraFirst = false);
 };
 

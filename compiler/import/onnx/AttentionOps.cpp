@@ -27,7 +27,8 @@ static Tensor withinReach(Node &node, const Tensor &scores) {
   int64_t right = node.flag("is_causal") ? 0 : node.attr("right_window_size", -1);
   if (left < 0 && right < 0 && !node.has(6))
     return scores;
-  Tensor lengths = node.has(6) ? requireShape(node.input(6), {scores.dim(0)}, "the lengths") : Tensor();
+  Tensor lengths =
+      node.has(6) ? requireShape(node.input(6), {scores.dim(0)}, "the lengths") : Tensor();
   return generate(scores.shape(), [&](const Index &i) {
     Size length = lengths.exists() ? lengths.at({i[0]}).size() : scores.dim(3);
     Size earlier = node.has(4) ? node.input(4).dim(2) : 0;
@@ -49,8 +50,10 @@ static Tensor maskFor(Node &node, const Size &keys) {
   if (mask.dtype() != DType::Bool && !isFloat(mask.dtype()))
     mask = cast(mask, DType::F32);
   Sizes none(mask.rank(), 0);
-  check(mask.dim(-1) <= keys, "the mask has {0} keys, but there are only {1}", {mask.dim(-1), keys});
-  return pad(mask, none, replaced(none, mask.rank() - 1, keys - mask.dim(-1)), Scalar::lowest(mask.dtype()));
+  check(mask.dim(-1) <= keys, "the mask has {0} keys, but there are only {1}",
+        {mask.dim(-1), keys});
+  return pad(mask, none, replaced(none, mask.rank() - 1, keys - mask.dim(-1)),
+             Scalar::lowest(mask.dtype()));
 }
 
 static Tensors attention(Node &node) {
@@ -63,12 +66,14 @@ static Tensors attention(Node &node) {
   k = requireShape(k, replaced(k.shape(), 0, q.dim(0)), "the keys");
   v = requireShape(v, replaced(k.shape(), 3, v.dim(3)), "the values");
 
-  Tensor scores = attentionScores(q, k, node.hasAttr("scale") ? node.attr<double>("scale") : Scalar());
+  Tensor scores =
+      attentionScores(q, k, node.hasAttr("scale") ? node.attr<double>("scale") : Scalar());
   double cap = node.attr("softcap", 0.0);
   Tensor capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   Tensor biased = withinReach(node, node.has(3) ? masked(capped, maskFor(node, k.dim(2))) : capped);
   bool isPrecise = node.dtype("softmax_precision", DType::F32) == DType::F64;
-  Tensor weights = castLike(attentionWeights(isPrecise ? cast(biased, DType::F64) : biased), scores);
+  Tensor weights =
+      castLike(attentionWeights(isPrecise ? cast(biased, DType::F64) : biased), scores);
 
   std::array stages{scores, capped, biased, weights};
   int64_t shown = node.attr("qk_matmul_output_mode", 0);
@@ -79,7 +84,8 @@ static Tensors attention(Node &node) {
 
 static Tensor rotaryEmbedding(Node &node) {
   Tensor x = atLeastF32(withHeads(node, 0, "num_heads"));
-  Size rotated = node.attr("rotary_embedding_dim", 0) == 0 ? x.dim(3) : node.positive("rotary_embedding_dim");
+  Size rotated =
+      node.attr("rotary_embedding_dim", 0) == 0 ? x.dim(3) : node.positive("rotary_embedding_dim");
   check(rotated <= x.dim(3), "cannot rotate {0} of {1} features", {rotated, x.dim(3)});
   Size pairs = divideEvenly(rotated, 2, "cannot rotate an odd number of features, {0}");
   auto table = [&](size_t input) {
@@ -95,17 +101,18 @@ static Tensor rotaryEmbedding(Node &node) {
   // Gives each pair an axis of its own, on which the rotation is a formula without a choice.
   bool interleaved = node.flag("interleaved");
   Shape rows = firstOf(x.shape(), 3);
-  Tensor turned = generate(joined({rows, interleaved ? Shape{pairs, 2} : Shape{2, pairs}}), [&](const Index &i) {
-    Size pair = i[interleaved ? 3 : 4], part = i[interleaved ? 4 : 3];
-    auto feature = [&](const Size &which) {
-      return x.at({i[0], i[1], i[2], interleaved ? 2 * pair + which : which * pairs + pair});
-    };
-    Index angle{i[0], i[2], pair};
-    Scalar along = cosines.at(angle), across = sines.at(angle);
-    along = along * feature(part);
-    across = across * feature(1 - part);
-    return select(equal(part, 0), along - across, along + across);
-  });
+  Tensor turned = generate(
+      joined({rows, interleaved ? Shape{pairs, 2} : Shape{2, pairs}}), [&](const Index &i) {
+        Size pair = i[interleaved ? 3 : 4], part = i[interleaved ? 4 : 3];
+        auto feature = [&](const Size &which) {
+          return x.at({i[0], i[1], i[2], interleaved ? 2 * pair + which : which * pairs + pair});
+        };
+        Index angle{i[0], i[2], pair};
+        Scalar along = cosines.at(angle), across = sines.at(angle);
+        along = along * feature(part);
+        across = across * feature(1 - part);
+        return select(equal(part, 0), along - across, along + across);
+      });
   turned = reshape(turned, joined({rows, rotated}));
   return likeFirstInput(node, concat({turned, narrow(x, 3, rotated, x.dim(3) - rotated)}, 3));
 }
@@ -113,7 +120,8 @@ static Tensor rotaryEmbedding(Node &node) {
 static Tensors linearAttention(Node &node) {
   auto heads = [&](size_t input, const Size &count) {
     Tensor x = node.input(input, Rank{3});
-    x = requireShape(x, replaced(node.input(0, Rank{3}).shape(), 2, x.dim(2)), "input " + std::to_string(input));
+    x = requireShape(x, replaced(node.input(0, Rank{3}).shape(), 2, x.dim(2)),
+                     "input " + std::to_string(input));
     return cast(splitHeads(x, count), DType::F32);
   };
   int64_t queryHeads = node.positive("q_num_heads"), keyHeads = node.positive("kv_num_heads");
@@ -123,33 +131,39 @@ static Tensors linearAttention(Node &node) {
   Tensor k = repeatHeads(heads(1, keyHeads), 1, stateHeads), v = heads(2, stateHeads);
   requireEqual(q.dim(3), k.dim(3), "a query has {0} features, but a key has {1}");
 
-  auto [isGated, isDelta] = node.choice<std::pair<bool, bool>>(
-      "update_rule", {{"gated_delta", {true, true}}, {"gated", {true, false}}, {"delta", {false, true}}, {"linear", {false, false}}});
+  auto [isGated, isDelta] =
+      node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                         {"gated", {true, false}},
+                                                         {"delta", {false, true}},
+                                                         {"linear", {false, false}}});
   Tensor decay = isGated ? exp(broadcastTo(heads(4, stateHeads), k.shape())) : Tensor();
   Tensor rate = isDelta ? broadcastTo(heads(5, node.input(5).dim(-1)), v.shape()) : Tensor();
   Shape shape{k.dim(0), stateHeads, k.dim(3), v.dim(3)};
-  Tensor past = node.has(3) ? requireShape(node.input(3), shape, "the state") : zeros(shape, node.input(0).dtype());
+  Tensor past = node.has(3) ? requireShape(node.input(3), shape, "the state")
+                            : zeros(shape, node.input(0).dtype());
 
   auto read = [](const Tensor &state, const Tensor &vectors) {
-    return contract(vectors, repeatHeads(state, 1, vectors.dim(1)), {{2}, {2}}, {{0, 1}, {0, 1}}, DType::F32);
+    return contract(vectors, repeatHeads(state, 1, vectors.dim(1)), {{2}, {2}}, {{0, 1}, {0, 1}},
+                    DType::F32);
   };
   Tensors items{zeros({q.dim(0), outputHeads, v.dim(3)}, DType::F32)};
   if (node.outputCount() > 2)
     items.push_back(past);
-  Tensors last = iterate(q.dim(2), {cast(past, DType::F32)}, items, [&](const Size &token, const Tensors &before) {
-    auto now = [&](const Tensor &x) { return pick(x, 2, token); };
-    Tensor state = isGated ? before[0] * unsqueeze(now(decay), {3}) : before[0];
-    Tensor change = now(v);
-    if (isDelta) {
-      Tensor error = change - read(state, now(k));
-      change = now(rate) * error;
-    }
-    Tensor column = unsqueeze(now(k), {3});
-    state = state + column * unsqueeze(change, {2});
-    Tensors results{state, read(state, now(q)), castLike(state, past)};
-    results.truncate(1 + items.size());
-    return results;
-  });
+  Tensors last = iterate(
+      q.dim(2), {cast(past, DType::F32)}, items, [&](const Size &token, const Tensors &before) {
+        auto now = [&](const Tensor &x) { return pick(x, 2, token); };
+        Tensor state = isGated ? before[0] * unsqueeze(now(decay), {3}) : before[0];
+        Tensor change = now(v);
+        if (isDelta) {
+          Tensor error = change - read(state, now(k));
+          change = now(rate) * error;
+        }
+        Tensor column = unsqueeze(now(k), {3});
+        state = state + column * unsqueeze(change, {2});
+        Tensors results{state, read(state, now(q)), castLike(state, past)};
+        results.truncate(1 + items.size());
+        return results;
+      });
 
   double given = node.attr("scale", 0.0);
   Scalar scale = given != 0 ? given : rsqrt(cast(k.dim(3), DType::F32));

@@ -21,7 +21,9 @@ struct Block {
     Scalar low = byte(offset);
     return low | (byte(offset + 1) << 8);
   }
-  Scalar half(const Size &offset) const { return real(bitcast(cast(word(offset), DType::U16), DType::F16)); }
+  Scalar half(const Size &offset) const {
+    return real(bitcast(cast(word(offset), DType::U16), DType::F16));
+  }
 
   /// Field `j` of those that start at `offset`. Each run of `run` bytes holds consecutive fields in
   /// its bytes' lowest `bits`, then in their next `bits`, and so on.
@@ -132,18 +134,25 @@ static Format formatNamed(llvm::StringRef name) {
   using B = const Block &;
   using J = const Size &;
   static const auto kFormats = std::to_array<Format>({
-      {"gguf:q1_0", 128, 18, [](B b, J j) { return b.half(0) * real(2 * b.field(2, 1, 1, j) - 1); }},
+      {"gguf:q1_0", 128, 18,
+       [](B b, J j) { return b.half(0) * real(2 * b.field(2, 1, 1, j) - 1); }},
       {"gguf:q2_0", 64, 18, [](B b, J j) { return b.half(0) * real(b.field(2, 2, 1, j) - 1); }},
       {"gguf:q4_0", 32, 18, [](B b, J j) { return b.half(0) * real(b.field(2, 4, 16, j) - 8); }},
-      {"gguf:q4_1", 32, 20, [](B b, J j) { return b.half(0) * real(b.field(4, 4, 16, j)) + b.half(2); }},
+      {"gguf:q4_1", 32, 20,
+       [](B b, J j) { return b.half(0) * real(b.field(4, 4, 16, j)) + b.half(2); }},
       {"gguf:q5_0", 32, 22, [](B b, J j) { return b.half(0) * real(fiveBits(b, 2, j) - 16); }},
-      {"gguf:q5_1", 32, 24, [](B b, J j) { return b.half(0) * real(fiveBits(b, 4, j)) + b.half(2); }},
+      {"gguf:q5_1", 32, 24,
+       [](B b, J j) { return b.half(0) * real(fiveBits(b, 4, j)) + b.half(2); }},
       {"gguf:q8_0", 32, 34, [](B b, J j) { return b.half(0) * b.signedByte(2 + j); }},
       {"gguf:q8_1", 32, 36, [](B b, J j) { return b.half(0) * b.signedByte(4 + j); }},
       {"gguf:q2_k", 256, 84, q2k},
       {"gguf:q3_k", 256, 110, q3k},
-      {"gguf:q4_k", 256, 144, [](B b, J j) { return withSixBitScales(b, j, b.field(16, 4, 32, j)); }},
-      {"gguf:q5_k", 256, 176, [](B b, J j) { return withSixBitScales(b, j, b.field(48, 4, 32, j) | (b.field(16, 1, 32, j) << 4)); }},
+      {"gguf:q4_k", 256, 144,
+       [](B b, J j) { return withSixBitScales(b, j, b.field(16, 4, 32, j)); }},
+      {"gguf:q5_k", 256, 176,
+       [](B b, J j) {
+         return withSixBitScales(b, j, b.field(48, 4, 32, j) | (b.field(16, 1, 32, j) << 4));
+       }},
       {"gguf:q6_k", 256, 210, q6k},
       {"gguf:q8_k", 256, 292, q8k},
       {"gguf:iq4_nl", 32, 18, [](B b, J j) { return b.half(0) * nonLinear(b.field(2, 4, 16, j)); }},
@@ -164,7 +173,8 @@ Tensor decodeBlocks(const Tensor &bytes, llvm::StringRef name, llvm::ArrayRef<Si
   Format format = formatNamed(name);
   if (bytes.dtype() != DType::U8 || shape.empty())
     invalid("cannot decode {0} to shape {1}", bytes.str(), str(shape));
-  Size perRow = divideEvenly(shape.back(), format.elements, "a row of {0} does not divide into blocks of {1}");
+  Size perRow = divideEvenly(shape.back(), format.elements,
+                             "a row of {0} does not divide into blocks of {1}");
   Size blocks = zeros(joined({shape.drop_back(), perRow}), DType::U8).count();
   Tensor checked = requireShape(bytes, {blocks * format.bytes}, "the input");
   Tensor values = generate({blocks, format.elements}, [&](const Index &i) {

@@ -15,14 +15,19 @@ static Interpolation interpolationOf(Node &node, Interpolation fallback) {
   using enum Interpolation;
   if (!node.hasAttr("mode"))
     return fallback;
-  return node.choice<Interpolation>("mode", {{"nearest", Nearest}, {"linear", Linear}, {"bilinear", Linear}, {"cubic", Cubic}, {"bicubic", Cubic}});
+  return node.choice<Interpolation>("mode", {{"nearest", Nearest},
+                                             {"linear", Linear},
+                                             {"bilinear", Linear},
+                                             {"cubic", Cubic},
+                                             {"bicubic", Cubic}});
 }
 
 /// Whole factors and divisors keep the size within the algebra.
 static Size scaledSize(const Size &size, Scalar scale) {
   check(scale > 0, "a scale must be positive");
   constexpr double kLargestExact = 1 << 20;
-  if (double known = scale.knownFloat().value_or(0); known > 1 / kLargestExact && known < kLargestExact) {
+  if (double known = scale.knownFloat().value_or(0);
+      known > 1 / kLargestExact && known < kLargestExact) {
     if (known == std::floor(known))
       return size * static_cast<int64_t>(known);
     if (1 / known == std::floor(1 / known))
@@ -44,8 +49,10 @@ static ResizedAxes byScales(const Tensor &x, const Axes &axes, const Scalars &sc
 
 static ResizedAxes bySizes(Node &node, const Tensor &x, const Axes &axes, const Scalars &sizes) {
   using Binary = Scalar (*)(Scalar, Scalar);
-  auto choose = node.choice<Binary>("keep_aspect_ratio_policy",
-                                    {{"stretch", nullptr}, {"not_larger", Binary{minNumber}}, {"not_smaller", Binary{maxNumber}}});
+  auto choose =
+      node.choice<Binary>("keep_aspect_ratio_policy", {{"stretch", nullptr},
+                                                       {"not_larger", Binary{minNumber}},
+                                                       {"not_smaller", Binary{maxNumber}}});
   ResizedAxes resized;
   Scalar scale = NAN;
   for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
@@ -105,8 +112,9 @@ static Tensor resize(Node &node) {
   Axes axes = node.attrOr("axes", axesFrom(0, x));
   // An empty tensor stands for an input that was left out.
   auto isGiven = [&](size_t input) { return node.has(input) && node.input(input).count() != 0; };
-  ResizedAxes resized = isGiven(3) ? bySizes(node, x, axes, oneForEach(node.input(3), axes.size(), "the sizes"))
-                                   : byScales(x, axes, oneForEach(node.input(2), axes.size(), "the scales"));
+  ResizedAxes resized =
+      isGiven(3) ? bySizes(node, x, axes, oneForEach(node.input(3), axes.size(), "the sizes"))
+                 : byScales(x, axes, oneForEach(node.input(2), axes.size(), "the scales"));
   ResizeOptions options = resizeOptions(node);
   if (options.alignment == Alignment::Crop) {
     Scalars region = oneForEach(node.input(1), 2 * axes.size(), "the region");
@@ -120,15 +128,18 @@ static Tensor resize(Node &node) {
 
 static Tensor gridSample(Node &node) {
   using enum Outside;
-  auto outside = node.choice<Outside>("padding_mode", {{"zeros", Zeros}, {"border", Border}, {"reflection", Reflection}});
-  return gridSample(node.input(0), node.input(1), interpolationOf(node, Interpolation::Linear), outside, node.flag("align_corners"));
+  auto outside = node.choice<Outside>(
+      "padding_mode", {{"zeros", Zeros}, {"border", Border}, {"reflection", Reflection}});
+  return gridSample(node.input(0), node.input(1), interpolationOf(node, Interpolation::Linear),
+                    outside, node.flag("align_corners"));
 }
 
 static Tensor affineGrid(Node &node) {
   Tensor theta = node.input(0, Rank{3});
   Sizes sizes = node.input(1).sizes();
   if (sizes.size() < 3)
-    invalid("the size needs a batch, channels and at least one more entry, but has {0}", sizes.size());
+    invalid("the size needs a batch, channels and at least one more entry, but has {0}",
+            sizes.size());
   requireEqual(theta.dim(0), sizes[0], "theta has a batch size of {0}, but the size says {1}");
   return affineGrid(theta, after(sizes, 2), node.flag("align_corners"));
 }
@@ -136,12 +147,14 @@ static Tensor affineGrid(Node &node) {
 static Tensor roiAlign(Node &node) {
   Regions regions{node.input(1), node.input(2), node.attr("spatial_scale", 1.0),
                   node.positive("output_height", 1), node.positive("output_width", 1)};
-  bool halfPixel = node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
-                                                           {{"half_pixel", true}, {"output_half_pixel", false}});
-  return roiAlign(node.input(0), regions,
-                  {.samples = node.attr("sampling_ratio", 0) > 0 ? node.positive("sampling_ratio") : 0,
-                   .halfPixel = halfPixel,
-                   .largest = node.choice<bool>("mode", {{"avg", false}, {"max", true}})});
+  bool halfPixel =
+      node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
+                                              {{"half_pixel", true}, {"output_half_pixel", false}});
+  return roiAlign(
+      node.input(0), regions,
+      {.samples = node.attr("sampling_ratio", 0) > 0 ? node.positive("sampling_ratio") : 0,
+       .halfPixel = halfPixel,
+       .largest = node.choice<bool>("mode", {{"avg", false}, {"max", true}})});
 }
 
 static Tensor maxRoiPool(Node &node) {

@@ -5,7 +5,9 @@ namespace pliant::onnx {
 
 static Ops collectOps() {
   Ops ops;
-  for (auto family : {attentionOps, controlOps, elementwiseOps, imageOps, indexingOps, normOps, packingOps, productOps, quantizationOps, randomOps, recurrentOps, reductionOps, sequenceOps, shapeOps, signalOps, windowOps})
+  for (auto family : {attentionOps, controlOps, elementwiseOps, imageOps, indexingOps, normOps,
+                      packingOps, productOps, quantizationOps, randomOps, recurrentOps,
+                      reductionOps, sequenceOps, shapeOps, signalOps, windowOps})
     llvm::append_range(ops, family());
   std::ranges::sort(ops, {}, &Op::name);
   return ops;

@@ -19,7 +19,8 @@ namespace {
 struct Grouping {
   explicit Grouping(Node &node) {
     bool byBits = node.hasAttr("bits");
-    if (byBits && (node.hasAttr("radix") || node.hasAttr("group_size") || node.positive("bits") > 8))
+    if (byBits &&
+        (node.hasAttr("radix") || node.hasAttr("group_size") || node.positive("bits") > 8))
       invalid("attribute 'bits' must be from 1 to 8, and excludes 'radix' and 'group_size'");
     radix = byBits ? 1 << node.positive("bits") : node.positive("radix");
     if (radix < 2 || radix > 256)
@@ -46,12 +47,14 @@ struct Grouping {
 static Tensor recut(const Tensor &x, int64_t axis, int64_t from, int64_t to, const Size &count) {
   return generate(replaced(x.shape(), axis, count), [&](const Index &i) {
     Size start = i[axis] * to;
-    Scalar bits = foldOver({ceilDiv(Size(to), from) + 1}, Scalar::integer(0, DType::U64), [&](const Index &k, Scalar gathered) {
-      Size piece = floorDiv(start, from) + k[0], offset = piece * from - start;
-      Scalar value = x.atIf(piece < x.dim(axis), replaced(i, axis, piece));
-      value = value >> cast(max(-offset, 0), DType::U64);
-      return gathered | (value << cast(max(offset, 0), DType::U64));
-    });
+    Scalar bits = foldOver({ceilDiv(Size(to), from) + 1}, Scalar::integer(0, DType::U64),
+                           [&](const Index &k, Scalar gathered) {
+                             Size piece = floorDiv(start, from) + k[0],
+                                  offset = piece * from - start;
+                             Scalar value = x.atIf(piece < x.dim(axis), replaced(i, axis, piece));
+                             value = value >> cast(max(-offset, 0), DType::U64);
+                             return gathered | (value << cast(max(offset, 0), DType::U64));
+                           });
     return bits & llvm::maxUIntN(to);
   });
 }
@@ -66,14 +69,16 @@ static Tensor pack(Node &node) {
   Grouping grouping(node);
   Tensor codes = cast(requireIntegers(node.input(0), "the codes"), DType::U64);
   int64_t axis = codes.axis(node.attr("axis", -1));
-  Tensor groups = generate(replaced(codes.shape(), axis, grouping.groupsIn(codes.dim(axis))), [&](const Index &i) {
-    Scalar number = Scalar::integer(0, DType::U64);
-    for (auto [digit, power] : llvm::enumerate(grouping.powers)) {
-      Size position = i[axis] * grouping.powers.size() + digit;
-      number = number + codes.atIf(position < codes.dim(axis), replaced(i, axis, position)) * power;
-    }
-    return number;
-  });
+  Tensor groups = generate(
+      replaced(codes.shape(), axis, grouping.groupsIn(codes.dim(axis))), [&](const Index &i) {
+        Scalar number = Scalar::integer(0, DType::U64);
+        for (auto [digit, power] : llvm::enumerate(grouping.powers)) {
+          Size position = i[axis] * grouping.powers.size() + digit;
+          number =
+              number + codes.atIf(position < codes.dim(axis), replaced(i, axis, position)) * power;
+        }
+        return number;
+      });
   DType word = node.dtype("output_type", DType::U8);
   Size count = ceilDiv(groups.dim(axis) * grouping.bits, wordBits(word));
   return cast(recut(groups, axis, grouping.bits, wordBits(word), count), word);
@@ -85,7 +90,8 @@ static Tensor unpack(Node &node) {
   int64_t axis = words.axis(node.attr("axis", -1)), bits = wordBits(words.dtype());
   Size count = node.count(1), groupCount = grouping.groupsIn(count);
   Size needed = ceilDiv(groupCount * grouping.bits, bits);
-  check(equal(words.dim(axis), needed), "{0} codes take {1} words, but there are {2}", {count, needed, words.dim(axis)});
+  check(equal(words.dim(axis), needed), "{0} codes take {1} words, but there are {2}",
+        {count, needed, words.dim(axis)});
   Tensor groups = recut(cast(words, DType::U64), axis, bits, grouping.bits, groupCount);
   Tensor powers = cast(vectorOf(sizesOf(grouping.powers)), DType::U64);
   return generate(replaced(words.shape(), axis, count), [&](const Index &i) {
@@ -95,7 +101,8 @@ static Tensor unpack(Node &node) {
 }
 
 static Tensor dequantizePacked(Node &node) {
-  Tensor values = decodeBlocks(node.input(0), node.attr<std::string>("format"), requireSizes(sizesOf(node.attr<Axes>("shape"))));
+  Tensor values = decodeBlocks(node.input(0), node.attr<std::string>("format"),
+                               requireSizes(sizesOf(node.attr<Axes>("shape"))));
   return cast(values, node.dtype("output_dtype", DType::F32));
 }
 

@@ -47,7 +47,8 @@ Ops productOps() {
       {"MatMul", SinceOpset{1}, [](Node &node) { return matmul(node.input(0), node.input(1)); }},
       {"Gemm", SinceOpset{7}, gemm},
       {"GroupedMatMul", SinceOpset{29}, groupedMatMul},
-      {"Einsum", SinceOpset{12}, [](Node &node) { return einsum(node.attr<std::string>("equation"), node.inputs()); }},
+      {"Einsum", SinceOpset{12},
+       [](Node &node) { return einsum(node.attr<std::string>("equation"), node.inputs()); }},
       {"Det", SinceOpset{11}, [](Node &node) { return determinant(node.input(0)); }},
   };
 }

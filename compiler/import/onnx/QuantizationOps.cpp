@@ -14,7 +14,8 @@ namespace pliant::onnx {
 
 static Quantization quantizationOf(Node &node) {
   auto spread = [&](size_t input) {
-    return spreadParameter(node.input(input), node.input(0), node.attr("axis", 1), node.attr("block_size", 0));
+    return spreadParameter(node.input(input), node.input(0), node.attr("axis", 1),
+                           node.attr("block_size", 0));
   };
   return {spread(1), node.has(2) ? spread(2) : Tensor()};
 }
@@ -29,7 +30,8 @@ static Tensor quantizeLinear(Node &node) {
 }
 
 static Tensor dequantizeLinear(Node &node) {
-  return dequantize(node.input(0), quantizationOf(node), node.dtype("output_dtype", node.input(1).dtype()));
+  return dequantize(node.input(0), quantizationOf(node),
+                    node.dtype("output_dtype", node.input(1).dtype()));
 }
 
 static Tensors dynamicQuantizeLinear(Node &node) {
@@ -37,7 +39,8 @@ static Tensors dynamicQuantizeLinear(Node &node) {
   Tensor x = requireFloats(node.input(0), "the input");
   Tensor low = min(smallest(x, axesFrom(0, x)), 0);
   Tensor range = max(largest(x, axesFrom(0, x)), 0) - low;
-  Tensor scale = map([](Scalar width) { return select(equal(width, 0), 1, width / kSteps); }, range);
+  Tensor scale =
+      map([](Scalar width) { return select(equal(width, 0), 1, width / kSteps); }, range);
   Tensor zero = quantize(-low, {scale, {}}, DType::U8);
   return {quantize(x, {scale, zero}, DType::U8), scale, zero};
 }
@@ -45,14 +48,18 @@ static Tensors dynamicQuantizeLinear(Node &node) {
 /// Shapes a scale or a zero point for one operand of a product.
 using Spread = Tensor (*)(const Tensor &parameter, const Tensor &x);
 
-static Tensor perTensor(const Tensor &parameter, const Tensor &) { return full({}, parameter.item()); }
+static Tensor perTensor(const Tensor &parameter, const Tensor &) {
+  return full({}, parameter.item());
+}
 static Tensor perColumn(const Tensor &parameter, const Tensor &x) {
   return parameter.rank() > 1 ? parameter : spreadParameter(parameter, x, -1);
 }
 static Tensor perRow(const Tensor &parameter, const Tensor &x) {
   return parameter.rank() > 1 ? parameter : spreadParameter(parameter, x, -2);
 }
-static Tensor perFilter(const Tensor &parameter, const Tensor &x) { return spreadParameter(parameter, x, 0); }
+static Tensor perFilter(const Tensor &parameter, const Tensor &x) {
+  return spreadParameter(parameter, x, 0);
+}
 
 /// An operand, less its optional zero point.
 static Tensor centered(Node &node, size_t operand, size_t zero, Spread spread) {
@@ -76,7 +83,8 @@ static Tensor convInteger(Node &node) {
 /// Inputs 6 and 7 are the result's scale and zero point.
 static Tensor requantize(Node &node, const Tensor &sums, const Tensor &scales) {
   Tensor factor = cast(scales / node.input(6).item(), DType::F64), zero = node.input(7);
-  return quantize(sums * broadcastTo(factor, sums.shape()), {full({}, 1.0), perTensor(zero, sums)}, zero.dtype());
+  return quantize(sums * broadcastTo(factor, sums.shape()), {full({}, 1.0), perTensor(zero, sums)},
+                  zero.dtype());
 }
 
 static Tensor qLinearMatMul(Node &node) {

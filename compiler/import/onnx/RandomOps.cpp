@@ -10,7 +10,8 @@ namespace pliant::onnx {
 /// Dropout's seed is an integer, and all others are floats.
 template <typename Seed = double>
 static Scalar keyOf(Node &node) {
-  return node.hasAttr("seed") ? keyFromSeed(std::bit_cast<uint64_t>(node.attr<Seed>("seed"))) : freshKey();
+  return node.hasAttr("seed") ? keyFromSeed(std::bit_cast<uint64_t>(node.attr<Seed>("seed")))
+                              : freshKey();
 }
 
 using Distribution = Tensor (*)(Node &, const Shape &, DType);
@@ -26,7 +27,8 @@ static Tensor normal(Node &node, const Shape &shape, DType dtype) {
 
 static Op::Import ofStatedShape(Distribution draw) {
   return [=](Node &node) {
-    return draw(node, requireSizes(sizesOf(node.attr<Axes>("shape"))), node.dtype("dtype", DType::F32));
+    return draw(node, requireSizes(sizesOf(node.attr<Axes>("shape"))),
+                node.dtype("dtype", DType::F32));
   };
 }
 

@@ -22,8 +22,11 @@ struct Parameters {
 } // namespace
 
 static Activation activationNamed(llvm::StringRef name, Parameters &alphas, Parameters &betas) {
-  static const std::map<std::string, Scalar (*)(Scalar)> kPlain{
-      {"relu", relu}, {"tanh", tanh}, {"sigmoid", sigmoid}, {"softsign", softsign}, {"softplus", softplus}};
+  static const std::map<std::string, Scalar (*)(Scalar)> kPlain{{"relu", relu},
+                                                                {"tanh", tanh},
+                                                                {"sigmoid", sigmoid},
+                                                                {"softsign", softsign},
+                                                                {"softplus", softplus}};
   std::string key = name.lower();
   if (auto found = kPlain.find(key); found != kPlain.end())
     return found->second;
@@ -36,20 +39,26 @@ static Activation activationNamed(llvm::StringRef name, Parameters &alphas, Para
   if (key == "affine")
     return [alpha = alphas.next(1), beta = betas.next(0)](Scalar x) { return alpha * x + beta; };
   if (key == "scaledtanh")
-    return [alpha = alphas.next(1), beta = betas.next(1)](Scalar x) { return alpha * tanh(beta * x); };
+    return
+        [alpha = alphas.next(1), beta = betas.next(1)](Scalar x) { return alpha * tanh(beta * x); };
   if (key == "hardsigmoid")
-    return [alpha = alphas.next(0.2), beta = betas.next(0.5)](Scalar x) { return hardSigmoid(x, alpha, beta); };
+    return [alpha = alphas.next(0.2), beta = betas.next(0.5)](Scalar x) {
+      return hardSigmoid(x, alpha, beta);
+    };
   invalid("there is no activation '{0}'", name);
 }
 
 /// Those of all directions, end to end.
-static std::vector<Activation> activationsOf(Node &node, const Strings &defaults, int64_t directions) {
+static std::vector<Activation> activationsOf(Node &node, const Strings &defaults,
+                                             int64_t directions) {
   Strings names = node.attrOr("activations", defaults);
   if (names.size() == defaults.size() && directions == 2)
     llvm::append_range(names, Strings(names));
   if (names.size() < defaults.size() * directions)
-    invalid("found {0} activations, but {1} are needed", names.size(), defaults.size() * directions);
-  Parameters alphas{node.attrOr("activation_alpha", Floats())}, betas{node.attrOr("activation_beta", Floats())};
+    invalid("found {0} activations, but {1} are needed", names.size(),
+            defaults.size() * directions);
+  Parameters alphas{node.attrOr("activation_alpha", Floats())},
+      betas{node.attrOr("activation_beta", Floats())};
   std::vector<Activation> all;
   for (const std::string &name : names)
     all.push_back(activationNamed(name, alphas, betas));
@@ -59,7 +68,9 @@ static std::vector<Activation> activationsOf(Node &node, const Strings &defaults
 static Activation clipped(Node &node, const Activation &activation) {
   if (!node.hasAttr("clip"))
     return activation;
-  return [=, limit = node.attr<double>("clip")](Scalar x) { return activation(clamp(x, -limit, limit)); };
+  return [=, limit = node.attr<double>("clip")](Scalar x) {
+    return activation(clamp(x, -limit, limit));
+  };
 }
 
 namespace {
@@ -71,7 +82,8 @@ struct Pass {
     if (input > 2 && !node.has(input))
       return {};
     Tensor x = node.input(input, Rank{rank});
-    requireEqual(x.dim(axis), directions, "input " + std::to_string(input) + " has {0} directions, but needs {1}");
+    requireEqual(x.dim(axis), directions,
+                 "input " + std::to_string(input) + " has {0} directions, but needs {1}");
     return pick(x, axis, number);
   }
 
@@ -86,7 +98,8 @@ struct Pass {
                          .reverse = reverse};
     Size hidden = layer.stateWeights.dim(1);
     if (node.hasAttr("hidden_size"))
-      hidden = requireEqual(hidden, node.positive("hidden_size"), "the weights have a hidden size of {0}, but 'hidden_size' is {1}");
+      hidden = requireEqual(hidden, node.positive("hidden_size"),
+                            "the weights have a hidden size of {0}, but 'hidden_size' is {1}");
     if (node.has(3)) {
       Size width = hidden * gates;
       Tensor biases = requireShape(part(3, 2), {2 * width}, "the bias");
@@ -102,18 +115,21 @@ struct Pass {
 
 } // namespace
 
-static Tensors recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
-                         llvm::function_ref<Recurrence(const Pass &, const RecurrentLayer &, Activations)> run) {
+static Tensors
+recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
+          llvm::function_ref<Recurrence(const Pass &, const RecurrentLayer &, Activations)> run) {
   using Reversals = llvm::SmallVector<bool, 2>;
-  auto reversals = node.choice<Reversals>("direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
+  auto reversals = node.choice<Reversals>(
+      "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
   int64_t directions = std::ssize(reversals);
   std::vector<Activation> activations = activationsOf(node, defaultActivations, directions);
 
   Tensors outputs, states, cells;
   for (int64_t number = 0; number < directions; ++number) {
     Pass pass{node, number, directions};
-    Recurrence result = run(pass, pass.layer(gates, reversals[number]),
-                            Activations(activations).drop_front(number * defaultActivations.size()));
+    Recurrence result =
+        run(pass, pass.layer(gates, reversals[number]),
+            Activations(activations).drop_front(number * defaultActivations.size()));
     outputs.push_back(unsqueeze(result.outputs, {1}));
     states.push_back(unsqueeze(result.state, {0}));
     if (result.cell.exists())
@@ -129,28 +145,31 @@ static Tensors recurrent(Node &node, int64_t gates, const Strings &defaultActiva
 }
 
 static Tensors rnn(Node &node) {
-  return recurrent(node, 1, {"Tanh"}, [&](const Pass &, const RecurrentLayer &layer, Activations f) {
-    return simpleRnn(layer, clipped(node, f[0]));
-  });
+  return recurrent(node, 1, {"Tanh"},
+                   [&](const Pass &, const RecurrentLayer &layer, Activations f) {
+                     return simpleRnn(layer, clipped(node, f[0]));
+                   });
 }
 
 static Tensors gru(Node &node) {
-  return recurrent(node, 3, {"Sigmoid", "Tanh"}, [&](const Pass &, const RecurrentLayer &layer, Activations f) {
-    return gru(layer, {.resetAfterProduct = node.flag("linear_before_reset"),
-                       .gate = clipped(node, f[0]),
-                       .activation = clipped(node, f[1])});
-  });
+  return recurrent(node, 3, {"Sigmoid", "Tanh"},
+                   [&](const Pass &, const RecurrentLayer &layer, Activations f) {
+                     return gru(layer, {.resetAfterProduct = node.flag("linear_before_reset"),
+                                        .gate = clipped(node, f[0]),
+                                        .activation = clipped(node, f[1])});
+                   });
 }
 
 /// As in ONNX Runtime, the cell itself is not clipped on its way to the output.
 static Tensors lstm(Node &node) {
-  return recurrent(node, 4, {"Sigmoid", "Tanh", "Tanh"}, [&](const Pass &pass, const RecurrentLayer &layer, Activations f) {
-    return lstm(layer, {.peepholes = pass.part(7, 2),
-                        .coupled = node.flag("input_forget"),
-                        .gate = clipped(node, f[0]),
-                        .activation = clipped(node, f[1]),
-                        .cellActivation = f[2]});
-  });
+  return recurrent(node, 4, {"Sigmoid", "Tanh", "Tanh"},
+                   [&](const Pass &pass, const RecurrentLayer &layer, Activations f) {
+                     return lstm(layer, {.peepholes = pass.part(7, 2),
+                                         .coupled = node.flag("input_forget"),
+                                         .gate = clipped(node, f[0]),
+                                         .activation = clipped(node, f[1]),
+                                         .cellActivation = f[2]});
+                   });
 }
 
 Ops recurrentOps() {

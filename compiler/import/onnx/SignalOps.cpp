@@ -16,17 +16,20 @@ static Spectrum partsOf(const Tensor &x) {
   Tensor real = pick(x, -1, 0);
   if (parts == 1)
     return {real, {}};
-  return {real, generate(real.shape(), [&](const Index &i) { return x.atIf(parts > 1, joined({i, Size(1)})); })};
+  return {real, generate(real.shape(),
+                         [&](const Index &i) { return x.atIf(parts > 1, joined({i, Size(1)})); })};
 }
 
-static Tensor transform(const Tensor &x, int64_t axis, const Size &length, Direction direction, bool oneSided) {
+static Tensor transform(const Tensor &x, int64_t axis, const Size &length, Direction direction,
+                        bool oneSided) {
   Spectrum signal = partsOf(x);
   check(length > 0, "a transform cannot have length {0}", {length});
   if (oneSided && direction == Direction::Inverse)
     return castLike(unsqueeze(inverseRealFourier(signal, axis, length), {-1}), x);
   if (oneSided)
     check(equal(x.dim(-1), 1), "a one-sided transform needs a real signal");
-  Spectrum y = oneSided ? realFourier(signal.real, axis, length) : fourier(signal, axis, length, direction);
+  Spectrum y =
+      oneSided ? realFourier(signal.real, axis, length) : fourier(signal, axis, length, direction);
   return castLike(concat({unsqueeze(y.real, {-1}), unsqueeze(y.imaginary, {-1})}, -1), x);
 }
 
@@ -35,7 +38,8 @@ static Tensor dft(Node &node) {
   bool oneSided = node.flag("onesided");
   Size axis = node.has(2) ? node.size(2) : node.attr("axis", node.opset() >= 20 ? -2 : 1);
   auto along = [&](const Tensor &x, int64_t known) {
-    Size length = oneSided && direction == Direction::Inverse ? 2 * (x.dim(known) - 1) : x.dim(known);
+    Size length =
+        oneSided && direction == Direction::Inverse ? 2 * (x.dim(known) - 1) : x.dim(known);
     return transform(x, known, node.has(1) ? node.count(1) : length, direction, oneSided);
   };
   return alongAxis(node.input(0, MinRank{2}), axis, along, /*untouched=*/1);
@@ -44,7 +48,8 @@ static Tensor dft(Node &node) {
 static Tensor stft(Node &node) {
   // PyTorch exports a real signal without its last axis.
   Tensor given = node.input(0);
-  Tensor x = atLeastF32(requireRank(given.rank() == 2 ? unsqueeze(given, {2}) : given, 3, "the signal"));
+  Tensor x =
+      atLeastF32(requireRank(given.rank() == 2 ? unsqueeze(given, {2}) : given, 3, "the signal"));
   Size step = node.count(1), length = node.has(2) ? node.input(2, Rank{1}).dim(0) : x.dim(1);
   if (node.has(3))
     length = node.count(3);
@@ -57,7 +62,8 @@ static Tensor stft(Node &node) {
     Scalar sample = x.at({i[0], i[1] * step + i[2], i[3]});
     return sample * window.at({i[2]});
   });
-  return castLike(transform(frames, 2, window.dim(0), Direction::Forward, node.flag("onesided", true)), given);
+  return castLike(
+      transform(frames, 2, window.dim(0), Direction::Forward, node.flag("onesided", true)), given);
 }
 
 /// `terms[0] + terms[1] cos(x) + terms[2] cos(2 x) + ...` over one period, in f32 as the
@@ -65,7 +71,8 @@ static Tensor stft(Node &node) {
 static Tensor cosineWindow(Node &node, const Floats &terms) {
   Size size = node.count(0);
   DType dtype = node.dtype("output_datatype", DType::F32);
-  Scalar increment = 2 * std::numbers::pi / cast(node.flag("periodic", true) ? size : size - 1, DType::F32);
+  Scalar increment =
+      2 * std::numbers::pi / cast(node.flag("periodic", true) ? size : size - 1, DType::F32);
   return generate({size}, [&](const Index &i) {
     Scalar angle = cast(i[0], DType::F32) * increment, total = terms[0];
     for (size_t harmonic = 1; harmonic < terms.size(); ++harmonic)
@@ -85,7 +92,8 @@ static Tensor melWeightMatrix(Node &node) {
   constexpr double kMelCorner = 700;
   Size bands = node.count(0), length = node.count(1);
   auto real = [&](size_t input) { return cast(node.input(input).item(), DType::F64); };
-  Scalar rate = real(2), lowest = log1p(real(3) / kMelCorner), highest = log1p(real(4) / kMelCorner);
+  Scalar rate = real(2), lowest = log1p(real(3) / kMelCorner),
+         highest = log1p(real(4) / kMelCorner);
   Tensor edges = generate({bands + 2}, [&](const Index &i) {
     Scalar step = (highest - lowest) / cast(bands + 2, DType::F64);
     Scalar hertz = kMelCorner * expm1(lowest + cast(i[0], DType::F64) * step);
@@ -107,7 +115,8 @@ Ops signalOps() {
       {"STFT", SinceOpset{17}, stft},
       {"HannWindow", SinceOpset{17}, [](Node &node) { return cosineWindow(node, {0.5, -0.5}); }},
       {"HammingWindow", SinceOpset{17}, hammingWindow},
-      {"BlackmanWindow", SinceOpset{17}, [](Node &node) { return cosineWindow(node, {0.42, -0.5, 0.08}); }},
+      {"BlackmanWindow", SinceOpset{17},
+       [](Node &node) { return cosineWindow(node, {0.42, -0.5, 0.08}); }},
       {"MelWeightMatrix", SinceOpset{17}, melWeightMatrix},
   };
 }

@@ -16,17 +16,23 @@ enum class AutoPad : uint8_t { NotSet, Valid, SameUpper, SameLower };
 
 static AutoPad autoPadOf(Node &node) {
   using enum AutoPad;
-  return node.choice<AutoPad>("auto_pad", {{"NOTSET", NotSet}, {"", NotSet}, {"VALID", Valid},
-                                           {"SAME_UPPER", SameUpper}, {"SAME_LOWER", SameLower}});
+  return node.choice<AutoPad>("auto_pad", {{"NOTSET", NotSet},
+                                           {"", NotSet},
+                                           {"VALID", Valid},
+                                           {"SAME_UPPER", SameUpper},
+                                           {"SAME_LOWER", SameLower}});
 }
 
-static bool isSame(AutoPad mode) { return mode == AutoPad::SameUpper || mode == AutoPad::SameLower; }
+static bool isSame(AutoPad mode) {
+  return mode == AutoPad::SameUpper || mode == AutoPad::SameLower;
+}
 
 /// A window of `sizes`, with the node's strides, dilations and explicit padding.
 static Window plainWindow(Node &node, llvm::ArrayRef<Size> sizes) {
   size_t rank = sizes.size();
   Axes strides = node.ints("strides", rank, 1, 1), dilations = node.ints("dilations", rank, 1, 1);
-  Axes pads = autoPadOf(node) == AutoPad::NotSet ? node.ints("pads", 2 * rank, 0, 0) : Axes(2 * rank);
+  Axes pads =
+      autoPadOf(node) == AutoPad::NotSet ? node.ints("pads", 2 * rank, 0, 0) : Axes(2 * rank);
   Window window;
   for (auto [axis, size] : llvm::enumerate(sizes))
     window.push_back({size, strides[axis], dilations[axis], pads[axis], pads[rank + axis]});
@@ -85,11 +91,13 @@ static Tensor convTranspose(Node &node) {
   // Some exporters write the batch and the channels too.
   Axes stated = node.attrOr("output_shape", Axes());
   if (!stated.empty())
-    stated = node.ints("output_shape", std::ssize(stated) == x.rank() ? x.rank() : window.size(), 0, 0);
+    stated =
+        node.ints("output_shape", std::ssize(stated) == x.rank() ? x.rank() : window.size(), 0, 0);
 
   for (auto [number, axis, length] : llvm::enumerate(window, after(x.shape(), 2))) {
     if (!stated.empty() || isSame(mode)) {
-      Size wanted = stated.empty() ? length * axis.stride : llvm::ArrayRef(stated).take_back(window.size())[number];
+      Size wanted = stated.empty() ? length * axis.stride
+                                   : llvm::ArrayRef(stated).take_back(window.size())[number];
       Size total = (length - 1) * axis.stride + extra[number] + axis.span() - wanted;
       // A result that is longer than the taps reach is filled up at its end.
       axis.low = floorDiv(max(total, 0) + (mode == AutoPad::SameUpper ? 0 : 1), 2);
@@ -97,15 +105,17 @@ static Tensor convTranspose(Node &node) {
     }
     axis.high = axis.high - extra[number];
   }
-  Tensor y = convolveTransposed(x, weights, window, node.positive("group", 1), atLeastF32(x.dtype()));
+  Tensor y =
+      convolveTransposed(x, weights, window, node.positive("group", 1), atLeastF32(x.dtype()));
   return castLike(plusBias(node, 2, y), x);
 }
 
 static Tensor deformConv(Node &node) {
   Tensor x = requireFloats(node.input(0), "the input"), weights = node.input(1);
-  Tensor y = convolveDeformed(x, weights, node.input(2), node.optionalInput(4),
-                              windowOver(node, x, tapsOf(node, x, weights)), node.positive("group", 1),
-                              node.positive("offset_group", 1), atLeastF32(x.dtype()));
+  Tensor y =
+      convolveDeformed(x, weights, node.input(2), node.optionalInput(4),
+                       windowOver(node, x, tapsOf(node, x, weights)), node.positive("group", 1),
+                       node.positive("offset_group", 1), atLeastF32(x.dtype()));
   return castLike(plusBias(node, 3, y), x);
 }
 
@@ -116,7 +126,8 @@ static Tensors causalConv(Node &node) {
   check(weights.dim(2) > 0, "the weights have no taps");
   Size history = max(weights.dim(2) - 1, 0) * dilation;
   Shape stateShape = replaced(x.shape(), 2, history);
-  Tensor past = node.has(3) ? requireShape(node.input(3), stateShape, "the state") : zeros(stateShape, x.dtype());
+  Tensor past = node.has(3) ? requireShape(node.input(3), stateShape, "the state")
+                            : zeros(stateShape, x.dtype());
   Tensor samples = concat({past, x}, 2), wide = atLeastF32(samples);
   Tensor y = generate(x.shape(), [&](const Index &i) {
     return sumOver({weights.dim(2)}, wide.dtype(), [&](const Index &tap) {
@@ -136,10 +147,12 @@ static Tensor col2Im(Node &node) {
   if (image.size() != block.size())
     invalid("the image has {0} axes, but a block has {1}", image.size(), block.size());
   Window window = plainWindow(node, block);
-  Size channels = divideEvenly(columns.dim(1), product(block), "{0} rows do not divide into blocks of {1}");
+  Size channels =
+      divideEvenly(columns.dim(1), product(block), "{0} rows do not divide into blocks of {1}");
   Shape places = Sliding(image, window).shape();
   requireEqual(columns.dim(2), product(places), "the input has {0} blocks, but the image has {1}");
-  return foldWindows(reshape(columns, joined({{columns.dim(0), channels}, block, places})), window, image);
+  return foldWindows(reshape(columns, joined({{columns.dim(0), channels}, block, places})), window,
+                     image);
 }
 
 //===----------------------------------------------------------------------===//
@@ -165,7 +178,8 @@ static Tensors maxPool(Node &node) {
   Tensor indices = generate(positions.shape(), [&](const Index &i) {
     Size position = positions.at(i).size();
     if (node.flag("storage_order"))
-      position = flatten(Index(llvm::reverse(unflatten(position, space))), Shape(llvm::reverse(space)));
+      position =
+          flatten(Index(llvm::reverse(unflatten(position, space))), Shape(llvm::reverse(space)));
     return (i[0] * x.dim(1) + i[1]) * product(space) + position;
   });
   return {maxPool(x, window), indices};
@@ -183,7 +197,8 @@ static Tensor lpPool(Node &node) {
   return castLike(map([&](Scalar v) { return root(v, p); }, sums), node.input(0));
 }
 
-static Op::Import global(Tensor (*reduction)(const Tensor &, llvm::ArrayRef<int64_t>, ReducedAxes)) {
+static Op::Import global(Tensor (*reduction)(const Tensor &, llvm::ArrayRef<int64_t>,
+                                             ReducedAxes)) {
   return [=](Node &node) {
     Tensor x = node.input(0, MinRank{2});
     return reduction(x, axesFrom(2, x), KeepDims);
@@ -198,12 +213,15 @@ static Tensor globalLpPool(Node &node) {
 static Tensor maxUnpool(Node &node) {
   Tensor x = node.input(0, MinRank{3});
   Shape shape = firstOf(x.shape(), 2);
-  for (auto [axis, length] : llvm::zip_equal(plainWindow(node, kernelShape(node)), after(x.shape(), 2)))
+  for (auto [axis, length] :
+       llvm::zip_equal(plainWindow(node, kernelShape(node)), after(x.shape(), 2)))
     shape.push_back((length - 1) * axis.stride + axis.size - axis.low - axis.high);
-  shape = requireSizes(node.has(2) ? requireShape(node.input(2), {x.rank()}, "the shape").sizes() : shape);
+  shape = requireSizes(node.has(2) ? requireShape(node.input(2), {x.rank()}, "the shape").sizes()
+                                   : shape);
   Tensor indices = requireShape(node.input(1), x.shape(), "the indices");
-  Tensor placed = scatterElements(flattened(zeros(shape, x.dtype())), flattened(indices), flattened(x), 0,
-                                  [](Scalar, Scalar value) { return value; }, BadIndex::Fail);
+  Tensor placed = scatterElements(
+      flattened(zeros(shape, x.dtype())), flattened(indices), flattened(x), 0,
+      [](Scalar, Scalar value) { return value; }, BadIndex::Fail);
   return reshape(placed, shape);
 }
 
