@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/Complex.h"
+#include "compiler/builder/Bits.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
@@ -59,6 +60,13 @@ Tensor interleave(const Array &z) {
 }
 
 Array deinterleave(const Tensor &pairs) { return {pick(pairs, -1, 0), pick(pairs, -1, 1)}; }
+
+Array repack(const Array &x, llvm::ArrayRef<Size> shape, DType dtype) {
+  const Tensor bits = x.isComplex() ? interleave(x) : x.real;
+  if (isComplex(dtype))
+    return deinterleave(repack(bits, joined({shape, Size(2)}), partOf(dtype)));
+  return repack(bits, shape, dtype);
+}
 
 Array bilinear(const Array &a, const Array &b,
                llvm::function_ref<Tensor(const Tensor &, const Tensor &)> product) {

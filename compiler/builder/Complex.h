@@ -51,6 +51,9 @@ Array generateNumbers(llvm::ArrayRef<Size> shape,
 Tensor interleave(const Array &z);
 Array deinterleave(const Tensor &pairs);
 
+/// That of Bits.h, where a complex number is its two parts in turn.
+Array repack(const Array &x, llvm::ArrayRef<Size> shape, DType dtype);
+
 /// Extends a `product` that is linear in each operand, such as a convolution.
 Array bilinear(const Array &a, const Array &b,
                llvm::function_ref<Tensor(const Tensor &, const Tensor &)> product);

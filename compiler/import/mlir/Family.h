@@ -20,4 +20,7 @@ struct Family {
   void (*import)(mlir::FunctionOpInterface, const Source &, const ImportOptions &, Program &);
 };
 
+/// StableHLO, and linalg with the other upstream dialects. It claims every function.
+Family tensorFamily();
+
 } // namespace pliant::text

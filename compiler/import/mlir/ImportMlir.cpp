@@ -11,15 +11,12 @@ using mlir::FunctionOpInterface;
 
 /// The first to claim a function gets it.
 static llvm::ArrayRef<Family> families() {
-  static const std::vector<Family> kAll = {};
+  static const std::vector<Family> kAll = {tensorFamily()};
   return kAll;
 }
 
 static const Family &familyOf(FunctionOpInterface function) {
-  for (const Family &family : families())
-    if (family.claims(function))
-      return family;
-  unsupported("@{0} is in none of the supported dialects", function.getName());
+  return *llvm::find_if(families(), [&](const Family &family) { return family.claims(function); });
 }
 
 /// Says at once all that the file needs and Pliant lacks.
@@ -39,11 +36,24 @@ static void requireSupport(llvm::ArrayRef<FunctionOpInterface> functions) {
     unsupported("unsupported ops: {0}", llvm::join(ops, ", "));
 }
 
+/// The functions that serve as the body of an op, which JAX leaves public.
+static llvm::DenseSet<mlir::StringAttr> bodiesIn(llvm::ArrayRef<FunctionOpInterface> functions) {
+  llvm::DenseSet<mlir::StringAttr> names;
+  for (FunctionOpInterface function : functions)
+    function.walk([&](mlir::Operation *op) {
+      if (mlir::Attribute bodies = op->getAttr("called_computations"))
+        bodies.walk([&](mlir::SymbolRefAttr body) { names.insert(body.getLeafReference()); });
+    });
+  return names;
+}
+
 /// The tests of a self-checking file are `main`, or else all that take no arguments.
 static llvm::SmallVector<FunctionOpInterface>
 entryPoints(llvm::SmallVector<FunctionOpInterface> functions, bool selfChecking) {
+  const llvm::DenseSet<mlir::StringAttr> bodies = bodiesIn(functions);
   llvm::erase_if(functions, [&](FunctionOpInterface function) {
     return !function.isPublic() || function.isExternal() ||
+           bodies.contains(function.getNameAttr()) ||
            (selfChecking && function.getNumArguments() > 0);
   });
   for (FunctionOpInterface function : functions)

@@ -58,6 +58,13 @@ std::string placeOf(mlir::Operation *op) {
   return position ? llvm::formatv("line {0} ({1})", position.getLine(), name).str() : name;
 }
 
+mlir::NamedAttrList attributesOf(mlir::Operation *op) {
+  mlir::NamedAttrList all(op->getRawDictionaryAttrs());
+  if (auto own = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
+    all.append(own.getValue());
+  return all;
+}
+
 //===----------------------------------------------------------------------===//
 // Parsing
 //===----------------------------------------------------------------------===//
@@ -102,6 +109,15 @@ static void locateInText(const mlir::AsmParserState &state, const llvm::SourceMg
       location = mlir::NameLoc::get(named.getName(), location);
     op->setLoc(location);
   }
+  // An argument without a name from the exporter goes by the one it has in the text.
+  for (const mlir::AsmParserState::BlockDefinition &block : state.getBlockDefs())
+    for (auto [argument, definition] : llvm::zip(block.block->getArguments(), block.arguments)) {
+      const auto [start, end] = definition.loc;
+      if (start.isValid() && !mlir::isa<mlir::NameLoc>(argument.getLoc()))
+        argument.setLoc(mlir::NameLoc::get(mlir::StringAttr::get(
+            argument.getContext(),
+            StringRef(start.getPointer(), end.getPointer() - start.getPointer()).drop_front())));
+    }
 }
 
 static std::string describe(const mlir::Diagnostic &diagnostic) {

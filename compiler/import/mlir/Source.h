@@ -19,6 +19,9 @@ DType dtypeOf(mlir::Type element);
 /// "line 12 (stablehlo.add)", for `Origin` and `CompileError::at`.
 std::string placeOf(mlir::Operation *op);
 
+/// Also those that an unregistered op has between `<{` and `}>`.
+mlir::NamedAttrList attributesOf(mlir::Operation *op);
+
 /// A type or an attribute as it is written, shortened if it is long.
 std::string spelling(mlir::Type type);
 std::string spelling(mlir::Attribute attribute);

@@ -1,0 +1,30 @@
+//===- OpTable.cpp - The ops of StableHLO, linalg and their companions ----===//
+
+#include "compiler/import/mlir/OpTable.h"
+
+namespace pliant::text {
+
+const Op *findOp(llvm::StringRef name) {
+  static const llvm::StringMap<Op> kTable = [] {
+    llvm::StringMap<Op> table;
+    for (const auto family :
+         {checkOps, functionOps, hlo::controlOps, hlo::elementwiseOps, hlo::indexingOps,
+          hlo::productOps, hlo::randomOps, hlo::reductionOps, hlo::shapeOps, upstream::arithOps,
+          upstream::ireeOps, upstream::scfOps, upstream::shapeDialectOps, upstream::structuredOps,
+          upstream::tensorOps})
+      for (const Op &op : family())
+        table[op.name] = op;
+    return table;
+  }();
+  const auto found = kTable.find(name);
+  return found == kTable.end() ? nullptr : &found->second;
+}
+
+std::string rowNameOf(mlir::Operation *op) {
+  const std::string name = op->getName().getStringRef().str();
+  if (auto target = op->getAttrOfType<mlir::StringAttr>("call_target_name"))
+    return name + " @" + target.str();
+  return upstream::isStructured(op) ? "linalg.generic" : name;
+}
+
+} // namespace pliant::text

@@ -1,0 +1,129 @@
+//===- Syntax.cpp - Pieces of syntax, and that of the checks --------------===//
+
+#include "compiler/import/mlir/Syntax.h"
+
+#include <cstring>
+
+namespace pliant::text {
+
+using llvm::StringRef;
+using mlir::AsmParser;
+using mlir::Attribute;
+using mlir::failure;
+using mlir::OpAsmParser;
+using mlir::ParseResult;
+using mlir::success;
+
+mlir::OptionalParseResult parseOptionalOperand(OpAsmParser &parser,
+                                               llvm::SmallVectorImpl<Operand> &operands) {
+  Operand operand;
+  const mlir::OptionalParseResult result = parser.parseOptionalOperand(operand);
+  if (result.has_value())
+    operands.push_back(operand);
+  return result;
+}
+
+ParseResult parseFields(AsmParser &parser, mlir::NamedAttrList &fields) {
+  StringRef key;
+  while (succeeded(parser.parseOptionalKeyword(&key))) {
+    Attribute value;
+    if (parser.parseEqual() || parsePlain(parser, value))
+      return failure();
+    fields.set(key, value);
+    if (parser.parseOptionalComma())
+      break;
+  }
+  return success();
+}
+
+ParseResult parsePlain(AsmParser &parser, Attribute &value) {
+  mlir::Builder &builder = parser.getBuilder();
+  mlir::NamedAttrList fields;
+  const auto finish = [&](bool failed, Attribute parsed) {
+    value = parsed;
+    return failure(failed);
+  };
+  if (succeeded(parser.parseOptionalLess())) {
+    const bool failed = parseFields(parser, fields) || parser.parseGreater();
+    return finish(failed, builder.getDictionaryAttr(fields));
+  }
+  if (succeeded(parser.parseOptionalLBrace())) {
+    const bool failed = parseFields(parser, fields) || parser.parseRBrace();
+    return finish(failed, builder.getDictionaryAttr(fields));
+  }
+  if (succeeded(parser.parseOptionalLSquare())) {
+    llvm::SmallVector<Attribute> items;
+    const auto parseItem = [&] { return parsePlain(parser, items.emplace_back()); };
+    if (parser.parseOptionalRSquare() &&
+        (parser.parseCommaSeparatedList(parseItem) || parser.parseRSquare()))
+      return failure();
+    return finish(false, builder.getArrayAttr(items));
+  }
+  if (succeeded(parser.parseOptionalQuestion()))
+    return finish(false, builder.getI64IntegerAttr(mlir::ShapedType::kDynamic));
+  if (StringRef word; succeeded(parser.parseOptionalKeyword(&word))) {
+    if (word == "true" || word == "false")
+      return finish(false, builder.getBoolAttr(word == "true"));
+    return finish(false, builder.getStringAttr(word));
+  }
+  // A colon after a number belongs to the op, so the number's type is given. The text ends in a
+  // null.
+  const char *next = parser.getCurrentLocation().getPointer();
+  if (const size_t digits = std::strspn(next, "-0123456789"); digits > 0)
+    return parser.parseAttribute(value, next[digits] == '.' ? mlir::Type(builder.getF64Type())
+                                                            : builder.getI64Type());
+  return parser.parseAttribute(value);
+}
+
+ParseResult parseTypedValue(OpAsmParser &parser, mlir::OperationState &op, mlir::Type &type) {
+  mlir::TypedAttr value;
+  if (parser.parseOptionalAttrDict(op.attributes) || parser.parseAttribute(value) ||
+      parser.parseOptionalAttrDict(op.attributes))
+    return failure();
+  op.attributes.set("value", value);
+  type = value.getType();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The checks
+//===----------------------------------------------------------------------===//
+
+/// StableHLO: `%a, %b, tolerance = 0.1 : T` or `%a, dense<...> : T`.
+/// IREE: `(%a, %b, atol 0.1) : T` or `(%a, dense<...> : T) : T`.
+static ParseResult parseCheck(OpAsmParser &parser, mlir::OperationState &op) {
+  const bool isIree = succeeded(parser.parseOptionalLParen());
+  if (isIree)
+    op.attributes.set("iree", parser.getBuilder().getUnitAttr());
+  llvm::SmallVector<Operand> operands;
+  llvm::SmallVector<mlir::Type> types;
+  const auto parseItem = [&]() -> ParseResult {
+    if (const auto result = parseOptionalOperand(parser, operands); result.has_value())
+      return *result;
+    StringRef key;
+    if (parser.parseOptionalKeyword(
+            &key, {"atol", "rtol", "tolerance", "max_ulp_difference", "min_ulp_difference"}))
+      return parseTypedValue(parser, op, types.emplace_back());
+    Attribute value;
+    if ((!isIree && parser.parseEqual()) || parsePlain(parser, value))
+      return failure();
+    op.attributes.set(key, value);
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(parseItem) || (isIree && parser.parseRParen()) ||
+      parser.parseOptionalAttrDict(op.attributes))
+    return failure();
+  if (isIree || types.empty()) {
+    types.clear();
+    if (parser.parseColonTypeList(types))
+      return failure();
+  }
+  types.resize(operands.size(), types.front());
+  return parser.resolveOperands(operands, types, parser.getNameLoc(), op.operands);
+}
+
+static constexpr Syntax kCheck{"check", parseCheck};
+
+void addCheckSyntax(mlir::DialectRegistry &registry) { registry.insert<SyntaxDialect<kCheck>>(); }
+
+} // namespace pliant::text

@@ -1,0 +1,121 @@
+//===- TensorFamily.cpp - Functions in StableHLO and upstream dialects ----===//
+
+#include "compiler/builder/Function.h"
+#include "compiler/import/mlir/Family.h"
+#include "compiler/import/mlir/OpTable.h"
+#include "compiler/import/mlir/Syntax.h"
+#include "compiler/import/mlir/Types.h"
+
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace pliant::text {
+
+using mlir::FunctionOpInterface;
+
+/// Turns branches between blocks into `scf` ops, in all functions of the file.
+static void structureControlFlow(mlir::ModuleOp module) {
+  module.walk([](mlir::Region *region) {
+    mlir::Operation *owner = region->getParentOp();
+    if (region->empty() || region->hasOneBlock() || !owner->isRegistered())
+      return;
+    mlir::MLIRContext *context = owner->getContext();
+    for (const char *dialect : {"arith", "scf", "ub"})
+      context->getOrLoadDialect(dialect);
+    const mlir::ScopedDiagnosticHandler silence(context, [](mlir::Diagnostic &) {});
+    mlir::IRRewriter rewriter(context);
+    (void)mlir::eraseUnreachableBlocks(rewriter, *region);
+    mlir::ControlFlowToSCFTransformation transformation;
+    mlir::DominanceInfo dominance;
+    if (failed(mlir::transformCFGToSCF(*region, transformation, dominance)) ||
+        !region->hasOneBlock())
+      unsupported("{0}: its branches have a loop with no way out", placeOf(owner));
+  });
+}
+
+/// One for each tensor or scalar in a value, so several for a tuple.
+static std::vector<ValueSignature> signaturesFor(mlir::Type type, const std::string &name) {
+  std::vector<ValueSignature> signatures;
+  for (const auto [i, leaf] : llvm::enumerate(leavesOf(type))) {
+    ValueSignature &signature = signatures.emplace_back();
+    signature.name = leaf == type ? name : name + "." + std::to_string(i);
+    signature.dtype = leafDType(leaf);
+    if (auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(leaf))
+      for (const int64_t size : tensor.getShape())
+        signature.shape.push_back({mlir::ShapedType::isDynamic(size) ? Dimension::kDynamic : size});
+  }
+  return signatures;
+}
+
+static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder) {
+  Tensors parts;
+  std::set<std::string> names;
+  for (const mlir::BlockArgument argument : function.getArguments()) {
+    const unsigned number = argument.getArgNumber();
+    auto named = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
+    std::string name = named ? named.getName().str() : "arg" + std::to_string(number);
+    while (!names.insert(name).second)
+      name += "'";
+    if (llvm::any_of(leavesOf(argument.getType()), llvm::IsaPred<mlir::UnrankedTensorType>))
+      unsupported("input '{0}' has no rank; declare one, and leave the sizes open", name);
+
+    auto labels = function.getArgAttrOfType<mlir::ArrayAttr>(number, "pliant.dims");
+    for (ValueSignature &signature : signaturesFor(argument.getType(), name)) {
+      for (auto [dimension, label] : llvm::zip(
+               signature.shape, labels ? labels.getValue() : llvm::ArrayRef<mlir::Attribute>()))
+        if (auto text = mlir::dyn_cast<mlir::StringAttr>(label))
+          dimension.label = text.str();
+      parts.append(builder.addInput(signature));
+    }
+  }
+  return parts;
+}
+
+static void addOutputs(FunctionOpInterface function, llvm::ArrayRef<Tensor> parts,
+                       FunctionBuilder &builder) {
+  if (parts.size() != partCount(function.getResultTypes()))
+    invalid("the function does not return what it declares");
+  for (const auto [i, type] : llvm::enumerate(function.getResultTypes())) {
+    auto given = function.getResultAttrOfType<mlir::StringAttr>(i, "jax.result_info");
+    const std::string name = given && !given.empty() ? given.str() : "result" + std::to_string(i);
+    for (const ValueSignature &signature : signaturesFor(type, name)) {
+      const Tensor &first = parts.consume_front();
+      if (isComplex(signature.dtype))
+        builder.addComplexOutput(signature, first, parts.consume_front());
+      else
+        builder.addOutput(signature, first);
+    }
+  }
+}
+
+static void importFunction(FunctionOpInterface function, const Source &source,
+                           const ImportOptions &options, Program &program) {
+  structureControlFlow(source.module());
+  FunctionBuilder builder(program, function.getName().str(), options.dimensions);
+  const Tensors inputs = addInputs(function, builder);
+  Walker walker(source, options);
+  const Tensors outputs = walker.run(function.getFunctionBody(), inputs);
+  if (options.selfChecking)
+    builder.addOutput({"checks"}, full({}, walker.checksRun));
+  else
+    addOutputs(function, outputs, builder);
+  builder.finish();
+}
+
+static std::optional<std::string> unsupportedName(mlir::Operation *op) {
+  const std::string name = rowNameOf(op);
+  return findOp(name) ? std::nullopt : std::optional(name);
+}
+
+static void addDialects(mlir::DialectRegistry &registry) {
+  addCheckSyntax(registry);
+  hlo::addDialects(registry);
+  upstream::addDialects(registry);
+}
+
+Family tensorFamily() {
+  return {addDialects, [](FunctionOpInterface) { return true; }, unsupportedName, importFunction};
+}
+
+} // namespace pliant::text

@@ -1,0 +1,82 @@
+//===- Types.cpp - What a value of the source consists of -----------------===//
+
+#include "compiler/import/mlir/Types.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/mlir/Source.h"
+
+#include "mlir/Dialect/Shape/IR/Shape.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace pliant::text {
+
+llvm::SmallVector<mlir::Type> leavesOf(mlir::TypeRange types) {
+  llvm::SmallVector<mlir::Type> leaves;
+  for (const mlir::Type type : types) {
+    if (auto tuple = mlir::dyn_cast<mlir::TupleType>(type))
+      leaves.append(leavesOf(tuple.getTypes()));
+    else if (!mlir::isa<mlir::NoneType, mlir::shape::WitnessType>(type))
+      leaves.push_back(type);
+  }
+  return leaves;
+}
+
+DType leafDType(mlir::Type leaf) {
+  if (mlir::isa<mlir::shape::ShapeType, mlir::shape::SizeType>(leaf))
+    return DType::I64;
+  if (mlir::isa<mlir::ShapedType>(leaf) && !mlir::isa<mlir::TensorType>(leaf))
+    unsupported("{0} is not supported: values must be tensors or scalars", spelling(leaf));
+  return dtypeOf(mlir::getElementTypeOrSelf(leaf));
+}
+
+size_t partCount(mlir::TypeRange types) {
+  size_t count = 0;
+  for (const mlir::Type leaf : leavesOf(types))
+    count += isComplex(leafDType(leaf)) ? 2 : 1;
+  return count;
+}
+
+std::optional<int64_t> boundOf(mlir::Type leaf, int64_t axis) {
+  auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(leaf);
+  auto bounds = mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(tensor ? tensor.getEncoding()
+                                                                          : mlir::Attribute());
+  if (!bounds || axis >= bounds.size() || mlir::ShapedType::isDynamic(bounds[axis]))
+    return std::nullopt;
+  return bounds[axis];
+}
+
+Tensor conform(const Tensor &x, mlir::Type leaf, const std::string &what) {
+  if (mlir::isa<mlir::UnrankedTensorType>(leaf))
+    return x;
+  llvm::SmallVector<int64_t> declared;
+  if (auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(leaf))
+    declared.assign(tensor.getShape());
+  else if (mlir::isa<mlir::shape::ShapeType>(leaf))
+    declared.push_back(mlir::ShapedType::kDynamic);
+  if (x.rank() != std::ssize(declared))
+    invalid("{0} is {1}, but is declared as {2}", what, x.str(), spelling(leaf));
+
+  Shape shape = x.shape();
+  for (const auto [axis, size] : llvm::enumerate(declared)) {
+    if (!mlir::ShapedType::isDynamic(size))
+      shape[axis] = size;
+    else if (const std::optional<int64_t> bound = boundOf(leaf, axis))
+      check(Scalar(shape[axis]) <= *bound,
+            "dimension {0} of " + verbatim(what) + " is {1}, but its bound is {2}",
+            {axis, shape[axis], *bound});
+  }
+  return requireShape(x, shape, what);
+}
+
+Tensors placeholderFor(mlir::TypeRange types) {
+  Tensors parts;
+  for (const mlir::Type leaf : leavesOf(types)) {
+    Shape shape;
+    if (auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(leaf))
+      for (const int64_t size : tensor.getShape())
+        shape.push_back(mlir::ShapedType::isDynamic(size) ? 0 : size);
+    parts.append(partCount(leaf), zeros(shape, partOf(leafDType(leaf))));
+  }
+  return parts;
+}
+
+} // namespace pliant::text

@@ -1,0 +1,219 @@
+//===- ProductOps.cpp - Products, convolutions, transforms and solves -----===//
+// Precisions and algorithms ask for at least some accuracy, which sums in f32
+// or f64 always have, so they are not read.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/builder/Convolution.h"
+#include "compiler/builder/Einsum.h"
+#include "compiler/builder/Fourier.h"
+#include "compiler/builder/LinearAlgebra.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Products.h"
+#include "compiler/builder/Scans.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/mlir/OpTable.h"
+#include "compiler/import/stablehlo/Window.h"
+
+namespace pliant::text::hlo {
+
+/// Applies `product` to the first two operands, with the dtype in which to sum.
+static Results multiply(const Node &node,
+                        llvm::function_ref<Tensor(const Tensor &, const Tensor &, DType)> product) {
+  const DType result = node.resultDType();
+  DType sums = partOf(result);
+  if (isNarrow(result))
+    sums = isFloat(result) ? DType::F32 : DType::I32;
+  return cast(bilinear(node.array(0), node.array(1),
+                       [&](const Tensor &a, const Tensor &b) { return product(a, b, sums); }),
+              result);
+}
+
+static AxisPairs pairsOf(const Node &node, const std::string &role) {
+  return {node.integers("lhs_" + role + "_dimensions"),
+          node.integers("rhs_" + role + "_dimensions")};
+}
+
+static Results dotGeneral(const Node &node) {
+  return multiply(node, [&](const Tensor &a, const Tensor &b, DType dtype) {
+    return contract(a, b, pairsOf(node, "contracting"), pairsOf(node, "batching"), dtype);
+  });
+}
+
+static Results dot(const Node &node) {
+  return multiply(node, [](const Tensor &a, const Tensor &b, DType dtype) {
+    return contract(a, b, {{-1}, {0}}, {}, dtype);
+  });
+}
+
+static Results binaryEinsum(const Node &node) {
+  return multiply(node, [&](const Tensor &a, const Tensor &b, DType dtype) {
+    return einsum(node.word("einsum_config"), {cast(a, dtype), cast(b, dtype)});
+  });
+}
+
+static Results unaryEinsum(const Node &node) {
+  return node.array(0).each([&](const Tensor &x) { return einsum(node.word("einsum_config"), x); });
+}
+
+/// Runs of the left operand along its ragged axis belong to different groups. A copy of it for
+/// each group, with zeros outside that run, makes this a plain product.
+static Tensor raggedProduct(const Node &node, const Tensor &a, const Tensor &b, DType dtype) {
+  AxisPairs contracted = pairsOf(node, "contracting");
+  const AxisPairs batch = pairsOf(node, "batching");
+  const Axes raggedAxes = node.integers("lhs_ragged_dimensions");
+  const Axes groupAxes = node.integers("rhs_group_dimensions");
+  if (raggedAxes.size() != 1)
+    invalid("it needs one ragged dimension, but has {0}", raggedAxes.size());
+  const int64_t ragged = a.axis(raggedAxes[0]);
+  if (llvm::is_contained(batch.left, ragged))
+    return contract(a, b, contracted, batch, dtype);
+
+  const Tensor lengths = cast(requireIntegers(node.tensor(2), "the group sizes"), DType::I64);
+  if (lengths.rank() > 1)
+    requireShape(lengths,
+                 joined({llvm::map_to_vector(batch.left, [&](int64_t k) { return a.dim(k); }),
+                         lengths.dim(-1)}),
+                 "the group sizes");
+  const Tensor ends = cumulativeSum(lengths, -1);
+  const Tensor grouped =
+      generate(joined({a.shape(), lengths.dim(-1)}), [&](llvm::ArrayRef<Size> i) {
+        Index group;
+        for (const int64_t axis : lengths.rank() > 1 ? batch.left : Axes())
+          group.push_back(i[a.axis(axis)]);
+        group.push_back(i.back());
+        const Scalar end = ends.at(group),
+                     inside = (end > i[ragged]) & (end - lengths.at(group) <= i[ragged]);
+        return select(inside, a.at(i.drop_back()), 0);
+      });
+
+  if (llvm::is_contained(contracted.left, ragged))
+    return moveAxis(contract(grouped, b, contracted, batch, dtype),
+                    a.rank() - std::ssize(contracted.left), 0);
+  contracted.left.push_back(-1);
+  contracted.right.append(groupAxes);
+  return contract(grouped, b, contracted, batch, dtype);
+}
+
+static Results raggedDot(const Node &node) {
+  return multiply(node, [&](const Tensor &a, const Tensor &b, DType dtype) {
+    return raggedProduct(node, a, b, dtype);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Convolutions
+//===----------------------------------------------------------------------===//
+
+/// The axes of `tensor` in the builder's order: the two that are named, and then the spatial ones.
+static Axes layoutOf(const Node &node, const std::string &tensor, const std::string &first,
+                     const std::string &second) {
+  Axes axes{node.integer(tensor + "_" + first + "_dimension"),
+            node.integer(tensor + "_" + second + "_dimension")};
+  axes.append(node.integers(tensor + "_spatial_dimensions"));
+  return axes;
+}
+
+/// Groups of the batch become groups of features.
+static Tensor batchToFeatures(const Tensor &x, int64_t groups) {
+  check(equal(mod(x.dim(0), groups), 0), "a batch of {0} cannot be split into {1} groups",
+        {x.dim(0), groups});
+  const Size batch = floorDiv(x.dim(0), groups);
+  const Tensor split = reshape(x, joined({Size(groups), batch, after(x.shape(), 1)}));
+  return reshape(moveAxis(split, 0, 1), joined({batch, x.dim(1) * groups, after(x.shape(), 2)}));
+}
+
+static Results convolveWith(const Node &node, const Sizes &padding) {
+  const Axes output = layoutOf(node, "output", "batch", "feature");
+  const auto list = [&](llvm::StringRef name) { return sizesOf(node.integers(name)); };
+  const Window window = windowOf(std::ssize(output) - 2, {.strides = list("window_strides"),
+                                                          .inputDilations = list("lhs_dilation"),
+                                                          .dilations = list("rhs_dilation"),
+                                                          .padding = padding});
+  const int64_t featureGroups = node.integer("feature_group_count", 1);
+  const int64_t batchGroups = node.integer("batch_group_count", 1);
+  if (std::min(featureGroups, batchGroups) != 1)
+    invalid("it cannot have {0} feature groups and {1} batch groups", featureGroups, batchGroups);
+  Axes reversed, order(normalizeAxes(output, std::ssize(output)));
+  for (const auto [axis, isReversed] : llvm::enumerate(node.integers("window_reversal")))
+    if (isReversed)
+      reversed.push_back(static_cast<int64_t>(axis) + 2);
+  for (int64_t &axis : order)
+    axis = llvm::find(output, axis) - output.begin();
+
+  return multiply(node, [&](const Tensor &lhs, const Tensor &rhs, DType dtype) {
+    Tensor x = transpose(lhs, layoutOf(node, "input", "batch", "feature"));
+    if (batchGroups > 1)
+      x = batchToFeatures(x, batchGroups);
+    const Tensor weights =
+        transpose(rhs, layoutOf(node, "kernel", "output_feature", "input_feature"));
+    return transpose(
+        convolve(x, reverse(weights, reversed), window, featureGroups * batchGroups, dtype), order);
+  });
+}
+
+static Results convolution(const Node &node) {
+  return convolveWith(node, sizesOf(node.integers("padding")));
+}
+
+static Results dynamicConv(const Node &node) { return convolveWith(node, node.sizes(2)); }
+
+//===----------------------------------------------------------------------===//
+// Transforms and solves
+//===----------------------------------------------------------------------===//
+
+static Results fft(const Node &node) {
+  const llvm::StringRef kind = node.word("fft_type");
+  const Axes lengths = node.integers("fft_length");
+  const Array x = node.array(0);
+  if (!llvm::is_contained({"FFT", "IFFT", "RFFT", "IRFFT"}, kind) || lengths.empty() ||
+      x.isComplex() == (kind == "RFFT"))
+    invalid("there is no {0} over {1} axes of {2}", kind, lengths.size(), x.str());
+  const Direction direction = kind.starts_with("I") ? Direction::Inverse : Direction::Forward;
+  for (const auto [back, length] : llvm::enumerate(llvm::reverse(lengths)))
+    requireEqual(x.dim(-1 - static_cast<int64_t>(back)),
+                 kind == "IRFFT" && back == 0 && length > 0 ? length / 2 + 1 : length,
+                 "the transform gets {0} elements, but needs {1}");
+
+  Spectrum y{x.real, x.imaginary};
+  if (kind == "RFFT")
+    y = realFourier(x.real, -1, lengths.back());
+  const auto count = std::ssize(lengths);
+  for (int64_t i = 0; i < count - kind.contains('R'); ++i)
+    y = fourier(y, i - count, lengths[i], direction);
+  if (kind == "IRFFT")
+    return inverseRealFourier(y, -1, lengths.back());
+  return Array(y.real, y.imaginary);
+}
+
+static Triangle triangleOf(const Node &node) {
+  return node.flag("lower") ? Triangle::Lower : Triangle::Upper;
+}
+
+static Results cholesky(const Node &node) { return cholesky(node.array(0), triangleOf(node)); }
+
+static Results triangularSolve(const Node &node) {
+  const llvm::StringRef transposition = node.word("transpose_a");
+  return solveTriangular(node.array(0), node.array(1),
+                         {.triangle = triangleOf(node),
+                          .matrixOnLeft = node.flag("left_side"),
+                          .unitDiagonal = node.flag("unit_diagonal"),
+                          .transposed = transposition != "NO_TRANSPOSE",
+                          .conjugated = transposition == "ADJOINT"});
+}
+
+Ops productOps() {
+  return {
+      {"chlo.ragged_dot", raggedDot},
+      {"stablehlo.cholesky", cholesky},
+      {"stablehlo.convolution", convolution},
+      {"stablehlo.dot", dot},
+      {"stablehlo.dot_general", dotGeneral},
+      {"stablehlo.dynamic_conv", dynamicConv},
+      {"stablehlo.einsum", binaryEinsum},
+      {"stablehlo.fft", fft},
+      {"stablehlo.triangular_solve", triangularSolve},
+      {"stablehlo.unary_einsum", unaryEinsum},
+  };
+}
+
+} // namespace pliant::text::hlo

@@ -1,0 +1,61 @@
+//===- RandomOps.cpp - Random numbers and random bits ---------------------===//
+
+#include "compiler/builder/BitGenerators.h"
+#include "compiler/builder/Bits.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Random.h"
+#include "compiler/import/mlir/Elementwise.h"
+
+namespace pliant::text::hlo {
+
+static Shape shapeIn(const Node &node, int64_t operand) {
+  return llvm::map_to_vector<4>(node.sizes(operand), [](const Size &size) {
+    return requireSize(size, "a tensor cannot have the size {0}");
+  });
+}
+
+static Results rng(const Node &node) {
+  const Scalar a = node.scalar(0), b = node.scalar(1);
+  const DType dtype = node.resultDType();
+  const Shape shape = shapeIn(node, 2);
+  if (node.word("rng_distribution") == "NORMAL")
+    return cast(randomNormal(shape, DType::F64, freshKey()) * cast(b, DType::F64) +
+                    cast(a, DType::F64),
+                dtype);
+  return map(
+      [&](Scalar unit) {
+        if (!isFloat(dtype)) {
+          const Scalar low = cast(a, DType::U64), span = cast(b, DType::U64) - low;
+          return cast(low + cast(unit * cast(span, DType::F64), DType::U64), dtype);
+        }
+        const Scalar low = cast(a, DType::F64);
+        const Scalar drawn = cast(low + unit * (cast(b, DType::F64) - low), dtype);
+        // Rounding must not reach the upper end.
+        return select(widened(drawn) < widened(b), drawn, a);
+      },
+      randomUniform(shape, DType::F64, freshKey()));
+}
+
+static Results generateBits(const Node &node, const Shape &shape) {
+  const Tensor given = requireRank(requireIntegers(node.tensor(0), "the state"), 1, "the state");
+  const Tensor state =
+      repack(given, {floorDiv(given.count() * bitWidth(given.dtype()), 64)}, DType::U64);
+  // XLA's default on a CPU is Philox.
+  const auto generator = node.word("rng_algorithm") == "THREE_FRY" ? threefry : philox;
+  if (isComplex(node.resultDType(1)))
+    invalid("random bits cannot be complex");
+  const auto [next, bits] = generator(state, shape, node.resultDType(1));
+  return Tensors{repack(next, given.shape(), given.dtype()), bits};
+}
+
+Ops randomOps() {
+  return {
+      {"stablehlo.custom_call @stablehlo.dynamic_rng_bit_generator",
+       [](const Node &node) { return generateBits(node, shapeIn(node, 1)); }},
+      {"stablehlo.rng", rng},
+      {"stablehlo.rng_bit_generator",
+       [](const Node &node) { return generateBits(node, node.resultShape(1)); }},
+  };
+}
+
+} // namespace pliant::text::hlo
