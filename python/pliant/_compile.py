@@ -6,21 +6,26 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from pliant._errors import CompileError, CompileWarning
-from pliant._module import LoadOptions, Module
+from pliant._module import LoadOptions, Module, Structure
 
 if TYPE_CHECKING:
     import onnx
+    import torch
 
 EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
 
 
 def compile(
-    model: "str | os.PathLike[str] | onnx.ModelProto",
+    model: "str | os.PathLike[str] | onnx.ModelProto | torch.export.ExportedProgram",
     *,
     target: str = "host",
     dims: Mapping[str, int | tuple[int, int]] | None = None,
@@ -30,7 +35,8 @@ def compile(
     """Compile a model once, for every input size.
 
     Args:
-        model: The path of an `.onnx` file or of MLIR text, or an ONNX model.
+        model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text; or an ONNX model or
+            a program from `torch.export`.
         target: The machine to compile for. A module for another one can be saved but not called.
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
         threads: As for `pliant.load`.
@@ -42,22 +48,48 @@ def compile(
         bounds = size if isinstance(size, tuple | list) else [size]
         flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
 
+    if isinstance(model, str | os.PathLike):
+        path = os.fspath(model)
+        if not path.endswith(".pt2"):
+            return compile_saved(lambda _: path, f"{path}: ", flags, options)
+        model = _torch_support().load(path)
+    if _is_instance(model, "torch.export", "ExportedProgram"):
+        text, structure = _torch_support().write_program(model)
+        return compile_saved(text.save, "", flags, options, structure)
+    return compile_saved(partial(_save, model), "", flags, options)
+
+
+def compile_saved(
+    save: Callable[[Path], str],
+    label: str,
+    flags: list[str],
+    options: LoadOptions,
+    structure: Structure | None = None,
+) -> Module:
+    """`save` gets a scratch directory, and returns the path of the model."""
     with tempfile.TemporaryDirectory(prefix="pliant-") as directory:
-        if isinstance(model, str | os.PathLike):
-            path = os.fspath(model)
-            label = f"{path}: "
-        else:
-            path = _save(model, Path(directory))
-            label = ""
         output = Path(directory, "model.pliant")
-        _run_compiler(path, label, [*flags, f"-o={output}"])
-        return Module(output, options)
+        _run_compiler(save(Path(directory)), label, [*flags, f"-o={output}"])
+        return Module(output, options, structure)
+
+
+def _is_instance(model: object, package: str, name: str) -> bool:
+    # Whoever has such a model has imported its package.
+    return package in sys.modules and isinstance(model, getattr(sys.modules[package], name))
+
+
+def _torch_support() -> ModuleType:
+    if not find_spec("torch"):
+        raise CompileError("compiling a .pt2 file needs PyTorch, which is not installed")
+    return import_module("pliant._torch.exported")
 
 
 def _save(model: "onnx.ModelProto", directory: Path) -> str:
-    # Whoever has an ONNX model has imported the package.
-    if "onnx" not in sys.modules or not isinstance(model, sys.modules["onnx"].ModelProto):
-        raise CompileError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
+    if not _is_instance(model, "onnx", "ModelProto"):
+        raise CompileError(
+            "a model is a path, an onnx.ModelProto or a torch.export.ExportedProgram, not "
+            f"{type(model).__name__}"
+        )
     from google.protobuf.message import EncodeError
 
     path = directory / "model.onnx"
@@ -85,7 +117,7 @@ def _run_compiler(path: str, label: str, flags: list[str]) -> None:
     errors = []
     for severity, message in zip(fields[::2], fields[1::2], strict=True):
         if severity == "warning":
-            warnings.warn(label + message.rstrip(), CompileWarning, stacklevel=3)
+            warnings.warn(label + message.rstrip(), CompileWarning, stacklevel=4)
         else:
             errors.append(message.removesuffix("Try 'pliant --help'.\n").rstrip())
     if process.returncode != 0:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pliant import _inputs, _runtime
 from pliant._errors import LoadError, RunError
@@ -85,6 +85,13 @@ class LoadOptions:
                 )
 
 
+class Structure(Protocol):
+    """How a framework's nested arguments and results map to a function's flat ones."""
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]: ...
+    def unflatten(self, results: list[Any]) -> Any: ...
+
+
 class Module:
     """A compiled model, from `pliant.compile` or `pliant.load`.
 
@@ -92,8 +99,9 @@ class Module:
     `module[name]` gives any other.
     """
 
-    def __init__(self, source: Path | bytes, options: LoadOptions) -> None:
+    def __init__(self, source: Path | bytes, options: LoadOptions, structure: Structure | None = None) -> None:
         self._options = options
+        self._structure = structure
         self._native = _runtime.Module(
             bytes(source),
             isinstance(source, Path),
@@ -122,7 +130,12 @@ class Module:
         return self._default
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Return the only result, or a tuple of the results."""
+        """Return the only result, or a tuple of the results.
+
+        A module that was compiled from a framework's program is called as that program is.
+        """
+        if self._structure:
+            return self._structure.unflatten(self.run(self._structure.flatten(args, kwargs)))
         return (self._default or self._main())(*args, **kwargs)
 
     def run(self, inputs: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
@@ -166,8 +179,8 @@ class Module:
         finally:
             temporary.unlink(missing_ok=True)
 
-    def __reduce__(self) -> tuple[Callable[..., "Module"], tuple[bytes, LoadOptions]]:
-        return Module, (self._native.file().tobytes(), self._options)
+    def __reduce__(self) -> tuple[Callable[..., "Module"], tuple[Any, ...]]:
+        return Module, (self._native.file().tobytes(), self._options, self._structure)
 
     def __repr__(self) -> str:
         return f"<pliant.Module {'; '.join(map(repr, self.functions.values()))}>"

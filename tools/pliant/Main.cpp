@@ -1,5 +1,7 @@
 //===- Main.cpp - The `pliant` command ------------------------------------===//
 
+#include "compiler/import/onnx/OpTable.h"
+#include "compiler/import/torch/OpTable.h"
 #include "compiler/support/Error.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Program.h"
@@ -34,6 +36,14 @@ bool compileModel(const Options &options) {
   return true;
 }
 
+bool listOps() {
+  for (const onnx::Op &op : onnx::allOps())
+    llvm::outs() << "onnx." << op.name << "\n";
+  for (const std::string &name : llvm::make_first_range(torch::allOps()))
+    llvm::outs() << name << "\n";
+  return true;
+}
+
 bool dispatch(const Options &options) {
   switch (options.command) {
   case Command::Compile:
@@ -46,6 +56,8 @@ bool dispatch(const Options &options) {
     return inspect(options);
   case Command::Bench:
     return bench(options);
+  case Command::Ops:
+    return listOps();
   case Command::Help:
     llvm::outs() << kHelp;
     return true;

@@ -16,6 +16,7 @@ Usage:
   pliant bench   MODEL|MODULE [--input=V]...
   pliant inspect MODEL|MODULE [--json]
   pliant check   FILE...
+  pliant ops     (lists the operators of ONNX and PyTorch that are supported)
 
 A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
 
@@ -128,6 +129,7 @@ Command commandNamed(StringRef name) {
                            .Case("check", Check)
                            .Case("inspect", Inspect)
                            .Case("bench", Bench)
+                           .Case("ops", Ops)
                            .Cases({"help", "--help", "-h"}, Help)
                            .Case("--version", Version)
                            .Default(std::nullopt);
@@ -143,7 +145,9 @@ Options Options::parse(llvm::ArrayRef<const char *> arguments) {
     misused("a command is needed: compile, run, check, inspect or bench");
   const StringRef command = arguments.consume_front();
   Options options{.command = commandNamed(command)};
-  if (options.command == Help || options.command == Version)
+  if (options.command == Ops && !arguments.empty())
+    misused("ops takes no arguments");
+  if (options.command == Ops || options.command == Help || options.command == Version)
     return options;
 
   while (!arguments.empty()) {

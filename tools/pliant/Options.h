@@ -16,7 +16,7 @@ public:
   using std::runtime_error::runtime_error;
 };
 
-enum class Command : uint8_t { Compile, Run, Check, Inspect, Bench, Help, Version };
+enum class Command : uint8_t { Compile, Run, Check, Inspect, Bench, Ops, Help, Version };
 
 struct Options {
   /// `arguments` is without the program's name. Throws a UsageError.

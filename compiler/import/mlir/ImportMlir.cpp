@@ -2,6 +2,7 @@
 
 #include "compiler/import/Import.h"
 #include "compiler/import/mlir/Family.h"
+#include "compiler/import/torch/ImportTorch.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -11,7 +12,7 @@ using mlir::FunctionOpInterface;
 
 /// The first to claim a function gets it.
 static llvm::ArrayRef<Family> families() {
-  static const std::vector<Family> kAll = {tensorFamily()};
+  static const std::vector<Family> kAll = {torch::torchFamily(), tensorFamily()};
   return kAll;
 }
 
@@ -64,14 +65,14 @@ entryPoints(llvm::SmallVector<FunctionOpInterface> functions, bool selfChecking)
 
 } // namespace pliant::text
 
-void pliant::importMlir(const std::string &, const Bytes &file, const ImportOptions &options,
+void pliant::importMlir(const std::string &path, const Bytes &file, const ImportOptions &options,
                         Program &program) {
   using namespace text;
   mlir::DialectRegistry dialects;
   dialects.insert<mlir::func::FuncDialect>();
   for (const Family &family : families())
     family.addDialects(dialects);
-  const Source source({file.data.data(), file.data.size()}, dialects, options);
+  const Source source(path, {file.data.data(), file.data.size()}, dialects, options);
 
   llvm::SmallVector<FunctionOpInterface> functions;
   source.module().walk([&](FunctionOpInterface function) { functions.push_back(function); });

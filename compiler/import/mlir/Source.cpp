@@ -132,9 +132,10 @@ static std::string describe(const mlir::Diagnostic &diagnostic) {
   return message;
 }
 
-Source::Source(StringRef text, const mlir::DialectRegistry &dialects, const ImportOptions &options)
-    : context(
-          std::make_shared<mlir::MLIRContext>(dialects, mlir::MLIRContext::Threading::DISABLED)) {
+Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &dialects,
+               const ImportOptions &options)
+    : file(std::move(path)), context(std::make_shared<mlir::MLIRContext>(
+                                 dialects, mlir::MLIRContext::Threading::DISABLED)) {
   requireText(text);
   text.consume_front("\xEF\xBB\xBF");
   const std::optional<std::string> packed = packBooleans(text);

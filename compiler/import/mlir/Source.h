@@ -29,8 +29,10 @@ std::string spelling(mlir::Attribute attribute);
 class Source {
 public:
   /// Parses and verifies. Ops of dialects that are not in `dialects` must be in the generic form.
-  Source(llvm::StringRef text, const mlir::DialectRegistry &dialects, const ImportOptions &options);
+  Source(std::string path, llvm::StringRef text, const mlir::DialectRegistry &dialects,
+         const ImportOptions &options);
 
+  const std::string &path() const { return file; }
   mlir::ModuleOp module() const { return *parsed; }
 
   /// The elements of a `dense` or `dense_resource` attribute, laid out as `constant` takes them.
@@ -40,6 +42,7 @@ public:
   Tensor tensorOf(mlir::Attribute elements) const;
 
 private:
+  std::string file;
   /// Weights point into it.
   std::shared_ptr<mlir::MLIRContext> context;
   mlir::OwningOpRef<mlir::ModuleOp> parsed;

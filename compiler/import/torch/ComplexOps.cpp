@@ -1,0 +1,236 @@
+//===- ComplexOps.cpp - Complex numbers and Fourier transforms ------------===//
+// Enough for rotary embeddings and spectrograms: complex tensors can be made,
+// taken apart, rearranged, combined arithmetically and transformed.
+//===----------------------------------------------------------------------===//
+#include "compiler/builder/Fourier.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/torch/OpTable.h"
+#include "compiler/import/torch/Promotion.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+namespace pliant::torch {
+
+/// Whether `value` is, or is a list that holds, a complex tensor.
+static bool holdsComplex(const Value &value) {
+  return value.is<Array>() || (value.is<Values>() && llvm::any_of(value.items(), holdsComplex));
+}
+
+static Array arrayOf(const Value &value) {
+  return value.is<Array>() ? *value.as<Array>() : Array(value.tensor());
+}
+
+//===----------------------------------------------------------------------===//
+// Ops of the table, on complex operands
+//===----------------------------------------------------------------------===//
+
+/// One part of each complex tensor in `value`. A real tensor beside them has zeros for its other.
+static Value partOf(const Value &value, Tensor Array::*part) {
+  if (value.is<Values>())
+    return Value::listOf(
+        llvm::map_to_vector(value.items(), [&](const Value &item) { return partOf(item, part); }));
+  Array z = arrayOf(value);
+  return (z.*part).exists() ? z.*part : zeros(z.shape(), z.real.dtype());
+}
+
+static Value fromParts(const Value &real, const Value &imaginary) {
+  if (!real.is<Values>())
+    return real.is<Tensor>() ? Array(real.tensor(), imaginary.tensor()) : real;
+  Values items;
+  for (auto [x, y] : llvm::zip_equal(real.items(), imaginary.items()))
+    items.push_back(fromParts(x, y));
+  return Value::listOf(items);
+}
+
+/// For an op that is linear in its first argument.
+static Import partByPart(const Import &import) {
+  return [=](Call &call) {
+    auto on = [&](Tensor Array::*part) {
+      Call onPart = call.on(partOf(call.value(0), part));
+      return Value::listOf(import(onPart).values);
+    };
+    Value real = on(&Array::real);
+    return fromParts(real, on(&Array::imaginary)).items();
+  };
+}
+
+/// Applies `function` to the first `count` arguments, broadcast and promoted together.
+static Import onNumbers(size_t count, Number (*function)(llvm::ArrayRef<Number>, Call &)) {
+  return [=](Call &call) {
+    Values operands, realParts;
+    for (const Value &operand : call.values().take_front(count)) {
+      operands.push_back(operand);
+      realParts.push_back(operand.is<Array>() ? operand.as<Array>()->real : operand);
+    }
+    if (operands.size() != count)
+      invalid("it needs {0} operands", count);
+    DType dtype = resultType(realParts);
+    std::vector<Array> arrays;
+    for (const Value &operand : operands)
+      arrays.push_back(operand.is<Array>()
+                           ? arrayOf(operand).each([&](const Tensor &x) { return cast(x, dtype); })
+                           : asTensor(operand, dtype));
+    Shape shape = broadcastShapes(llvm::map_to_vector(arrays, std::mem_fn(&Array::shape)));
+    for (Array &z : arrays)
+      z = z.each([&](const Tensor &x) { return broadcastTo(x, shape); });
+    return Value(generateNumbers(shape, [&](const Index &i) {
+      return function(llvm::map_to_vector(arrays, [&](const Array &z) { return z.at(i); }), call);
+    }));
+  };
+}
+
+static Number scaled(const Number &z, Call &call) {
+  return call.number(2).knownFloat() == 1.0 ? z : z * cast(call.number(2), z.real.dtype());
+}
+
+static Value convertTo(Call &call) {
+  Array z = arrayOf(call.value(0));
+  return call.has(1) ? cast(z, call.dtypeOrComplex(1)) : z;
+}
+
+static Results onComplex(llvm::StringRef name, const Op &op, Call &call) {
+  using Z = llvm::ArrayRef<Number>;
+  Import import =
+      llvm::StringSwitch<Import>(name.split('.').second.split('.').first)
+          .Case("add", onNumbers(2, [](Z z, Call &use) { return z[0] + scaled(z[1], use); }))
+          .Case("sub", onNumbers(2, [](Z z, Call &use) { return z[0] - scaled(z[1], use); }))
+          .Case("mul", onNumbers(2, [](Z z, Call &) { return z[0] * z[1]; }))
+          .Case("div", onNumbers(2, [](Z z, Call &) { return z[0] / z[1]; }))
+          .Case("abs", onNumbers(1, [](Z z, Call &) { return abs(z[0]); }))
+          .Case("exp", onNumbers(1, [](Z z, Call &) { return exp(z[0]); }))
+          .Cases({"neg",
+                  "clone",
+                  "lift_fresh_copy",
+                  "cat",
+                  "stack",
+                  "flip",
+                  "repeat",
+                  "index",
+                  "index_select",
+                  "gather",
+                  "size",
+                  "sym_size",
+                  "dim",
+                  "numel",
+                  "sym_numel",
+                  "_assert_tensor_metadata",
+                  "reshape",
+                  "flatten",
+                  "contiguous",
+                  "split",
+                  "split_with_sizes",
+                  "chunk",
+                  "unbind"},
+                 partByPart(op.import))
+          .Default(op.aliasing == Aliasing::View ? partByPart(op.import) : op.import);
+  return import(call);
+}
+
+Results importCall(llvm::StringRef name, const Op &op, Call &call) {
+  if (llvm::is_contained({"aten._to_copy", "aten.to.dtype", "prims.convert_element_type"}, name))
+    if (holdsComplex(call.value(0)) || (call.has(1) && isComplex(call.dtypeOrComplex(1))))
+      return convertTo(call);
+  if (op.aliasing == Aliasing::Items || llvm::none_of(call.values(), holdsComplex))
+    return op.import(call);
+  return onComplex(name, op, call);
+}
+
+//===----------------------------------------------------------------------===//
+// Fourier transforms
+//===----------------------------------------------------------------------===//
+
+/// Argument 2 says whether a transform of `count` points is divided by 1, by its root or by
+/// itself. The builder's inverse has divided already.
+static Value normalized(const Spectrum &x, Call &call, const Size &count, Direction direction) {
+  auto exponent = call.choice<double>(2, {{"none", 0}, {"by_root_n", -0.5}, {"by_n", -1}});
+  exponent += direction == Direction::Inverse;
+  Scalar factor = cast(pow(cast(count, DType::F64), exponent), x.real.dtype());
+  return Array(x.real, x.imaginary).each([&](const Tensor &part) {
+    return exponent == 0 ? part : part * factor;
+  });
+}
+
+static Spectrum transformAll(Spectrum x, llvm::ArrayRef<int64_t> axes, Direction direction) {
+  for (int64_t axis : axes)
+    x = fourier(x, axis, x.real.dim(axis), direction);
+  return x;
+}
+
+static Size pointsOf(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
+  if (axes.empty())
+    invalid("a transform needs an axis");
+  return product(llvm::map_to_vector(axes, [&](int64_t axis) { return x.dim(axis); }));
+}
+
+static Value complexToComplex(Call &call) {
+  auto [real, imaginary] = arrayOf(call.value(0));
+  Axes axes = call.integers(1);
+  Direction direction = call.flag(3) ? Direction::Forward : Direction::Inverse;
+  Size count = axes.empty() ? 1 : pointsOf(real, axes);
+  return normalized(transformAll({real, imaginary}, axes, direction), call, count, direction);
+}
+
+static Value realToComplex(Call &call) {
+  Tensor x = call.tensor(0);
+  Axes axes = call.integers(1);
+  Size count = pointsOf(x, axes);
+  Spectrum half{x};
+  if (call.flag(3)) {
+    int64_t last = axes.pop_back_val();
+    half = realFourier(x, last, x.dim(last));
+  }
+  return normalized(transformAll(half, axes, Direction::Forward), call, count, Direction::Forward);
+}
+
+static Value complexToReal(Call &call) {
+  auto [real, imaginary] = arrayOf(call.value(0));
+  Axes axes = call.integers(1);
+  pointsOf(real, axes);
+  Spectrum half =
+      transformAll({real, imaginary}, llvm::ArrayRef(axes).drop_back(), Direction::Inverse);
+  Tensor x = inverseRealFourier(half, axes.back(), call.shape(3).front());
+  return normalized({x}, call, pointsOf(x, axes), Direction::Inverse);
+}
+
+Ops complexOps() {
+  auto pair = [](const Tensor &real, const Tensor &imaginary) {
+    Shape shape = broadcastShapes({real.shape(), imaginary.shape()});
+    return Value(Array(broadcastTo(real, shape), broadcastTo(castLike(imaginary, real), shape)));
+  };
+  return {
+      {"view_as_complex",
+       [](Call &call) {
+         Tensor x = requireFloats(call.tensor(0), "the input");
+         requireEqual(x.dim(-1), 2, "the last size must be 2, but is {0}");
+         return Value(deinterleave(x));
+       }},
+      {"view_as_real",
+       [](Call &call) {
+         return interleave({partOf(call.value(0), &Array::real).tensor(),
+                            partOf(call.value(0), &Array::imaginary).tensor()});
+       }},
+      {"complex", [=](Call &call) { return pair(call.tensor(0), call.tensor(1)); }},
+      {"polar",
+       [=](Call &call) {
+         Tensor radius = call.tensor(0), angle = call.tensor(1);
+         return pair(radius * map([](Scalar x) { return cos(x); }, angle),
+                     radius * map([](Scalar x) { return sin(x); }, angle));
+       }},
+      {"real", [](Call &call) { return partOf(call.value(0), &Array::real); }},
+      {"imag", [](Call &call) { return partOf(call.value(0), &Array::imaginary); }},
+      {"_conj _conj_physical",
+       onNumbers(1, [](llvm::ArrayRef<Number> z, Call &) { return conjugate(z[0]); })},
+      {"angle", onNumbers(1,
+                          [](llvm::ArrayRef<Number> z, Call &) {
+                            Scalar real = cast(z[0].real, floatFor(z[0].real.dtype()));
+                            return Number(z[0].isComplex() ? atan2(z[0].imaginary, real)
+                                                           : atan2(0, real + 0));
+                          })},
+      {"_fft_c2c", complexToComplex},
+      {"_fft_r2c", realToComplex},
+      {"_fft_c2r", complexToReal},
+  };
+}
+
+} // namespace pliant::torch

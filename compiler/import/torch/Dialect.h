@@ -1,0 +1,39 @@
+//===- Dialect.h - The syntax of torch-mlir's dialects --------------------===//
+// Only the syntax: ops stay unregistered, and types are kept as their text. An
+// op in a form of its own parses to what its generic form would give.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "runtime/abi/Signature.h"
+
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/IR/Operation.h"
+
+namespace pliant::torch {
+
+/// Adds `torch` and `torch_c`.
+void addDialects(mlir::DialectRegistry &registry);
+
+/// Whether `op` belongs to one of them.
+bool isTorch(mlir::Operation *op);
+bool isTorch(mlir::Type type);
+
+/// An attribute or a property. Null if there is none.
+mlir::Attribute attributeOf(mlir::Operation *op, llvm::StringRef name);
+
+/// What a type declares. Only inputs need it, since everything else is inferred.
+struct Type {
+  enum class Kind : uint8_t { Tensor, Number, None, List, Tuple, Optional, Other };
+
+  static Type of(mlir::Type type);
+
+  Kind kind = Kind::Other;
+  /// Of a tensor or a number.
+  std::optional<DType> dtype;
+  std::optional<std::vector<Dimension>> shape;
+  std::vector<Type> elements;
+  /// Whether it is, or holds, a `!torch.tensor` or a list.
+  bool isMutable = false;
+};
+
+} // namespace pliant::torch

@@ -1,0 +1,323 @@
+//===- ElementwiseOps.cpp - Arithmetic, comparisons and activations -------===//
+#include "compiler/builder/Activations.h"
+#include "compiler/builder/Bits.h"
+#include "compiler/builder/Norms.h"
+#include "compiler/builder/Operands.h"
+#include "compiler/builder/Special.h"
+#include "compiler/builder/Views.h"
+#include "compiler/import/torch/OpTable.h"
+#include "compiler/import/torch/Promotion.h"
+
+#include <numbers>
+
+namespace pliant::torch {
+
+using Unary = Scalar (*)(Scalar);
+using Binary = Scalar (*)(Scalar, Scalar);
+/// Gets the elements, and the call for its other arguments.
+using Formula = Scalar (*)(const Scalars &, Call &);
+
+namespace {
+
+/// The dtype in which an op works.
+enum class In : uint8_t {
+  Promoted,
+  /// The same, but integers become floats.
+  Floats,
+  /// The same as Promoted, and numbers are rounded to it, as they may be compared with elements.
+  Exact,
+  Bools,
+};
+
+} // namespace
+
+static Tensor elementwise(ValuesRef operands, In mode,
+                          llvm::function_ref<Scalar(const Scalars &)> function) {
+  DType dtype = mode == In::Bools ? DType::Bool : resultType(operands);
+  if (mode == In::Floats)
+    dtype = floatFor(dtype);
+  Tensors tensors;
+  for (const Value &operand : operands)
+    if (operand.is<Tensor>())
+      tensors.push_back(operand.tensor());
+  return mapAll(tensors, [&](llvm::ArrayRef<Scalar> elements) {
+    Scalars converted;
+    for (const Value &operand : operands) {
+      if (operand.is<Tensor>())
+        converted.push_back(convert(elements.consume_front(), dtype));
+      else
+        converted.push_back(mode == In::Exact ? convert(operand.number(), dtype)
+                                              : asFactor(operand.number(), dtype));
+    }
+    return function(converted);
+  });
+}
+
+static Values leading(Call &call, size_t count) {
+  Values operands;
+  while (operands.size() < count)
+    operands.push_back(call.value(operands.size()));
+  return operands;
+}
+
+static Import unary(In mode, Unary function) {
+  return [=](Call &call) {
+    return elementwise({call.tensor(0)}, mode, [&](const Scalars &x) { return function(x[0]); });
+  };
+}
+
+static Import binary(In mode, Binary function) {
+  return [=](Call &call) {
+    return elementwise(leading(call, 2), mode,
+                       [&](const Scalars &x) { return function(x[0], x[1]); });
+  };
+}
+
+/// The first `count` arguments are promoted together.
+static Import formula(size_t count, In mode, Formula function) {
+  return [=](Call &call) {
+    return elementwise(leading(call, count), mode,
+                       [&](const Scalars &x) { return function(x, call); });
+  };
+}
+
+/// Argument `index`, in the dtype of `x`.
+static Scalar parameter(Call &call, size_t index, Scalar x) {
+  return asFactor(call.number(index), x.dtype());
+}
+
+static Scalar scaled(Scalar x, Call &call, size_t index) {
+  bool isOne = !call.has(index) || call.number(index).knownFloat() == 1.0;
+  return isOne ? x : x * parameter(call, index, x);
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+static Scalar divisor(Scalar b) {
+  if (!isFloat(b.dtype()))
+    check(notEqual(b, 0), "integer division by zero");
+  return b;
+}
+
+static Scalar floorQuotient(Scalar a, Scalar b) { return floorDiv(a, divisor(b)); }
+static Scalar truncatedQuotient(Scalar a, Scalar b) { return trunc(a / divisor(b)); }
+
+static Results divide(Call &call) {
+  if (!call.has(2))
+    return binary(In::Floats, operator/)(call);
+  return binary(In::Promoted, call.choice<Binary>(2, {{"floor", floorQuotient},
+                                                      {"trunc", truncatedQuotient}}))(call);
+}
+
+static Scalar power(Scalar base, Scalar exponent) {
+  std::optional<double> known = isFloat(base.dtype()) ? exponent.knownFloat() : std::nullopt;
+  return known == 0.5 ? sqrt(base) : known == -0.5 ? rsqrt(base) : pow(base, exponent);
+}
+
+static Scalar lerp(const Scalars &x, Call &) {
+  Scalar span = x[1] - x[0];
+  return select(abs(x[2]) < 0.5, x[0] + x[2] * span, x[1] - span * (1 - x[2]));
+}
+
+static Scalar hypot(Scalar a, Scalar b) {
+  Scalar larger = max(abs(a), abs(b)), ratio = min(abs(a), abs(b)) / larger;
+  return select(isInf(a) | isInf(b), HUGE_VAL,
+                select(equal(larger, 0), 0, larger * sqrt(1 + ratio * ratio)));
+}
+
+static Scalar signBit(Scalar x) { return (isFloat(x.dtype()) ? copySign(1, x) : x) < 0; }
+
+static Scalar signOf(Scalar x) {
+  return x.dtype() == DType::Bool ? x : select(isNaN(x), 0, sign(x));
+}
+
+static Scalar roundToDecimals(const Scalars &x, Call &call) {
+  double scale = std::pow(10.0, std::abs(call.real(1)));
+  return call.real(1) < 0 ? roundEven(x[0] / scale) * scale : roundEven(x[0] * scale) / scale;
+}
+
+static Tensor clampBetween(Call &call) {
+  Values operands{call.tensor(0)};
+  for (size_t index : {1, 2})
+    if (call.has(index))
+      operands.push_back(call.value(index));
+  return elementwise(operands, In::Exact, [&](const Scalars &x) {
+    Scalar raised = call.has(1) ? max(x[0], x[1]) : x[0];
+    return call.has(2) ? min(raised, x.back()) : raised;
+  });
+}
+
+static Tensor where(Call &call) {
+  DType dtype = resultType({call.value(1), call.value(2)});
+  return select(asTensor(call.value(0), DType::Bool), asTensor(call.value(1), dtype),
+                asTensor(call.value(2), dtype));
+}
+
+static Tensor maskedFill(Call &call) {
+  Tensor x = call.tensor(0);
+  return select(asTensor(call.value(1), DType::Bool), asTensor(call.value(2), x.dtype()), x);
+}
+
+//===----------------------------------------------------------------------===//
+// Activations
+//===----------------------------------------------------------------------===//
+
+static Scalar scaledElu(const Scalars &x, Call &call) {
+  return scaled(select(x[0] > 0, x[0], scaled(expm1(scaled(x[0], call, 3)), call, 1)), call, 2);
+}
+
+static Scalar anyGelu(const Scalars &x, Call &call) {
+  return call.has(1) ? call.choice<Unary>(1, {{"none", gelu}, {"tanh", geluTanh}})(x[0])
+                     : gelu(x[0]);
+}
+
+static Scalar scaledSoftplus(const Scalars &x, Call &call) {
+  Scalar steep = scaled(x[0], call, 1);
+  return select(steep > parameter(call, 2, x[0]), x[0], softplus(steep) / parameter(call, 1, x[0]));
+}
+
+static Scalar hardTanh(const Scalars &x, Call &call) {
+  DType dtype = x[0].dtype();
+  return clamp(x[0], convert(call.number(1), dtype), convert(call.number(2), dtype));
+}
+
+static Tensor prelu(Call &call) {
+  Tensor x = call.tensor(0), slopes = call.tensor(1);
+  bool isShared = slopes.count() == 1 || x.rank() < 2;
+  return map(leakyRelu, x, isShared ? reshape(slopes, {}) : perChannel(slopes, x, "the slopes"));
+}
+
+static Tensor glu(Call &call) {
+  Tensor x = call.tensor(0);
+  int64_t axis = call.integer(1);
+  Size half = floorDiv(x.dim(axis), 2);
+  requireEqual(x.dim(axis), 2 * half, "cannot halve a size of {0}");
+  return narrow(x, axis, 0, half) * sigmoid(narrow(x, axis, half, half));
+}
+
+Ops elementwiseOps() {
+  using enum In;
+  using X = const Scalars &;
+  return {
+      {"add.Tensor add.Scalar",
+       formula(2, Promoted, [](X x, Call &call) { return x[0] + scaled(x[1], call, 2); })},
+      {"sub.Tensor sub.Scalar",
+       formula(2, Promoted, [](X x, Call &call) { return x[0] - scaled(x[1], call, 2); })},
+      {"rsub.Tensor rsub.Scalar",
+       formula(2, Promoted, [](X x, Call &call) { return x[1] - scaled(x[0], call, 2); })},
+      {"mul.Tensor mul.Scalar", binary(Promoted, operator*)},
+      {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", divide},
+      {"floor_divide floor_divide.Scalar", binary(Promoted, floorQuotient)},
+      {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor",
+       binary(Promoted, [](Scalar a, Scalar b) { return mod(a, divisor(b)); })},
+      {"fmod.Tensor fmod.Scalar",
+       binary(Promoted, [](Scalar a, Scalar b) { return a % divisor(b); })},
+      {"pow.Tensor_Tensor pow.Scalar", binary(Promoted, pow)},
+      {"pow.Tensor_Scalar", binary(Promoted, power)},
+      {"maximum max.other clamp_min clamp_min.Tensor", binary(Exact, max)},
+      {"minimum min.other clamp_max clamp_max.Tensor", binary(Exact, min)},
+      {"fmax", binary(Exact, maxNumber)},
+      {"fmin", binary(Exact, minNumber)},
+      {"clamp clamp.Tensor", clampBetween},
+      {"atan2", binary(Floats, atan2)},
+      {"hypot", binary(Floats, hypot)},
+      {"logaddexp", binary(Floats, logAddExp)},
+      {"copysign.Tensor copysign.Scalar", binary(Floats, copySign)},
+      {"lerp.Tensor lerp.Scalar", formula(3, Floats, lerp)},
+      {"addcmul",
+       formula(3, Promoted, [](X x, Call &call) { return x[0] + scaled(x[1], call, 3) * x[2]; })},
+      {"addcdiv",
+       formula(3, Floats, [](X x, Call &call) { return x[0] + scaled(x[1], call, 3) / x[2]; })},
+      {"where.self where.Scalar where.ScalarSelf where.ScalarOther", where},
+      {"masked_fill.Scalar masked_fill.Tensor", maskedFill},
+
+      {"eq.Tensor eq.Scalar", binary(Exact, equal)},
+      {"ne.Tensor ne.Scalar", binary(Exact, notEqual)},
+      {"lt.Tensor lt.Scalar", binary(Exact, operator<)},
+      {"le.Tensor le.Scalar", binary(Exact, operator<=)},
+      {"gt.Tensor gt.Scalar", binary(Exact, operator>)},
+      {"ge.Tensor ge.Scalar", binary(Exact, operator>=)},
+      {"logical_and", binary(Bools, operator&)},
+      {"logical_or", binary(Bools, operator|)},
+      {"logical_xor", binary(Bools, operator^)},
+      {"logical_not", unary(Bools, operator~)},
+      {"bitwise_and.Tensor bitwise_and.Scalar __and__.Tensor __and__.Scalar",
+       binary(Promoted, operator&)},
+      {"bitwise_or.Tensor bitwise_or.Scalar __or__.Tensor __or__.Scalar",
+       binary(Promoted, operator|)},
+      {"bitwise_xor.Tensor bitwise_xor.Scalar __xor__.Tensor __xor__.Scalar",
+       binary(Promoted, operator^)},
+      {"bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor "
+       "__lshift__.Scalar",
+       binary(Promoted, operator<<)},
+      {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
+       "__rshift__.Scalar",
+       binary(Promoted, operator>>)},
+      {"bitwise_not", unary(Promoted, operator~)},
+      {"isnan", unary(Promoted, isNaN)},
+      {"isinf", unary(Promoted, isInf)},
+      {"isfinite", unary(Promoted, isFinite)},
+      {"signbit", unary(Promoted, signBit)},
+
+      {"neg", unary(Promoted, operator-)},
+      {"abs", unary(Promoted, abs)},
+      {"sign sgn", unary(Promoted, signOf)},
+      {"floor", unary(Promoted, floor)},
+      {"ceil", unary(Promoted, ceil)},
+      {"trunc", unary(Promoted, trunc)},
+      {"round", unary(Promoted, roundEven)},
+      {"round.decimals", formula(1, Floats, roundToDecimals)},
+      {"reciprocal", unary(Floats, [](Scalar x) { return 1 / x; })},
+      {"sqrt prims.sqrt", unary(Floats, sqrt)},
+      {"rsqrt", unary(Floats, rsqrt)},
+      {"exp", unary(Floats, exp)},
+      {"exp2", unary(Floats, [](Scalar x) { return pow(2, x); })},
+      {"expm1", unary(Floats, expm1)},
+      {"log", unary(Floats, log)},
+      {"log2", unary(Floats, [](Scalar x) { return log(x) / std::numbers::ln2; })},
+      {"log10", unary(Floats, [](Scalar x) { return log(x) / std::numbers::ln10; })},
+      {"log1p", unary(Floats, log1p)},
+      {"erf", unary(Floats, erf)},
+      {"erfc", unary(Floats, erfc)},
+      {"erfinv", unary(Floats, inverseErf)},
+      {"lgamma", unary(Floats, logGamma)},
+      {"digamma", unary(Floats, digamma)},
+      {"polygamma", formula(2, Floats, [](X x, Call &) { return polygamma(x[0], x[1]); })},
+      {"special_zeta", binary(Floats, zeta)},
+      {"special_i1e", unary(Floats, besselI1e)},
+      {"nextafter", binary(Floats, nextAfter)},
+      {"sin", unary(Floats, sin)},
+      {"cos", unary(Floats, cos)},
+      {"tan", unary(Floats, tan)},
+      {"asin", unary(Floats, asin)},
+      {"acos", unary(Floats, acos)},
+      {"atan", unary(Floats, atan)},
+      {"sinh", unary(Floats, sinh)},
+      {"cosh", unary(Floats, cosh)},
+      {"tanh", unary(Floats, tanh)},
+      {"asinh", unary(Floats, asinh)},
+      {"acosh", unary(Floats, acosh)},
+      {"atanh", unary(Floats, atanh)},
+
+      {"sigmoid", unary(Floats, sigmoid)},
+      {"relu", unary(Promoted, relu)},
+      {"relu6", unary(Promoted, [](Scalar x) { return clamp(x, 0, 6); })},
+      {"silu", unary(Floats, [](Scalar x) { return swish(x); })},
+      {"mish", unary(Floats, mish)},
+      {"hardswish", unary(Floats, hardSwish)},
+      {"hardsigmoid", unary(Floats, [](Scalar x) { return hardSigmoid(x, 1.0 / 6, 0.5); })},
+      {"hardtanh", formula(1, Promoted, hardTanh)},
+      {"leaky_relu",
+       formula(1, Floats,
+               [](X x, Call &call) { return leakyRelu(x[0], parameter(call, 1, x[0])); })},
+      {"elu", formula(1, Floats, scaledElu)},
+      {"gelu", formula(1, Floats, anyGelu)},
+      {"softplus", formula(1, Floats, scaledSoftplus)},
+      {"prelu", prelu},
+      {"glu", glu},
+  };
+}
+
+} // namespace pliant::torch

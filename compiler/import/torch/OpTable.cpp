@@ -1,0 +1,40 @@
+//===- OpTable.cpp - PyTorch's operators ----------------------------------===//
+#include "compiler/import/torch/OpTable.h"
+
+#include "compiler/builder/Views.h"
+
+namespace pliant::torch {
+
+const std::map<std::string, const Op *, std::less<>> &allOps() {
+  static const std::vector<Ops> kFamilies = {
+      complexOps(), creationOps(), elementwiseOps(), gradientOps(),  indexingOps(), listOps(),
+      normOps(),    numberOps(),   productOps(),     reductionOps(), shapeOps(),    windowOps(),
+  };
+  static const auto kByName = [] {
+    std::map<std::string, const Op *, std::less<>> byName;
+    for (const Ops &family : kFamilies)
+      for (const Op &op : family)
+        for (llvm::StringRef name : llvm::split(op.names, ' ')) {
+          bool isQualified = name.starts_with("prim.") || name.starts_with("prims.");
+          [[maybe_unused]] bool isNew =
+              byName.emplace((isQualified ? "" : "aten.") + name.str(), &op).second;
+          assert(isNew && "an op has two rows");
+        }
+    return byName;
+  }();
+  return kByName;
+}
+
+Import withScalars(Import import) {
+  return [import = std::move(import)](Call &call) {
+    if (call.tensor(0).rank() > 0)
+      return import(call);
+    Call onVector = call.on(reshape(call.tensor(0), {1}));
+    Results results = import(onVector);
+    for (Value &result : results.values)
+      result = reshape(result.tensor(), {});
+    return results;
+  };
+}
+
+} // namespace pliant::torch

@@ -1,0 +1,1 @@
+"""PyTorch programs. Each is written out in the Torch dialect, which the compiler reads."""
