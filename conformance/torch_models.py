@@ -1,0 +1,72 @@
+"""PyTorch models, each compiled once and compared with eager PyTorch at several sizes."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import pliant
+from conformance.suite import Case, Suite
+
+if TYPE_CHECKING:
+    from conformance.torch_networks import Network
+
+#: The largest difference in f32, as a share of the largest value in the result.
+TOLERANCE = 1e-4
+
+
+def _difference(got: Any, wanted: Any) -> float:
+    assert got.shape == wanted.shape, f"got the shape {got.shape}, wanted {wanted.shape}"
+    return float(np.abs(got - wanted).max() / np.abs(wanted).max())
+
+
+def _compare(network: "Network", module: pliant.Module) -> str:
+    """In bf16, the result must be as near to the f32 one as eager's own is."""
+    import torch
+    from torch.utils._pytree import tree_leaves
+
+    is_narrow = next(network.module.parameters()).dtype == torch.bfloat16
+    exact = copy.deepcopy(network.module).float() if is_narrow else network.module
+    remarks = []
+    for size in network.sizes:
+        inputs = network.inputs(size)
+        (result,) = module.run(tree_leaves(inputs))
+        wanted = exact(*inputs).numpy()
+        ours, allowed = _difference(result.astype(np.float32), wanted), TOLERANCE
+        remark = f"{'x'.join(map(str, size))}: {ours:.1e}"
+        if is_narrow:
+            allowed = _difference(network.module(*inputs).float().numpy(), wanted)
+            remark += f" (eager: {allowed:.1e})"
+        assert ours <= allowed, f"differs at {remark}"
+        remarks.append(remark)
+    return f"differs by {', '.join(remarks)}"
+
+
+def _exported(network: "Network") -> str:
+    return _compare(network, pliant.compile(network.export()))
+
+
+def _imported(network: "Network") -> str:
+    from torch_mlir import fx
+
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "model.mlir")
+        path.write_text(str(fx.export_and_import(network.export())))
+        return _compare(network, pliant.compile(path))
+
+
+def _collect(table: str, run: Callable[["Network"], str]) -> dict[str, Case]:
+    from conformance import torch_networks
+
+    return {name: partial(run, x) for name, x in getattr(torch_networks, table).items()}
+
+
+SUITES = [
+    Suite("torch-export", partial(_collect, "SMALL", _exported)),
+    Suite("torch-mlir", partial(_collect, "SMALL", _imported)),
+    Suite("torch-models", partial(_collect, "REAL", _exported), uses_models=True),
+]
