@@ -53,9 +53,15 @@ def _exported(network: "Network") -> str:
 def _imported(network: "Network") -> str:
     from torch_mlir import fx
 
+    # The importer looks for buffers only in the state dict, and cannot write a quotient of sizes.
+    for part in network.module.modules():
+        part._non_persistent_buffers_set.clear()
+    program = network.export()
+    has_quotients = "//" in str(program)
+    text = fx.export_and_import(program, import_symbolic_shape_expressions=not has_quotients)
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "model.mlir")
-        path.write_text(str(fx.export_and_import(network.export())))
+        path.write_text(str(text))
         return _compare(network, pliant.compile(path))
 
 

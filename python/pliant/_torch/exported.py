@@ -1,5 +1,6 @@
 """`pliant.compile` of an `ExportedProgram`."""
 
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -79,6 +80,17 @@ def _lowered(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+def _by_source(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The leaves, under each of the spellings that a guard may have for them."""
+    sources = {}
+    for number, (path, leaf) in enumerate(pytree.tree_leaves_with_path(arguments)):
+        named = pytree.keystr(path)
+        starred = re.sub(r"^\['(\w+)_(\d+)'\]", r"['\1'][\2]", named)
+        for spelling in named, starred, f"['kwargs']{named}", f"['flat_args'][{number}]":
+            sources[f"L{spelling}"] = leaf
+    return sources
+
+
 def write_program(program: ExportedProgram) -> tuple[Text, Structure]:
     program = _lowered(program)
     text = Text()
@@ -104,8 +116,7 @@ def write_program(program: ExportedProgram) -> tuple[Text, Structure]:
     named = {**dict(zip(names, args, strict=False)), **kwargs}
     text.place = "the inputs do not fit the program"
     write_shapes(text, examples, program.range_constraints)
-    paths, arguments = pytree.tree_flatten_with_path(named)
-    write_guards(text, program._guards_code, {f"L{pytree.keystr(p)}": leaf for p, leaf in paths})
+    write_guards(text, program._guards_code, _by_source(named))
 
     outputs = write_graph(text, program.graph_module, values)
     text.set_results([output for output in outputs if isinstance(output, Value)])
@@ -114,4 +125,4 @@ def write_program(program: ExportedProgram) -> tuple[Text, Structure]:
         return {i: item for i, item in enumerate(items) if not isinstance(item, Value)}
 
     result = program.call_spec.out_spec
-    return text, Structure(arguments, list(named), result, fixed(leaves), fixed(outputs))
+    return text, Structure(pytree.tree_structure(named), list(named), result, fixed(leaves), fixed(outputs))
