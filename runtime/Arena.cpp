@@ -62,8 +62,8 @@ void Arena::grow(size_t bytes) {
     wanted = roundUp(wanted, wanted >= kHugePage / 2 ? kHugePage : Block::kMappedBytes);
   }
   trim();
-  Block block = Block::tryAllocate(wanted, budget);
-  chunks.push_back({block ? std::move(block) : Block::allocate(bytes, budget)});
+  Block block = Block::tryAllocate(wanted, budget, device);
+  chunks.push_back({block ? std::move(block) : Block::allocate(bytes, budget, device)});
 }
 
 size_t Arena::capacity() const {

@@ -15,7 +15,7 @@ namespace pliant::runtime {
 
 class Arena {
 public:
-  explicit Arena(Budget &budget) : budget(budget) {}
+  explicit Arena(Budget &budget, Device *device = nullptr) : budget(budget), device(device) {}
 
   /// At least `bytes`, and never empty. Throws an Error if there is no room.
   std::span<char> allocate(size_t bytes);
@@ -41,6 +41,7 @@ private:
   size_t capacity() const;
 
   Budget &budget;
+  Device *device;
   std::vector<Chunk> chunks;
   /// What the chunks of an earlier call came to, and so the size of the next first chunk.
   size_t expectedBytes = 0;

@@ -126,10 +126,8 @@ pliant_status pliant_tensor_wrap(pliant_dtype dtype, size_t rank, const int64_t 
     require(dtype < kDTypes.size(), "the tensor's dtype is unknown");
     require(rank <= kMaxRank, "the tensor's rank is above the limit of 64");
     require(sizes || rank == 0, "the tensor's sizes are null");
-    if (device.type != PLIANT_DEVICE_CPU)
-      raise(PLIANT_UNSUPPORTED, "the tensor is on a device of type ", device.type,
-            ", but must be on the CPU");
     ValueRef value = Value::make(PLIANT_TENSOR);
+    value->device = device;
     value->dtype = static_cast<DType>(dtype);
     value->sizes.assign(sizes, sizes + rank);
     value->bytes = bytesOf(value->sizes, byteWidth(value->dtype), PLIANT_INVALID_ARGUMENT);
@@ -174,7 +172,7 @@ void pliant_value_release(pliant_value *value) {
 }
 
 pliant_kind pliant_value_kind(const pliant_value *value) { return value->kind; }
-pliant_device pliant_value_device(const pliant_value *) { return {PLIANT_DEVICE_CPU, 0}; }
+pliant_device pliant_value_device(const pliant_value *value) { return value->device; }
 size_t pliant_value_item_count(const pliant_value *value) { return value->items.size(); }
 
 pliant_value *pliant_value_item(const pliant_value *value, size_t index) {
@@ -294,7 +292,7 @@ pliant_status pliant_call(const pliant_function *function, const pliant_call_opt
     require(outputs || output_count == 0, "the array of outputs is null");
     function->module.loadCode();
     function->module.executor.call(function->signature, function->entry, {inputs, input_count},
-                                   results, readOptions(options).canceller);
+                                   results, readOptions(options));
   });
   if (status)
     for (Value *&result : results)

@@ -2,8 +2,9 @@ find_package(Threads REQUIRED)
 include(GNUInstallDirs)
 
 add_library(PliantRuntimeObjects OBJECT
-  Arena.cpp CApi.cpp Call.cpp Machine.cpp Marshal.cpp Memory.cpp Module.cpp ModuleFile.cpp
-  ResultPool.cpp SharedObject.cpp ThreadPool.cpp)
+  Arena.cpp CApi.cpp Call.cpp DeviceQueue.cpp Driver.cpp Machine.cpp Marshal.cpp Memory.cpp Module.cpp
+  ModuleFile.cpp ResultPool.cpp SharedObject.cpp ThreadPool.cpp emulator/Emulator.cpp
+  emulator/Instructions.cpp)
 set_target_properties(PliantRuntimeObjects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(PliantRuntimeObjects PRIVATE -O2)

@@ -76,7 +76,15 @@ const abi::Services Call::kServices = {
         },
     .setResult =
         [](abi::Call *base, int64_t index, void *data, const int64_t *sizes) {
-          guard(base, nullptr, [&](Call &call) { call.setResult(index, data, sizes); });
+          guard(base, nullptr, [&](Call &call) { call.setResult(index, data, sizes); }); },
+    .report = [](abi::Call *base, const char *origin, double operations, double bytes) {
+          guard(base, nullptr, [&](Call &call) { call.report(origin, operations, bytes); });
+        },
+    .transfer = [](abi::Call *base, void *to, const void *from, int64_t bytes, abi::Transfer direction) {
+          guard(base, nullptr, [&](Call &call) { call.queue->copy(to, from, bytes, direction); });
+        },
+    .launch = [](abi::Call *base, int64_t kernel, int64_t blocks, int64_t threads, int64_t *parameters, int64_t count) {
+          guard(base, nullptr, [&](Call &call) { call.launch({kernel, blocks, threads, std::span(parameters, count)}); });
         },
     .nonce =
         [](abi::Call *) {
@@ -88,12 +96,35 @@ const abi::Services Call::kServices = {
 };
 
 Call::Call(const char *weights, int64_t threads, Budget &budget, std::shared_ptr<ResultPool> pool)
-    : abi::Call{&kServices, weights, threads, 0}, budget(budget), pool(std::move(pool)),
+    : abi::Call{&kServices, weights, threads, 0, 0}, budget(budget), pool(std::move(pool)),
       arena(budget), team(threads), scratch(threads) {}
+
+void Call::begin(const pliant_call_options &given, DeviceProgram *program) {
+  options = given;
+  observed = options.observe != nullptr;
+  if (observed)
+    lastReport = std::chrono::steady_clock::now();
+  if (program && !queue)
+    queue = std::make_unique<DeviceQueue>(*program, budget);
+}
+
+void Call::addArgument(const void *data, size_t bytes, const int64_t *sizes, bool isOnDevice) {
+  if (queue && !isOnDevice) {
+    char *uploaded = queue->arena.allocate(bytes).data();
+    queue->copy(uploaded, data, bytes, abi::Transfer::ToDevice);
+    data = uploaded;
+  }
+  if (queue)
+    queue->inputs.emplace_back(static_cast<const char *>(data), bytes);
+  arguments.push_back({data, sizes});
+}
 
 void Call::run(abi::Entry entry) {
   if (!cancelled)
     entry(this, arguments.data());
+  // A failure that is still on the device came before any on the host.
+  if (queue)
+    queue->finish();
   if (cancelled)
     raise(PLIANT_CANCELLED, "the call was cancelled");
   if (failure)
@@ -107,15 +138,20 @@ void Call::run(abi::Entry entry) {
     result.tensor->storage.leaveBudget();
   }
   pool->expect(resultBytes);
+  resultPool()->expect(resultBytes);
 }
 
 void Call::reset() noexcept {
   for (Buffer &buffer : buffers)
-    pool->give(std::move(buffer.block));
+    resultPool()->give(std::move(buffer.block));
   buffers.clear();
   arguments.clear();
   results.clear();
   arena.reset();
+  if (queue) {
+    queue->arena.reset();
+    queue->inputs.clear();
+  }
   failure = nullptr;
   failed = 0;
   cancelled.store(false, std::memory_order_relaxed);
@@ -142,11 +178,13 @@ void Call::forget(Buffer &buffer) {
 }
 
 char *Call::allocate(size_t bytes, abi::Use use) {
-  if (use == abi::Use::Temporary)
-    return buffers.emplace_back(Buffer{arena.allocate(bytes), 1}).memory.data();
-  Block block = pool->take(bytes);
+  if (use != abi::Use::Result || (queue && !options.results_stay_on_device)) {
+    Arena &source = queue && use != abi::Use::Host ? queue->arena : arena;
+    return buffers.emplace_back(Buffer{source.allocate(bytes), 1, bytes, &source}).memory.data();
+  }
+  Block block = resultPool()->take(bytes);
   const std::span memory(block.data(), block.size());
-  return buffers.emplace_back(Buffer{memory, 1, std::move(block)}).memory.data();
+  return buffers.emplace_back(Buffer{memory, 1, bytes, nullptr, std::move(block)}).memory.data();
 }
 
 void Call::retain(void *data) {
@@ -159,24 +197,33 @@ void Call::release(void *data) {
   if (!buffer || --buffer->references > 0)
     return;
   if (buffer->block)
-    pool->give(std::move(buffer->block));
+    resultPool()->give(std::move(buffer->block));
   else
-    arena.release(buffer->memory);
+    buffer->arena->release(buffer->memory);
   forget(*buffer);
+}
+
+void Call::copyBuffer(char *to, const void *from, size_t bytes) {
+  if (queue)
+    queue->copy(to, from, bytes, abi::Transfer::OnDevice);
+  else
+    std::copy_n(static_cast<const char *>(from), bytes, to);
 }
 
 char *Call::own(void *data, size_t keptBytes, size_t bytes) {
   abi::Use use = abi::Use::Temporary;
-  if (const Buffer *buffer = find(data)) {
-    if (bytes > buffer->memory.size())
+  if (Buffer *buffer = find(data)) {
+    if (bytes > buffer->memory.size()) {
       bytes = std::max(bytes, 2 * buffer->memory.size());
-    else if (buffer->references == 1)
+    } else if (buffer->references == 1) {
+      buffer->bytes = std::max(buffer->bytes, bytes);
       return buffer->memory.data();
+    }
     if (buffer->block)
       use = abi::Use::Result;
   }
   char *copy = allocate(std::max(bytes, keptBytes), use);
-  std::copy_n(static_cast<const char *>(data), keptBytes, copy);
+  copyBuffer(copy, data, keptBytes);
   release(data);
   return copy;
 }
@@ -189,21 +236,49 @@ void Call::setResult(int64_t index, void *data, const int64_t *sizes) {
   tensor->sizes.assign(sizes, sizes + result.rank);
   tensor->bytes = bytesOf(tensor->sizes, byteWidth(result.dtype), PLIANT_CHECK_FAILED);
 
-  if (Buffer *buffer = find(data); buffer && buffer->block && buffer->references == 1) {
+  const bool goesToHost = queue && (result.isPart || !options.results_stay_on_device);
+  if (goesToHost) {
+    tensor->storage = pool->take(tensor->bytes);
+    queue->copy(tensor->storage.data(), data, tensor->bytes, abi::Transfer::ToHost);
+    release(data);
+  } else if (Buffer *buffer = find(data); buffer && buffer->block && buffer->references == 1) {
     tensor->storage = std::move(buffer->block);
     forget(*buffer);
   } else {
-    tensor->storage = pool->take(tensor->bytes);
-    std::copy_n(static_cast<const char *>(data), tensor->bytes, tensor->storage.data());
+    tensor->storage = resultPool()->take(tensor->bytes);
+    copyBuffer(tensor->storage.data(), data, tensor->bytes);
     release(data);
   }
   tensor->data = tensor->storage.data();
   if (tensor->storage.size() >= Block::kMappedBytes)
-    tensor->home = pool;
+    tensor->home = goesToHost ? pool : resultPool();
+  if (!goesToHost)
+    tensor->device = device();
   result.tensor = std::move(tensor);
 }
 
-//===- Threads and failures -----------------------------------------------===//
+//===- Kernels and failures -----------------------------------------------===//
+
+void Call::launch(Launch launch) {
+  launch.liveMemory = [this] {
+    std::vector<std::span<const char>> live;
+    for (const Buffer &buffer : buffers)
+      if (buffer.arena != &arena)
+        live.emplace_back(buffer.memory.first(buffer.bytes));
+    return live;
+  };
+  if (launch.blocks > 0)
+    queue->launch(std::move(launch));
+}
+
+void Call::report(const char *origin, double operations, double bytes) {
+  if (queue)
+    queue->finish();
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - lastReport;
+  const pliant_kernel_report report{origin, time.count(), operations, bytes};
+  options.observe(options.observer_context, &report);
+  lastReport = std::chrono::steady_clock::now();
+}
 
 void Call::parallel(const Job &job, size_t scratchBytes) {
   for (int64_t seat = 0, seats = team.seatsFor(job); seat < seats; ++seat) {
@@ -227,20 +302,7 @@ void Call::fail(int64_t position, std::string_view format, const int64_t *values
   // A kernel may fail at each of a million elements.
   if (std::atomic_ref(failed).load() != 0 && position >= failurePosition)
     return;
-  std::string message;
-  while (!format.empty()) {
-    size_t length = 1;
-    if (format.size() >= 3 && format[0] == '{' && format[1] >= '0' && format[1] <= '9' &&
-        format[2] == '}') {
-      message += std::to_string(values[format[1] - '0']);
-      length = 3;
-    } else {
-      message += format[0];
-      length = format.starts_with("{{") ? 2 : 1;
-    }
-    format.remove_prefix(length);
-  }
-  recordFailure(position, std::make_exception_ptr(Error(PLIANT_CHECK_FAILED, message)));
+  recordFailure(position, std::make_exception_ptr(Error(PLIANT_CHECK_FAILED, fillIn(format, values))));
 }
 
 void Call::recordFailure(int64_t position, const std::exception_ptr &error) {

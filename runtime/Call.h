@@ -4,10 +4,11 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "runtime/Arena.h"
+#include "runtime/DeviceQueue.h"
 #include "runtime/ThreadPool.h"
 #include "runtime/Value.h"
 
+#include <chrono>
 #include <exception>
 
 namespace pliant::runtime {
@@ -18,12 +19,20 @@ public:
   struct Result {
     DType dtype;
     size_t rank;
+    /// Of a sequence or an optional, which are put together on the host.
+    bool isPart = false;
     ValueRef tensor;
   };
 
   Call(const char *weights, int64_t threads, Budget &, std::shared_ptr<ResultPool>);
 
-  /// Memory that lasts until `reset`.
+  /// `program` is null unless the module is for a GPU.
+  void begin(const pliant_call_options &, DeviceProgram *program);
+  /// Where the generated code expects its tensors.
+  pliant_device device() const { return queue ? queue->program.device.id : pliant_device{PLIANT_DEVICE_CPU, 0}; }
+  /// Takes dense data that is on the host, unless it `isOnDevice` already.
+  void addArgument(const void *data, size_t bytes, const int64_t *sizes, bool isOnDevice = false);
+  /// Host memory that lasts until `reset`.
   char *allocateTemporary(size_t bytes) { return arena.allocate(bytes).data(); }
   /// Runs `entry` on `arguments` and fills in `results`, or throws the Error that stopped it.
   void run(abi::Entry entry);
@@ -32,14 +41,16 @@ public:
   /// May be called from any thread, and from a signal handler.
   void cancel();
 
-  std::vector<abi::Argument> arguments;
   std::vector<Result> results;
 
 private:
   struct Buffer {
     std::span<char> memory;
     int64_t references;
-    /// Owns the memory if it was allocated as a result. Otherwise the arena does.
+    /// How much of it was asked for.
+    size_t bytes;
+    /// The one that has the memory, or else the `block` of a result.
+    Arena *arena;
     Block block;
   };
 
@@ -51,6 +62,12 @@ private:
   void parallel(const Job &, size_t scratchBytes);
   void fail(int64_t position, std::string_view format, const int64_t *values);
   void setResult(int64_t index, void *data, const int64_t *sizes);
+  void report(const char *origin, double operations, double bytes);
+  void launch(Launch);
+
+  /// Where the buffers of `abi::Use::Result` come from.
+  const std::shared_ptr<ResultPool> &resultPool() const { return queue ? queue->program.pool : pool; }
+  void copyBuffer(char *to, const void *from, size_t bytes);
 
   template <typename Service>
   static auto guard(abi::Call *, const char *origin, Service) noexcept;
@@ -63,6 +80,10 @@ private:
   Budget &budget;
   std::shared_ptr<ResultPool> pool;
   Arena arena;
+  std::unique_ptr<DeviceQueue> queue;
+  pliant_call_options options{};
+  std::chrono::steady_clock::time_point lastReport;
+  std::vector<abi::Argument> arguments;
   /// Latest last. Few are live at once and most die young, so a search from the end is quick.
   std::vector<Buffer> buffers;
   Team team;

@@ -39,6 +39,24 @@ template <typename... Parts>
   throw Error(code, concat(parts...));
 }
 
+/// The message of a failed check: see `abi::Services::fail`.
+inline std::string fillIn(std::string_view format, const int64_t *values) {
+  std::string message;
+  while (!format.empty()) {
+    size_t length = 1;
+    if (format.size() >= 3 && format[0] == '{' && format[1] >= '0' && format[1] <= '9' &&
+        format[2] == '}') {
+      message += std::to_string(values[format[1] - '0']);
+      length = 3;
+    } else {
+      message += format[0];
+      length = format.starts_with("{{") ? 2 : 1;
+    }
+    format.remove_prefix(length);
+  }
+  return message;
+}
+
 /// Reports `errno`.
 [[noreturn]] inline void raiseSystemError(const char *attempt) {
   raise(PLIANT_SYSTEM_ERROR, attempt, ": ", std::generic_category().message(errno));

@@ -50,7 +50,7 @@ public:
       if (value && value->kind == PLIANT_OPTIONAL)
         value = value->items.empty() ? nullptr : value->items[0].get();
       static constexpr bool kFlags[] = {false, true};
-      call.arguments.push_back({&kFlags[value ? 1 : 0], nullptr});
+      call.addArgument(&kFlags[value ? 1 : 0], sizeof(bool), nullptr);
       if (!value)
         return port.isSequence ? addSequence({}) : addZeros();
     }
@@ -73,6 +73,10 @@ private:
             "\n  note: it is ", nameOf(tensor.dtype), spell(tensor.sizes),
             ", and the function takes ", spellType(port));
     };
+    const auto [type, number] = tensor.device;
+    if (type != PLIANT_DEVICE_CPU && (item || type != call.device().type || number != call.device().index))
+      reject(" is on device ", number, " of DLPack type ", type, ", but must be on the CPU",
+             item || call.device().type == PLIANT_DEVICE_CPU ? "" : " or on the module's GPU");
     if (tensor.dtype != port.dtype)
       reject(" has dtype ", nameOf(tensor.dtype), ", but must have dtype ", nameOf(port.dtype));
     if (tensor.sizes.size() != port.shape.size())
@@ -90,12 +94,15 @@ private:
   void addTensor(const Value &tensor) {
     check(tensor);
     char *data = tensor.data;
+    const bool isOnDevice = data && tensor.device.type != PLIANT_DEVICE_CPU;
     if (!data || !tensor.strides.empty() ||
         reinterpret_cast<uintptr_t>(data) % byteWidth(tensor.dtype) != 0) {
+      if (isOnDevice)
+        raise(PLIANT_INVALID_ARGUMENT, name(), " is on the GPU, and so must be contiguous and aligned");
       data = call.allocateTemporary(tensor.bytes);
       copyDense(tensor, data);
     }
-    call.arguments.push_back({data, tensor.sizes.data()});
+    call.addArgument(data, tensor.bytes, tensor.sizes.data(), isOnDevice);
   }
 
   void addZeros() {
@@ -103,7 +110,7 @@ private:
     for (size_t i = 0; i < sizes.size(); ++i)
       sizes[i] = std::max<int64_t>(port.shape[i].size, 0);
     const size_t bytes = bytesOf(sizes, byteWidth(port.dtype), PLIANT_INVALID_MODULE);
-    call.arguments.push_back({std::memset(call.allocateTemporary(bytes), 0, bytes), sizes.data()});
+    call.addArgument(std::memset(call.allocateTemporary(bytes), 0, bytes), bytes, sizes.data());
   }
 
   void addSequence(std::span<const ValueRef> items) {
@@ -124,8 +131,8 @@ private:
 
     int64_t *sizes = allocateNumbers(3);
     std::ranges::copy(std::array{elements, std::ssize(items), columns}, sizes);
-    call.arguments.push_back({data, sizes});
-    call.arguments.push_back({table, sizes + 1});
+    call.addArgument(data, bytes, sizes);
+    call.addArgument(table, items.size() * columns * sizeof(int64_t), sizes + 1);
   }
 
   Call &call;
@@ -166,10 +173,10 @@ void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value
     InputPacker(call, signature.inputs[i], i).add(inputs[i]);
   for (const ValueSignature &port : signature.outputs) {
     if (port.isOptional)
-      call.results.push_back({DType::Bool, 0});
-    call.results.push_back({port.dtype, port.isSequence ? 1 : port.shape.size()});
+      call.results.push_back({DType::Bool, 0, true});
+    call.results.push_back({port.dtype, port.isSequence ? 1 : port.shape.size(), port.isSequence || port.isOptional});
     if (port.isSequence)
-      call.results.push_back({DType::I64, 2});
+      call.results.push_back({DType::I64, 2, true});
   }
 }
 

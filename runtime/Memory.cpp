@@ -2,7 +2,7 @@
 
 #include "runtime/Memory.h"
 
-#include "runtime/Error.h"
+#include "runtime/Device.h"
 
 #include <cstdlib>
 #include <sys/mman.h>
@@ -39,12 +39,13 @@ char *mapPages(size_t bytes) {
   return start;
 }
 
-Block Block::tryAllocate(size_t bytes, Budget &budget) {
+Block Block::tryAllocate(size_t bytes, Budget &budget, Device *device) {
   Block block;
   bytes = roundUp(std::max<size_t>(bytes, 1), kAlignment);
   if (!budget.tryCharge(bytes))
     return block;
-  block.start = bytes >= kMappedBytes ? mapPages(bytes)
+  block.device = device;
+  block.start = device ? device->allocate(bytes) : bytes >= kMappedBytes ? mapPages(bytes)
                                       : static_cast<char *>(std::aligned_alloc(kAlignment, bytes));
   if (!block.start) {
     budget.refund(bytes);
@@ -55,16 +56,16 @@ Block Block::tryAllocate(size_t bytes, Budget &budget) {
   return block;
 }
 
-Block Block::allocate(size_t bytes, Budget &budget) {
-  if (Block block = tryAllocate(bytes, budget))
+Block Block::allocate(size_t bytes, Budget &budget, Device *device) {
+  if (Block block = tryAllocate(bytes, budget, device))
     return block;
   budget.reclaim();
-  if (Block block = tryAllocate(bytes, budget))
+  if (Block block = tryAllocate(bytes, budget, device))
     return block;
   if (budget.limit != 0 && budget.used() + bytes > budget.limit)
     raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes: the module's memory limit is ",
           budget.limit, ", and ", budget.used(), " are in use");
-  raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes: out of memory");
+  raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes: out of memory", device ? " on the GPU" : "");
 }
 
 void Block::leaveBudget() {
@@ -80,7 +81,9 @@ bool Block::tryJoinBudget(Budget &newBudget) {
 
 void Block::free() {
   leaveBudget();
-  if (bytes >= kMappedBytes)
+  if (device)
+    device->free(start);
+  else if (bytes >= kMappedBytes)
     munmap(start, bytes);
   else
     std::free(start);

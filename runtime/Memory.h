@@ -9,6 +9,8 @@
 
 namespace pliant::runtime {
 
+class Device;
+
 /// Of every buffer: a cache line, and the widest vector.
 inline constexpr size_t kAlignment = 64;
 inline constexpr size_t kHugePage = size_t{2} << 20;
@@ -43,16 +45,17 @@ public:
   static constexpr size_t kMappedBytes = size_t{64} << 10;
 
   Block() = default;
-  /// Gives an empty block if the budget or the system has no room.
-  static Block tryAllocate(size_t bytes, Budget &);
+  /// Gives an empty block if the budget or the system has no room. No device means the host.
+  static Block tryAllocate(size_t bytes, Budget &, Device * = nullptr);
   /// Reclaims and tries again if it must. Throws an Error that says who had no room.
-  static Block allocate(size_t bytes, Budget &);
+  static Block allocate(size_t bytes, Budget &, Device * = nullptr);
 
   Block(Block &&other) noexcept { *this = std::move(other); }
   Block &operator=(Block &&other) noexcept {
     std::swap(start, other.start);
     std::swap(bytes, other.bytes);
     std::swap(budget, other.budget);
+    std::swap(device, other.device);
     return *this;
   }
   ~Block() {
@@ -73,6 +76,7 @@ private:
   char *start = nullptr;
   size_t bytes = 0;
   Budget *budget = nullptr;
+  Device *device = nullptr;
 };
 
 /// Maps zeroed pages, huge ones if `bytes` is enough for them. Null if the system refuses.

@@ -59,7 +59,7 @@ Executor::Executor(const char *weights, int64_t threads, size_t memoryLimit)
 
 void Executor::call(const FunctionSignature &signature, abi::Entry entry,
                     std::span<Value *const> inputs, std::span<Value *> outputs,
-                    pliant_canceller *canceller) {
+                    const pliant_call_options &options) {
   auto checkCount = [&](const char *noun, size_t given, size_t wanted) {
     if (given != wanted)
       raise(PLIANT_INVALID_ARGUMENT, "function '", signature.name, "' has ", wanted, noun,
@@ -72,9 +72,10 @@ void Executor::call(const FunctionSignature &signature, abi::Entry entry,
   // out of memory is dropped and the function runs again.
   while (true) {
     Lease lease(*this);
-    if (canceller)
-      lease.attach(*canceller);
+    if (options.canceller)
+      lease.attach(*options.canceller);
     try {
+      lease.call->begin(options, device.get());
       prepareCall(*lease.call, signature, inputs);
       lease.call->run(entry);
     } catch (const Error &error) {
@@ -87,8 +88,22 @@ void Executor::call(const FunctionSignature &signature, abi::Entry entry,
   }
 }
 
+void Executor::useDevice(const ModuleFile &file) {
+  if (device)
+    return;
+  auto loaded = std::make_unique<DeviceProgram>(file.deviceCode, file.requirements.target, file.weights, budget);
+  const std::scoped_lock lock(sharedStateLock);
+  weights = loaded->weights.data();
+  device = std::move(loaded);
+}
+
 void Executor::trim() {
   pool->trim();
+  std::unique_lock reading(sharedStateLock);
+  DeviceProgram *program = device.get();
+  reading.unlock();
+  if (program)
+    program->pool->trim();
   // One at a time, so that each is unmapped after the lock is released.
   while (true) {
     std::unique_ptr<Call> call;
@@ -115,6 +130,10 @@ void pliant_module::loadCode() {
   if (loaded)
     return;
   file.checkRequirements();
+  if (!file.deviceCode.image.empty()) {
+    const std::scoped_lock lock(loadingDevice);
+    executor.useDevice(file);
+  }
   // The dynamic linker has a lock of its own, so ours is taken only afterwards. If two first calls
   // race, each loads a copy and one is dropped.
   auto copy = std::make_unique<SharedObject>(file.code);

@@ -5,6 +5,7 @@
 #include "runtime/ModuleFile.h"
 #include "runtime/SharedObject.h"
 
+#include <mutex>
 #include <optional>
 
 struct pliant_function {
@@ -24,7 +25,9 @@ public:
 
   /// On failure, those of `outputs` that were already set are still the caller's to release.
   void call(const FunctionSignature &, abi::Entry, std::span<Value *const> inputs,
-            std::span<Value *> outputs, pliant_canceller * = nullptr);
+            std::span<Value *> outputs, const pliant_call_options & = {});
+  /// Loads the file's kernels and weights onto its GPU, before the first call.
+  void useDevice(const ModuleFile &);
   void trim();
   size_t memoryBytes() const { return budget->used(); }
 
@@ -36,6 +39,7 @@ private:
   const char *weights;
   std::shared_ptr<Budget> budget;
   std::shared_ptr<ResultPool> pool;
+  std::unique_ptr<DeviceProgram> device;
   /// Guarded by the shared state lock. Has room for every Call that was made.
   std::vector<std::unique_ptr<Call>> idle;
   size_t leased = 0;
@@ -56,4 +60,5 @@ struct pliant_module {
 private:
   std::unique_ptr<pliant::runtime::SharedObject> code;
   std::atomic<bool> loaded = false;
+  std::mutex loadingDevice;
 };

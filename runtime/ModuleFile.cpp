@@ -139,6 +139,8 @@ void ModuleFile::readSection(const abi::Section &section) {
     return decode(requirements);
   case abi::SectionKind::Signatures:
     return decode(signatures);
+  case abi::SectionKind::DeviceCode:
+    return decode(deviceCode);
   case abi::SectionKind::Code:
     code = contents;
     return;

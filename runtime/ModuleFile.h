@@ -20,6 +20,7 @@ public:
   abi::Requirements requirements;
   std::vector<FunctionSignature> signatures;
   std::string_view code, weights;
+  abi::DeviceCode deviceCode;
 
 private:
   struct Unmap {

@@ -9,8 +9,10 @@
 namespace pliant::runtime {
 
 Block ResultPool::take(size_t bytes) {
-  if (bytes < Block::kMappedBytes)
-    return Block::allocate(bytes, *budget);
+  // A device is slow to allocate even the smallest block.
+  if (device)
+    bytes = std::max(bytes, Block::kMappedBytes);
+  if (bytes < Block::kMappedBytes) return Block::allocate(bytes, *budget);
   {
     const std::scoped_lock lock(sharedStateLock);
     auto best = blocks.end();
@@ -26,8 +28,8 @@ Block ResultPool::take(size_t bytes) {
     }
   }
   // With room to spare, a result that grows a little on each call still fits its old block.
-  Block block = Block::tryAllocate(roundUp(bytes, std::bit_floor(bytes) / 4), *budget);
-  return block ? std::move(block) : Block::allocate(bytes, *budget);
+  Block block = Block::tryAllocate(roundUp(bytes, std::bit_floor(bytes) / 4), *budget, device);
+  return block ? std::move(block) : Block::allocate(bytes, *budget, device);
 }
 
 void ResultPool::give(Block block) noexcept {

@@ -13,7 +13,7 @@ namespace pliant::runtime {
 
 class ResultPool {
 public:
-  explicit ResultPool(std::shared_ptr<Budget> budget) : budget(std::move(budget)) {}
+  explicit ResultPool(std::shared_ptr<Budget> budget, Device *device = nullptr) : budget(std::move(budget)), device(device) {}
 
   /// At least `bytes`, counted against the budget. Throws an Error if there is no room.
   Block take(size_t bytes);
@@ -26,6 +26,7 @@ public:
 private:
   /// Shared, since a result that is being released keeps the pool alive after its module.
   std::shared_ptr<Budget> budget;
+  Device *device;
   std::atomic<size_t> capacity = 0;
   /// Latest last. Guarded by the shared state lock.
   std::vector<Block> blocks;

@@ -72,6 +72,7 @@ struct pliant_value {
   /// In bytes. Empty if the tensor is dense and row-major.
   std::vector<int64_t> strides;
   char *data = nullptr;
+  pliant_device device{PLIANT_DEVICE_CPU, 0};
   size_t bytes = 0;
 
   // What keeps a result's data alive: a block, which returns to its pool if the module is still

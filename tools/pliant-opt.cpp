@@ -11,12 +11,17 @@
 
 using namespace pliant;
 
+template <auto Pass>
+static void forHost(Program &program) {
+  Pass(program, Target::named("host"));
+}
+
 int main(int argc, char **argv) {
   const llvm::StringMap<void (*)(Program &)> passes{{"--simplify", simplify},
                                                     {"--inline-views", inlineViews},
-                                                    {"--fuse-producers", fuseProducers},
+                                                    {"--fuse-producers", forHost<fuseProducers>},
                                                     {"--choose-layouts", chooseLayouts},
-                                                    {"--form-kernels", formKernels},
+                                                    {"--form-kernels", forHost<formKernels>},
                                                     {"--expand-math", expandMath},
                                                     {"--plan-buffers", planBuffers}};
   const llvm::ArrayRef<char *> arguments(argv + 1, argv + argc);

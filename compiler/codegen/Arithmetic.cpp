@@ -105,6 +105,13 @@ Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB) {
   return code.CreateSelect(negates, code.CreateNeg(a), quotient);
 }
 
+bool needsLibrary(mlir::Operation *op) {
+  return mlir::isa<arith::RemFOp>(op) ||
+         (mlir::isa<math::MathDialect>(op->getDialect()) &&
+          !mlir::isa<math::AbsFOp, math::CopySignOp, math::SqrtOp, math::FmaOp, math::FloorOp, math::CeilOp, math::TruncOp,
+                     math::RoundOp, math::RoundEvenOp, math::CtPopOp, math::CountLeadingZerosOp>(op));
+}
+
 /// Calls the C library, a lane at a time.
 static Register callLibrary(Code &code, llvm::StringRef name, const Registers &operands) {
   llvm::Type *type = operands.front()->getType();
@@ -186,7 +193,7 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
     return code.CreateICmp(kPredicates[static_cast<size_t>(compare.getPredicate())], x,
                            operands[1]);
 
-  assert(mlir::isa<math::MathDialect>(op->getDialect()) && "the builder makes no such op");
+  assert(needsLibrary(op) && "the builder makes no such op");
   return callLibrary(code, mlir::isa<math::PowFOp>(op) ? "pow" : name, operands);
 }
 

@@ -24,14 +24,9 @@ constexpr llvm::StringLiteral kPipeline =
     "constmerge";
 
 void initializeLLVM() {
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-  LLVMInitializeAArch64TargetInfo();
-  LLVMInitializeAArch64Target();
-  LLVMInitializeAArch64TargetMC();
-  LLVMInitializeAArch64AsmPrinter();
+  llvm::InitializeAllTargets();
+  llvm::InitializeAllTargetMCs();
+  llvm::InitializeAllAsmPrinters();
 }
 
 std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
@@ -43,18 +38,19 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
   const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(triple, error);
   assert(backend && "every Target has a back end");
   llvm::TargetOptions options;
-  options.FunctionSections = true;
+  options.FunctionSections = target.vectorBytes != 0;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(
       backend->createTargetMachine(triple, target.cpu, llvm::join(target.features, ","), options,
                                    llvm::Reloc::PIC_, {}, llvm::CodeGenOptLevel::Default));
 }
 
 void setAttributes(llvm::Function &function, const Target &target) {
-  const std::string vectorBits = std::to_string(8 * target.vectorBytes);
   function.addFnAttr("target-cpu", target.cpu);
   function.addFnAttr("target-features", llvm::join(target.features, ","));
-  function.addFnAttr("min-legal-vector-width", vectorBits);
-  function.addFnAttr("prefer-vector-width", vectorBits);
+  if (target.vectorBytes != 0)
+    for (const char *attribute : {"min-legal-vector-width", "prefer-vector-width"})
+      function.addFnAttr(attribute, std::to_string(8 * target.vectorBytes));
   if (target.name == "host")
     function.addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
   function.setDoesNotThrow();
@@ -62,7 +58,7 @@ void setAttributes(llvm::Function &function, const Target &target) {
 
 } // namespace
 
-void optimize(llvm::Module &module, const Target &target) {
+void setTarget(llvm::Module &module, const Target &target) {
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
@@ -71,6 +67,11 @@ void optimize(llvm::Module &module, const Target &target) {
     if (!function.isDeclaration())
       setAttributes(function, target);
 
+  }
+
+void optimize(llvm::Module &module, const Target &target) {
+  setTarget(module, target);
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager components;
@@ -87,8 +88,10 @@ void optimize(llvm::Module &module, const Target &target) {
   passes.run(module, modules);
 }
 
-std::string emitCode(llvm::Module &module, const Target &target, bool assembly) {
+std::string emitCode(llvm::Module &module, const Target &target, bool assembly, bool quickly) {
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  if (quickly)
+    machine->setOptLevel(llvm::CodeGenOptLevel::None);
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
   llvm::legacy::PassManager passes;

@@ -134,6 +134,20 @@ void Code::whenRarely(Register condition, function_ref<void()> body) {
                                        MDBuilder(Context).createUnlikelyBranchWeights());
 }
 
+Registers Code::pick(Register group, ArrayRef<Register> values, size_t size) {
+  BasicBlock *after = newBlock();
+  SwitchInst *choice = CreateSwitch(group, after);
+  SetInsertPoint(after);
+  Registers picked = phisFor(*this, values.take_front(size), choice->getParent());
+  for (size_t number = 1; number < values.size() / size; ++number) {
+    BasicBlock *arm = newBlock();
+    choice->addCase(cast<ConstantInt>(ConstantInt::get(group->getType(), number)), arm);
+    BranchInst::Create(after, arm);
+    addIncoming(picked, values.slice(number * size, size), arm);
+  }
+  return picked;
+}
+
 Registers Code::whileLoop(ArrayRef<Register> initial,
                           function_ref<Registers(const Registers &)> test,
                           function_ref<Registers(const Registers &)> step) {

@@ -63,6 +63,9 @@ public:
   /// The same, with `body` out of the way. It may end by returning.
   void whenRarely(Register condition, llvm::function_ref<void()> body);
 
+  /// Group number `group` of `values`, where each group has `size` of them. They stay in registers.
+  Registers pick(Register group, llvm::ArrayRef<Register> values, size_t size);
+
   /// `test` gives the condition, followed by what goes to `step` or out of the loop.
   Registers whileLoop(llvm::ArrayRef<Register> initial,
                       llvm::function_ref<Registers(const Registers &)> test,

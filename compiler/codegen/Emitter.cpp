@@ -95,11 +95,9 @@ Register Emitter::addressOf(Value tensor, Register position) {
 
 Register Emitter::load(Value tensor, const Size &position, Register guard) {
   llvm::Type *type = memoryType(elementTypeOf(tensor), code.getContext());
-  auto read = [&] {
-    return Registers{code.CreateLoad(type, addressOf(tensor, evaluate(position)))};
-  };
+  auto fetch = [&] { return Registers{read(type, addressOf(tensor, evaluate(position)))}; };
   auto skip = [&] { return Registers{llvm::Constant::getNullValue(type)}; };
-  return fromMemory(code, (guard ? code.ifElse(guard, read, skip) : read()).front(),
+  return fromMemory(code, (guard ? code.ifElse(guard, fetch, skip) : fetch()).front(),
                     elementTypeOf(tensor));
 }
 

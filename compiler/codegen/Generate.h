@@ -9,6 +9,10 @@
 
 namespace pliant {
 
+namespace gpu {
+class DeviceModule;
+} // namespace gpu
+
 /// Where the weights that the code reads go in a module's file.
 class WeightLayout {
 public:
@@ -25,8 +29,9 @@ private:
   uint64_t end = 0;
 };
 
-/// Adds the entry points of `program`, and the kernels that they launch, to `module`.
-void generateCode(Program &program, const Target &target, WeightLayout &weights,
-                  llvm::Module &module);
+/// Adds the entry points of `program`, and the kernels that they launch, to `module`. If there is a
+/// `device`, those that can run on it go there, and the result says why the others cannot.
+std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module,
+                                      gpu::DeviceModule *device);
 
 } // namespace pliant

@@ -7,6 +7,7 @@
 #include "compiler/codegen/Generate.h"
 #include "compiler/codegen/Services.h"
 #include "compiler/codegen/cpu/Kernel.h"
+#include "compiler/codegen/gpu/Device.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -38,8 +39,8 @@ namespace {
 
 class HostEmitter : public Emitter {
 public:
-  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, WeightLayout &weights)
-      : Emitter(entry, sizes), services{code, entry->getArg(0)}, weights(weights) {}
+  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, WeightLayout &weights, bool tensorsAreOnDevice)
+      : Emitter(entry, sizes), services{code, entry->getArg(0)}, weights(weights), tensorsAreOnDevice(tensorsAreOnDevice) {}
 
   void emitFunction(func::FuncOp function) {
     ValueRange results = function.front().back().getOperands();
@@ -86,6 +87,15 @@ private:
         .Default([&](Operation *) { Emitter::emit(op); });
   }
 
+  Register read(llvm::Type *type, Register address) override {
+    if (!tensorsAreOnDevice)
+      return Emitter::read(type, address);
+    Register copy = code.local(type);
+    services.transfer(copy, address, code.i64(type->getScalarSizeInBits() / 8), abi::Transfer::ToHost);
+    services.returnIfFailed();
+    return code.CreateLoad(type, copy);
+  }
+
   void emitCheck(ir::CheckOp check) override {
     code.whenRarely(code.CreateNot(get(check.getCondition())), [&] {
       services.fail(code.i64(0), check.getMessage(), get(check.getValues()));
@@ -96,9 +106,12 @@ private:
   void emitFromElements(tensor::FromElementsOp vector) {
     allocate(vector);
     llvm::Type *type = memoryType(elementTypeOf(vector), code.getContext());
+    int64_t count = std::ssize(vector.getElements());
+    Register memory = tensorsAreOnDevice ? code.local(llvm::ArrayType::get(type, count)) : get(vector);
     for (auto [position, element] : llvm::enumerate(get(vector.getElements())))
-      code.CreateStore(element->getType() == type ? element : code.CreateZExt(element, type),
-                       addressOf(vector, code.i64(static_cast<int64_t>(position))));
+      code.CreateStore(code.CreateZExt(element, type), code.CreateConstGEP1_64(type, memory, position));
+    if (tensorsAreOnDevice)
+      services.transfer(get(vector), memory, code.i64(count * bytesOf(elementTypeOf(vector))), abi::Transfer::ToDevice);
   }
 
   /// How often the call has been here before.
@@ -121,7 +134,7 @@ private:
 
   void emitLaunch(ir::LaunchOp launch) {
     llvm::for_each(launch.getResults(), [&](Value result) { allocate(result); });
-    Registers arguments{services.call};
+    Registers arguments{services.call, code.string(originOf(launch.getLoc()))};
     arguments.append(get(launch.getInputs()));
     arguments.append(get(launch.getResults()));
     code.call(launch.getKernel(), code.getVoidTy(), arguments);
@@ -130,8 +143,7 @@ private:
 
   void allocate(Value tensor) {
     abi::Use use = returned.contains(tensor) ? abi::Use::Result : abi::Use::Temporary;
-    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use,
-                                   originOf(tensor.getLoc())));
+    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use, code.string(originOf(tensor.getLoc()))));
     stopIfFailed();
   }
 
@@ -154,17 +166,39 @@ private:
 
   Services services;
   WeightLayout &weights;
+  bool tensorsAreOnDevice;
   DenseSet<Value> returned;
 };
 
 } // namespace
 
-void generateCode(Program &program, const Target &target, WeightLayout &weights,
-                  llvm::Module &module) {
+/// Returns why the kernel runs on the CPU although there is a device, if it does.
+static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Target &target, llvm::Module &module, gpu::DeviceModule *device) {
+  SizeAnalysis sizes;
+  Launcher launcher(kernel, sizes, module);
+  std::optional<std::string> obstacle = device ? gpu::obstacleIn(kernel) : std::nullopt;
+  if (!device)
+    launcher.callWithCaptures(cpu::generateKernel(kernel, target, module));
+  else if (obstacle)
+    launcher.callWithTransfers(cpu::generateKernel(kernel, target, module));
+  else
+    gpu::generateKernel(launcher, *device);
+  launcher.finish();
+  return obstacle;
+}
+
+std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module,
+                                      gpu::DeviceModule *device) {
   auto functions = program.module->getOps<func::FuncOp>();
+  llvm::StringMap<std::optional<std::string>> obstacles;
   for (func::FuncOp function : functions)
     if (function.isPrivate())
-      cpu::generateKernel(function, target, module);
+      obstacles[function.getName()] = generateLauncher(function, target, module, device);
+  std::vector<std::string> leftOnCpu;
+  program.module->walk([&](ir::LaunchOp launch) {
+    if (const std::optional<std::string> &obstacle = obstacles.at(launch.getKernel()))
+      leftOnCpu.push_back(originOf(launch.getLoc()) + ": " + *obstacle);
+  });
 
   llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
   int number = 0;
@@ -176,8 +210,9 @@ void generateCode(Program &program, const Target &target, WeightLayout &weights,
                       llvm::Type::getVoidTy(module.getContext()), {pointer, pointer});
     entry->setLinkage(llvm::Function::ExternalLinkage);
     SizeAnalysis sizes;
-    HostEmitter(entry, sizes, weights).emitFunction(function);
+    HostEmitter(entry, sizes, weights, device != nullptr).emitFunction(function);
   }
+  return leftOnCpu;
 }
 
 } // namespace pliant

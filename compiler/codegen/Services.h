@@ -13,18 +13,18 @@ struct Services {
 
   Register weights() const { return field(call, offsetof(abi::Call, weights), code.getPtrTy()); }
   Register threads() const { return field(call, offsetof(abi::Call, threads), code.getInt64Ty()); }
-  Register hasFailed() const {
+  Register isObserved() const { return code.CreateIsNotNull(field(call, offsetof(abi::Call, observed), code.getInt64Ty())); }
+  void returnIfFailed() const {
     llvm::LoadInst *flag = field(call, offsetof(abi::Call, failed), code.getInt64Ty());
     flag->setAtomic(llvm::AtomicOrdering::Monotonic);
     flag->setAlignment(llvm::Align(sizeof(int64_t)));
-    return code.CreateIsNotNull(flag);
+    code.whenRarely(code.CreateIsNotNull(flag), [&] { code.CreateRetVoid(); });
   }
 
-  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use,
-                    llvm::StringRef origin) const {
+  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use, Register origin) const {
     return invoke(offsetof(abi::Services, allocate), code.getPtrTy(),
                   {code.words(sizes), code.i64(std::ssize(sizes)), code.i64(elementBytes),
-                   code.i64(static_cast<int64_t>(use)), code.string(origin)});
+                   code.i64(static_cast<int64_t>(use)), origin});
   }
   Register own(Register buffer, Register keptBytes, const Registers &sizes, int64_t elementBytes,
                llvm::StringRef origin) const {
@@ -52,6 +52,17 @@ struct Services {
            {code.i64(index), buffer, code.words(sizes)});
   }
   Register nonce() const { return invoke(offsetof(abi::Services, nonce), code.getInt64Ty(), {}); }
+
+  void report(Register origin, Register operations, Register bytes) const {
+    invoke(offsetof(abi::Services, report), code.getVoidTy(), {origin, operations, bytes});
+  }
+  void transfer(Register to, Register from, Register bytes, abi::Transfer direction) const {
+    invoke(offsetof(abi::Services, transfer), code.getVoidTy(), {to, from, bytes, code.i64(static_cast<int64_t>(direction))});
+  }
+  void launch(int64_t kernel, Register blocks, Register threads, const Registers &parameters) const {
+    invoke(offsetof(abi::Services, launch), code.getVoidTy(),
+           {code.i64(kernel), blocks, threads, code.words(parameters), code.i64(std::ssize(parameters))});
+  }
 
   llvm::LoadInst *field(Register object, size_t offset, llvm::Type *type) const {
     return code.CreateLoad(type, code.CreateConstGEP1_64(code.getInt8Ty(), object, offset));

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/Target.h"
 
+#include "compiler/codegen/gpu/Vendor.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -69,13 +70,22 @@ Target host() {
   return target;
 }
 
+/// Its host code runs on any machine of this one's architecture.
+Target withGpu(std::shared_ptr<const gpu::Vendor> vendor) {
+  Target target = llvm::Triple(llvm::sys::getProcessTriple()).isX86() ? x86V3() : aarch64();
+  target.name = vendor->target.name;
+  target.gpu = std::move(vendor);
+  return target;
+}
+
 } // namespace
 
 Target Target::named(std::string_view name) {
   if (name == "host")
     return host();
   std::string known = "host";
-  for (const Target &target : {x86V3(), x86V4(), aarch64()}) {
+  for (const Target &target : {x86V3(), x86V4(), aarch64(), withGpu(std::make_shared<gpu::Amd>()),
+                               withGpu(std::make_shared<gpu::Nvidia>(80)), withGpu(std::make_shared<gpu::Nvidia>(90))}) {
     if (target.name == name)
       return target;
     known += ", " + target.name;

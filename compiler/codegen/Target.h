@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace pliant {
+
+namespace gpu {
+class Vendor;
+} // namespace gpu
 
 struct Target {
   /// Looks up a name given to `--target`. Throws a CompileError that lists the known ones.
@@ -22,6 +27,8 @@ struct Target {
   bool hasFreeMasks = false;
   /// Which build of the tile kernels to link.
   std::string tileKernels;
+  /// Where kernels run, unless it is null. The other fields describe the host.
+  std::shared_ptr<const gpu::Vendor> gpu;
 };
 
 } // namespace pliant

@@ -39,6 +39,8 @@ static void rejectOtherFormats(llvm::StringRef contents) {
 
 void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
   const Target target = Target::named(options.target);
+  if (options.emulate && !target.gpu)
+    invalid("only a GPU can be emulated, and the target is {0}", target.name);
   const Bytes file = mapFile(model);
   const llvm::StringRef contents(file.data.data(), file.data.size());
   rejectOtherFormats(contents);
@@ -49,7 +51,7 @@ void compile(const std::string &model, const std::string &output, const CompileO
   const bool isOnnx =
       contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");
   (isOnnx ? importOnnx : importMlir)(model, file, options.import, program);
-  lower(program, target, options.emit, output);
+  lower(program, target, options, output);
 }
 
 } // namespace pliant

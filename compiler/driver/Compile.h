@@ -14,6 +14,8 @@ struct CompileOptions {
   ImportOptions import;
   std::string target = "host";
   Phase emit = Phase::Module;
+  /// For a GPU: its kernels are lowered to the CPU, to run there a lane at a time.
+  bool emulate = false;
 };
 
 /// Compiles the file `model` and replaces `output` atomically; "-" is standard output.

@@ -112,7 +112,7 @@ public:
   void load(Program &program) {
     ScratchDirectory scratch;
     program.signatures = signatures;
-    lower(program, Target::named("host"), Phase::Module, scratch.path("constants"));
+    lower(program, Target::named("host"), {}, scratch.path("constants"));
     pliant_module *loaded = nullptr;
     require(pliant_module_load(scratch.path("constants").c_str(), nullptr, &loaded));
     module.reset(loaded);

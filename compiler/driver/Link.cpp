@@ -128,7 +128,21 @@ void runLinker(llvm::ArrayRef<std::string> arguments) {
     unsupported("cannot link the generated code: {0}", llvm::StringRef(messages).trim());
 }
 
+std::string readFile(const std::string &path) {
+  auto contents = llvm::MemoryBuffer::getFile(path);
+  if (!contents)
+    invalid("cannot read a temporary file: {0}", contents.getError().message());
+  return (*contents)->getBuffer().str();
+}
+
 } // namespace
+
+std::string linkCodeObject(llvm::StringRef object) {
+  const ScratchDirectory files;
+  const std::string output = files.path("kernels.hsaco");
+  runLinker({"ld.lld", "-shared", "-o", output, "--threads=1", "--no-undefined", files.add("kernels.o", object)});
+  return readFile(output);
+}
 
 std::string link(llvm::StringRef object, const Target &target) {
   // lld reads and writes only files.
@@ -143,11 +157,7 @@ std::string link(llvm::StringRef object, const Target &target) {
              files.add("support.o", supportObject(target)), "--end-lib", "--as-needed",
              addStubLibrary(files, "libm.so.6", kFromLibm, {"", "f"}, target),
              addStubLibrary(files, "libc.so.6", kFromLibc, {""}, target)});
-
-  auto linked = llvm::MemoryBuffer::getFile(output);
-  if (!linked)
-    invalid("cannot read a temporary file: {0}", linked.getError().message());
-  return (*linked)->getBuffer().str();
+  return readFile(output);
 }
 
 } // namespace pliant

@@ -13,4 +13,7 @@ namespace pliant {
 /// entry points, and may import only a short list of functions from libc and libm.
 std::string link(llvm::StringRef object, const Target &);
 
+/// Makes an AMD GPU's object file into the code object that HIP loads.
+std::string linkCodeObject(llvm::StringRef object);
+
 } // namespace pliant

@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/Backend.h"
 #include "compiler/codegen/Generate.h"
+#include "compiler/driver/DeviceImage.h"
 #include "compiler/driver/Link.h"
 #include "compiler/driver/WriteModule.h"
 #include "compiler/transforms/Passes.h"
@@ -18,6 +19,12 @@ static void verify(Program &program) {
     llvm::reportFatalInternalError("the compiler made invalid IR");
 }
 
+static void verifyAndOptimize(llvm::Module &module, const Target &target) {
+  if (llvm::verifyModule(module, &llvm::errs()))
+    llvm::reportFatalInternalError("the compiler made invalid LLVM IR");
+  optimize(module, target);
+}
+
 static void fuse(Program &program, const Target &target) {
   // Once views are gone, each read names the tensor that has the data, and it shows which formulas
   // read nothing but weights.
@@ -28,7 +35,7 @@ static void fuse(Program &program, const Target &target) {
 
   // Simplifying merges the reads that fusion brings together, which can leave a producer with one.
   for (int round = 0; round < 2; ++round) {
-    fuseProducers(program);
+    fuseProducers(program, target);
     simplify(program);
   }
 
@@ -38,22 +45,22 @@ static void fuse(Program &program, const Target &target) {
   simplify(program);
 
   // Nothing may reorder or merge the host's ops after this, as kernels update buffers in place.
-  formKernels(program);
+  formKernels(program, target);
 }
 
-void lower(Program &program, const Target &target, Phase last, const std::string &output) {
+void lower(Program &program, const Target &target, const CompileOptions &options, const std::string &output) {
   auto write = [&](const auto &text) {
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
   };
 
   simplify(program);
   verify(program);
-  if (last == Phase::Core)
+  if (options.emit == Phase::Core)
     return write(*program.module);
 
   fuse(program, target);
   verify(program);
-  if (last == Phase::Fused)
+  if (options.emit == Phase::Fused)
     return write(*program.module);
 
   expandMath(program);
@@ -62,20 +69,26 @@ void lower(Program &program, const Target &target, Phase last, const std::string
   context.setDiscardValueNames(true);
   llvm::Module module("pliant", context);
   WeightLayout weights(program.weights);
-  generateCode(program, target, weights, module);
-  if (llvm::verifyModule(module, &llvm::errs()))
-    llvm::reportFatalInternalError("the compiler made invalid LLVM IR");
-  optimize(module, target);
-  if (last == Phase::LLVM)
-    return write(module);
+  std::optional<gpu::DeviceModule> device;
+  if (target.gpu)
+    device.emplace(*target.gpu, context);
+  std::vector<std::string> leftOnCpu = generateCode(program, target, weights, module, device ? &*device : nullptr);
+  if (!leftOnCpu.empty())
+    options.import.warn("these run on the CPU, with transfers:\n  " + llvm::join(leftOnCpu, "\n  "));
+  verifyAndOptimize(module, target);
+  if (device)
+    verifyAndOptimize(device->module, device->vendor.target);
 
-  std::string code = emitCode(module, target, last == Phase::Assembly);
-  if (last == Phase::Assembly)
-    return write(code);
+  llvm::Module &kernels = device ? device->module : module;
+  if (options.emit == Phase::LLVM)
+    return write(kernels);
+  if (options.emit == Phase::Assembly)
+    return write(emitCode(kernels, device ? device->vendor.target : target, /*assembly=*/true));
 
   writeModule(output, target,
-              {program.signatures, link(code, target), weights.bytes(),
-               [&](llvm::raw_ostream &out) { weights.write(out); }});
+              {program.signatures, link(emitCode(module, target, /*assembly=*/false), target), weights.bytes(),
+               [&](llvm::raw_ostream &out) { weights.write(out); },
+               device ? buildDeviceCode(*device, options) : abi::DeviceCode()});
 }
 
 } // namespace pliant

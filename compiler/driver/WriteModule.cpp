@@ -92,11 +92,13 @@ void writeTo(llvm::raw_fd_ostream &stream, const std::string &path, Writer write
 
 void writeModule(const std::string &path, const Target &target, const ModuleContents &contents) {
   using abi::Section, abi::SectionKind;
-  const std::pair<SectionKind, std::string> parts[] = {
+  std::vector<std::pair<SectionKind, std::string>> parts{
       {SectionKind::Requirements, encode(requirementsOf(target))},
       {SectionKind::Signatures, encode(contents.functions)},
       {SectionKind::Code, contents.sharedObject},
   };
+  if (target.gpu)
+    parts.emplace_back(SectionKind::DeviceCode, encode(contents.deviceCode));
   const bool hasWeights = contents.weightBytes > 0;
 
   abi::ModuleHeader header;

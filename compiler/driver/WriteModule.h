@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/codegen/Target.h"
+#include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -17,6 +18,7 @@ struct ModuleContents {
   uint64_t weightBytes = 0;
   /// Writes exactly `weightBytes`. Not called if that is 0.
   std::function<void(llvm::raw_ostream &)> writeWeights;
+  abi::DeviceCode deviceCode;
 };
 
 /// Writes the format of runtime/abi/ModuleFormat.h, atomically.

@@ -76,7 +76,16 @@ static bool canWaitFor(const Group &group, Operation *reader) {
   });
 }
 
-static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes) {
+/// A GPU gives a block of threads to each row. They need elements to share and something to reduce,
+/// and cannot be a contraction's tile as well.
+static bool suitsBlockPerRow(ArrayRef<Operation *> stages, size_t rowAxes) {
+  auto formulas = llvm::map_range(stages, llvm::CastTo<ir::GenerateOp>);
+  return llvm::none_of(formulas, [](ir::GenerateOp stage) { return Contraction::match(stage).has_value(); }) &&
+         llvm::any_of(formulas, [&](ir::GenerateOp stage) { return spanningAxes(stage).size() > rowAxes; }) &&
+         llvm::any_of(stages, holds<ir::ReduceOp>);
+}
+
+static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes, const Target &target) {
   if (group.stages.size() == kMostStages || !canWaitFor(group, reader))
     return false;
   SmallVector<RowAxes> rows = group.rows;
@@ -101,19 +110,21 @@ static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes) 
   if (own->empty())
     return false;
 
-  rows.push_back(*own);
-  for (auto [number, axes] : llvm::enumerate(rows)) {
+  Group joined{group.stages, std::move(rows)};
+  joined.stages.push_back(reader);
+  joined.rows.push_back(*own);
+  for (auto [stage, axes] : llvm::zip_equal(joined.stages, joined.rows)) {
     axes.truncate(own->size());
-    auto stage = number < group.stages.size() ? cast<ir::GenerateOp>(group.stages[number]) : reader;
-    if (!canRunByRows(stage, axes))
+    if (!canRunByRows(cast<ir::GenerateOp>(stage), axes))
       return false;
   }
-  group.stages.push_back(reader);
-  group.rows = std::move(rows);
+  if (target.gpu && !suitsBlockPerRow(joined.stages, own->size()))
+    return false;
+  group = std::move(joined);
   return true;
 }
 
-static void groupStages(Block &block, std::deque<Group> &groups) {
+static void groupStages(Block &block, std::deque<Group> &groups, const Target &target) {
   SizeAnalysis sizes;
   DenseMap<Operation *, Group *> groupOf;
   for (Operation &op : block) {
@@ -129,15 +140,15 @@ static void groupStages(Block &block, std::deque<Group> &groups) {
         latest = producer;
     });
     Group *group = groupOf.lookup(latest);
-    if (!group || !tryToJoin(*group, reader, sizes))
+    if (!group || !tryToJoin(*group, reader, sizes, target))
       group = &groups.emplace_back(Group{{reader}, {}});
     groupOf[reader] = group;
   }
 }
 
-void formKernels(Program &program) {
+void formKernels(Program &program, const Target &target) {
   std::deque<Group> groups;
-  program.module->walk([&](Block *block) { groupStages(*block, groups); });
+  program.module->walk([&](Block *block) { groupStages(*block, groups, target); });
   Outliner outliner(*program.module);
   for (const Group &group : groups) {
     for (auto [stage, axes] : llvm::zip(group.stages, group.rows))

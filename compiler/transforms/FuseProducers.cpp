@@ -149,8 +149,10 @@ static void fuseWhere(Program &program, decltype(suitsReader) suits) {
   }
 }
 
-void fuseProducers(Program &program) {
+void fuseProducers(Program &program, const Target &target) {
   fuseWhere(program, suitsReader);
+  // A GPU would compute a factor again for every tile of columns, and could not just copy it.
+  if (!target.gpu)
   fuseWhere(program, suitsFactor);
 }
 

@@ -201,6 +201,8 @@ static void packFactor(Contraction contraction, Program &program, const Target &
 }
 
 void packWeights(Program &program, const Target &target) {
+  if (target.gpu)
+    return;
   std::map<Packing, std::pair<int64_t, Type>> done;
   for (ir::GenerateOp formula : formulasOf(*program.module))
     if (std::optional<Contraction> contraction = Contraction::match(formula))

@@ -11,10 +11,10 @@ namespace pliant {
 
 void simplify(Program &program);
 void inlineViews(Program &program);
-void fuseProducers(Program &program);
+void fuseProducers(Program &program, const Target &target);
 void chooseLayouts(Program &program);
 void packWeights(Program &program, const Target &target);
-void formKernels(Program &program);
+void formKernels(Program &program, const Target &target);
 void expandMath(Program &program);
 void planBuffers(Program &program);
 

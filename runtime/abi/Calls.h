@@ -20,6 +20,8 @@ struct Call {
   /// Nonzero once the call has failed or was cancelled. Accessed atomically. Host code reads it
   /// after each service that can fail and on each trip of a loop, and returns at once if it is set.
   int64_t failed;
+  /// Nonzero if each kernel is to `report` itself.
+  int64_t observed;
 };
 
 /// Runs the items [begin, end). `scratch` is the running thread's own, and aligned to 64 bytes.
@@ -30,7 +32,11 @@ enum class Use : int64_t {
   Temporary,
   /// It is expected to reach `setResult`, which can then hand it over without a copy.
   Result,
+  /// In a module for a GPU, whose other buffers are on the device: a temporary on the host.
+  Host,
 };
+
+enum class Transfer : int64_t { ToDevice, ToHost, OnDevice };
 
 /// Only `fail` may be called from a task. Whatever a call still holds when it returns is freed.
 /// `origin` names the model's node, for the error message.
@@ -59,6 +65,16 @@ struct Services {
   void (*setResult)(Call *, int64_t index, void *buffer, const int64_t *sizes);
   /// A number that no earlier use of this function, in any process, is likely to have given.
   uint64_t (*nonce)(Call *);
+  /// Says that a kernel has just done this much. It took all the time since the last report.
+  void (*report)(Call *, const char *origin, double operations, double bytes);
+
+  // Only for a module for a GPU. There, the inputs and the weights are on the device too.
+
+  /// A transfer to the host waits for all launches, and fails the call if one of them has failed.
+  void (*transfer)(Call *, void *to, const void *from, int64_t bytes, Transfer);
+  /// Starts a kernel of DeviceCode.h, unless it has no blocks.
+  void (*launch)(Call *, int64_t kernel, int64_t blocks, int64_t threads, int64_t *parameters,
+                 int64_t parameterCount);
 };
 
 /// An input tensor: dense, row-major and aligned to its element. The runtime has checked its

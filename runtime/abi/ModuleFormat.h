@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/abi/Calls.h"
+#include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
 
 #include <bit>
@@ -26,7 +27,7 @@ struct ModuleHeader {
   uint64_t checksum = 0;
 };
 
-enum class SectionKind : uint32_t { Requirements = 1, Signatures, Code, Weights };
+enum class SectionKind : uint32_t { Requirements = 1, Signatures, Code, Weights, DeviceCode };
 
 struct Section {
   enum Flags : uint32_t { Required = 1, Checksummed = 2 };
@@ -74,6 +75,8 @@ struct Requirements {
 void visitFields(Requirements &it, auto &visit) {
   visit(it.target, it.architecture, it.features, it.services);
 }
+void visitFields(DeviceKernel &it, auto &visit) { visit(it.name, it.sharedBytes, it.canFail); }
+void visitFields(DeviceCode &it, auto &visit) { visit(it.driver, it.kernels, it.messages, it.image); }
 void visitFields(Dimension &it, auto &visit) { visit(it.size, it.label); }
 void visitFields(ValueSignature &it, auto &visit) {
   visit(it.name, it.dtype, it.shape, it.isSequence, it.isOptional);

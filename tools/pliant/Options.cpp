@@ -24,11 +24,14 @@ Options:
   -o FILE            where to write; by default MODEL's name with .pliant, or standard output
                      with --emit
   --emit PHASE       write core, fused, llvm or asm as text
-  --target T         host (default), x86-64-v3, x86-64-v4 or aarch64
+  --target T         host (default), x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90
+  --emulate          run a GPU target's kernels on the CPU, a lane at a time
   --dim NAME=N       pin every input dimension called NAME
   --dim NAME=LO..HI  bound it
   --function F       the function to call, if there are several and it is not main
   --threads N        by default, as many as the process has CPUs
+  --profile          show each kernel's time, GFLOP/s and GB/s
+  --trace FILE       write one call's kernels as a Chrome trace
   --help, --version
 
 Values:
@@ -119,6 +122,10 @@ constexpr Flag kFlags[] = {
     {"--input", maskOf(Run, Bench), append<&Options::inputs>},
     {"--output", maskOf(Run), append<&Options::outputs>},
     {"--expected_output", maskOf(Run), append<&Options::expectedOutputs>},
+    {"--emulate", maskOf(Compile, Run, Bench, Inspect, Check),
+     [](Options &options, StringRef) { options.compile.emulate = options.hasCompileFlags = true; }, false},
+    {"--profile", maskOf(Bench), [](Options &options, StringRef) { options.profile = true; }, false},
+    {"--trace", maskOf(Bench), assign<&Options::trace>},
     {"--json", maskOf(Inspect), [](Options &options, StringRef) { options.json = true; }, false},
 };
 

@@ -80,10 +80,10 @@ BoundCall::BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> data
   }
 }
 
-void BoundCall::run() {
+void BoundCall::run(const pliant_call_options *options) {
   outputs.release();
   check(
-      pliant_call(function, nullptr, inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+      pliant_call(function, options, inputs.data(), inputs.size(), outputs.data(), outputs.size()));
 }
 
 std::vector<Datum> BoundCall::results() const {
@@ -100,7 +100,7 @@ Program::Program(const std::string &file, const Options &options) {
     path = scratch.emplace().path("model.pliant");
     compile(file, path, options.compile);
   } else if (options.hasCompileFlags) {
-    throw UsageError("--target and --dim apply to a model, but '" + file + "' is compiled already");
+    throw UsageError("--target, --emulate and --dim apply to a model, but '" + file + "' is compiled already");
   }
 
   const pliant_load_options how{sizeof how, options.threads, PLIANT_LOAD_LAZY};

@@ -17,7 +17,7 @@ public:
   BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> inputs);
 
   /// Throws the runtime's error.
-  void run();
+  void run(const pliant_call_options *options = nullptr);
   /// Copies of the results of the last run.
   std::vector<Datum> results() const;
 

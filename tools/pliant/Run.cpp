@@ -4,6 +4,7 @@
 #include "compiler/support/Error.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Npy.h"
+#include "tools/pliant/Profile.h"
 #include "tools/pliant/Program.h"
 #include "tools/pliant/Values.h"
 
@@ -182,6 +183,10 @@ bool bench(const Options &options) {
       "threads)\n",
       program.signatures[function].name, times[times.size() / 2], times.front(),
       times[times.size() * 9 / 10], times.size(), pliant_module_threads(program.module()));
+  if (options.profile)
+    printProfile(call, times.size());
+  if (!options.trace.empty())
+    writeTrace(call, options.trace);
   return true;
 }
 

@@ -8,7 +8,6 @@
 #include "compiler/codegen/Arithmetic.h"
 #include "kernels/Contraction.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -24,123 +23,75 @@ static constexpr int64_t kPiecesPerThread = 4;
 static constexpr int64_t kBlockElements = 4 << 10, kContractionBlockElements = 64 << 10;
 static constexpr int64_t kFewestContractionRows = 24;
 
-static bool isStage(Operation &op) { return isa<ir::GenerateOp, ir::UpdateOp>(op); }
-
-static Ops stagesOf(func::FuncOp kernel) {
-  return Ops(llvm::make_pointer_range(llvm::make_filter_range(kernel.front(), isStage)));
-}
-
-static std::optional<Contraction> contractionOf(Operation *stage) {
-  auto formula = dyn_cast<ir::GenerateOp>(stage);
-  return formula ? Contraction::match(formula) : std::nullopt;
-}
-
 static std::string tileKernelFor(const Contraction &contraction, StringRef form) {
   return ("pliant_contract" + form + (contraction.a.getType().isF64() ? "_f64" : "_f32")).str();
 }
 
 //===----------------------------------------------------------------------===//
-// KernelEmitter
+// TaskEmitter
 //===----------------------------------------------------------------------===//
 
-SmallVector<Value> KernelEmitter::capturedValues() {
-  SmallVector<Value> values(kernel.getArguments().begin(), kernel.getArguments().end());
-  for (ir::GenerateOp stage : kernel.getOps<ir::GenerateOp>())
-    llvm::append_range(values, stage.getResults());
-  return values;
+/// The types of the call and of what is captured.
+static SmallVector<llvm::Type *> capturedTypes(func::FuncOp kernel, llvm::LLVMContext &context) {
+  SmallVector<llvm::Type *> types{llvm::PointerType::get(context, 0)};
+  for (Value value : capturedBy(kernel))
+    types.push_back(registerType(value.getType(), context));
+  return types;
 }
 
-void KernelEmitter::enter(ArrayRef<Register> captured) {
-  services.call = captured.front();
-  bind(capturedValues(), captured.drop_front());
-  for (Operation &op : kernel.front().without_terminator()) {
-    if (!isStage(op)) {
-      emit(&op);
-      continue;
-    }
-    // No loop runs over an axis of size 1, and a buffer's argument is the buffer.
-    op.walk([&](Block *block) {
-      if (isa<ir::GenerateOp, ir::UpdateOp>(block->getParentOp()))
-        for (BlockArgument argument : block->getArguments())
-          bind(argument, isa<TensorType>(argument.getType())
-                             ? get(op.getOperand(argument.getArgNumber()))
-                             : code.i64(0));
-    });
-  }
+TaskEmitter::TaskEmitter(llvm::Function *function, func::FuncOp kernel, SizeAnalysis &sizes, const Target &target,
+                         function_ref<Registers(Code &)> captured)
+    : LaneEmitter(function, kernel, sizes, target) {
+  Registers values = captured(code);
+  services.call = values.front();
+  enter(ArrayRef(values).drop_front());
 }
 
-Register KernelEmitter::environment() {
-  Registers captured = get(capturedValues());
+Register TaskEmitter::environment() {
+  Registers captured = get(capturedBy(kernel));
   captured.insert(captured.begin(), services.call);
   return code.record(captured);
 }
 
-Register KernelEmitter::closure(StringRef role, llvm::Type *result,
+Register TaskEmitter::closure(StringRef role, llvm::Type *result,
                                 ArrayRef<llvm::Type *> parameters,
-                                function_ref<Register(KernelEmitter &, ArrayRef<Register>)> body) {
-  SmallVector<llvm::Type *> fields{code.getPtrTy()}, all{code.getPtrTy()};
-  for (Value value : capturedValues())
-    fields.push_back(registerType(value.getType(), code.getContext()));
+                                function_ref<Register(TaskEmitter &, ArrayRef<Register>)> body) {
+  SmallVector<llvm::Type *> all{code.getPtrTy()};
   llvm::append_range(all, parameters);
-  llvm::Function *function =
-      Code::declare(code.module(), kernel.getName() + "." + role, result, all);
-
-  KernelEmitter inner(function, kernel, sizes, target);
-  Registers arguments = inner.code.arguments(), captured;
-  auto *type = llvm::StructType::get(code.getContext(), fields);
-  for (auto [number, field] : llvm::enumerate(fields))
-    captured.push_back(
-        inner.code.CreateLoad(field, inner.code.CreateStructGEP(type, arguments.front(), number)));
-  inner.enter(captured);
-  Register value = body(inner, ArrayRef(arguments).drop_front());
+  llvm::Function *function = Code::declare(code.module(), kernel.getName() + "." + role, result, all);
+  TaskEmitter inner(function, kernel, sizes, target, [&](Code &start) {
+    auto *type = llvm::StructType::get(code.getContext(), capturedTypes(kernel, code.getContext()));
+    Registers captured;
+    for (auto [number, field] : llvm::enumerate(type->elements()))
+      captured.push_back(start.CreateLoad(field, start.CreateStructGEP(type, function->getArg(0), number)));
+    return captured;
+  });
+  Register value = body(inner, ArrayRef<Register>(inner.code.arguments()).drop_front());
   value ? inner.code.CreateRet(value) : inner.code.CreateRetVoid();
   return function;
 }
 
-void KernelEmitter::runStage(Operation *stage, const Loops &loops, Register begin, Register end,
+void TaskEmitter::runStage(Operation *stage, const Loops &loops, Register begin, Register end,
                              Value given, AtPosition before) {
-  Block &body = stage->getRegion(0).front();
-  SmallVector<Value> results, elements;
-  for (auto [result, element] : llvm::zip(stage->getResults(), body.back().getOperands()))
-    if (!result.use_empty()) {
-      results.push_back(result);
-      elements.push_back(element);
-    }
-  Sizes address;
-  if (!results.empty())
-    address.push_back(sizes.addressOf(results.front(), body.getArguments()));
-  Nest nest(loops, opsFor(&body, elements, given), sizes,
-            given ? ArrayRef(given) : ArrayRef<Value>(), address);
-  sweep(nest, begin, end, before, [&](Register) {
-    for (auto [result, element] : llvm::zip_equal(results, elements))
-      store(get(element), result, address.front());
-  });
+  Stores stores(stage, sizes);
+  Nest nest(loops, opsFor(&stage->getRegion(0).front(), stores.elements, given), sizes,
+            given ? ArrayRef(given) : ArrayRef<Value>(), stores.address);
+  sweep(nest, begin, end, before, [&](Register) { storeAll(stores); });
 }
 
 //===----------------------------------------------------------------------===//
 // Sharing work among threads
 //===----------------------------------------------------------------------===//
 
-/// The axes of `stage`, with those in `first` leading and those of size 1 left out.
-static SmallVector<int64_t> axesOf(Operation *stage, ArrayRef<int64_t> first, SizeAnalysis &sizes) {
-  auto update = dyn_cast<ir::UpdateOp>(stage);
-  SmallVector<int64_t> axes(first);
-  for (auto [axis, size] : llvm::enumerate(update ? update.getSizes() : stage->getOperands()))
-    if (sizes.of(size) != 1 && !llvm::is_contained(first, axis))
-      axes.push_back(static_cast<int64_t>(axis));
-  return axes;
-}
-
 /// A guess, as an f64, at the work of running `block` once.
-static Register workOf(Block &block, KernelEmitter &emitter) {
+static Register workOf(Block &block, TaskEmitter &emitter) {
   constexpr double kUnknownTrips = 64, kLibraryCall = 300;
   Code &code = emitter.code;
   auto number = [&](double value) { return llvm::ConstantFP::get(code.getDoubleTy(), value); };
   Register work = number(0);
   for (Operation &op : block) {
     Register cost =
-        number(op.getName().getDialectNamespace() == "math" && !isa<math::FmaOp, math::AbsFOp>(op)
-                   ? kLibraryCall
+        number(needsLibrary(&op) ? kLibraryCall
                    : 1);
     for (Region &region : op.getRegions())
       for (Block &inner : region)
@@ -160,13 +111,13 @@ static Register workOf(Block &block, KernelEmitter &emitter) {
 
 /// Runs `task` on ranges of `count` items. The ranges start at multiples of `multiple`.
 static void
-share(KernelEmitter &emitter, Register count, int64_t multiple, Register scratchBytes,
-      function_ref<void(KernelEmitter &, Register begin, Register end, Register scratch)> task) {
+share(TaskEmitter &emitter, Register count, int64_t multiple, Register scratchBytes,
+      function_ref<void(TaskEmitter &, Register begin, Register end, Register scratch)> task) {
   Code &code = emitter.code;
   Register work = llvm::ConstantFP::get(code.getDoubleTy(), 0);
   for (Operation *stage : stagesOf(emitter.kernel)) {
     Register points =
-        code.product(emitter.extentsOf(loopsOf(stage, axesOf(stage, {}, emitter.sizes))));
+        emitter.countOf(loopsOf(stage, emitter.sizes));
     work = code.CreateFAdd(work, code.CreateFMul(workOf(stage->getRegion(0).front(), emitter),
                                                  code.CreateSIToFP(points, code.getDoubleTy())));
   }
@@ -183,7 +134,7 @@ share(KernelEmitter &emitter, Register count, int64_t multiple, Register scratch
 
   Register function = emitter.closure("task", code.getVoidTy(),
                                       {code.getInt64Ty(), code.getInt64Ty(), code.getPtrTy()},
-                                      [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
+                                      [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
                                         task(inner, arguments[0], arguments[1], arguments[2]);
                                         return nullptr;
                                       });
@@ -192,16 +143,16 @@ share(KernelEmitter &emitter, Register count, int64_t multiple, Register scratch
   });
 }
 
-static void runAlone(KernelEmitter &emitter, Operation *stage) {
+static void runAlone(TaskEmitter &emitter, Operation *stage) {
   Code &code = emitter.code;
   if (std::optional<Contraction> contraction = contractionOf(stage))
     return void(code.call(tileKernelFor(*contraction, ""), code.getVoidTy(),
                           {emitter.services.call, describeContraction(emitter, *contraction)}));
-  Loops loops = loopsOf(stage, axesOf(stage, {}, emitter.sizes));
+  Loops loops = loopsOf(stage, emitter.sizes);
   // Whole vectors, unless each point may be a lot of work.
   int64_t multiple = holds<ir::ReduceOp, LoopLikeOpInterface>(stage) ? 1 : 64;
-  share(emitter, code.product(emitter.extentsOf(loops)), multiple, code.i64(0),
-        [&](KernelEmitter &inner, Register begin, Register end, Register) {
+  share(emitter, emitter.countOf(loops), multiple, code.i64(0),
+        [&](TaskEmitter &inner, Register begin, Register end, Register) {
           inner.runStage(stage, loops, begin, end);
         });
 }
@@ -211,10 +162,9 @@ namespace {
 /// How a kernel of several stages is cut into blocks of rows. It depends on the sizes alone.
 class RowBlocks {
 public:
-  explicit RowBlocks(KernelEmitter &emitter) : emitter(emitter), code(emitter.code) {
+  explicit RowBlocks(TaskEmitter &emitter) : emitter(emitter), code(emitter.code) {
     auto stages = emitter.kernel.getOps<ir::GenerateOp>();
-    ir::GenerateOp first = *stages.begin();
-    Register rows = code.product(emitter.extentsOf(loopsOf(first, *first.getRows())));
+    Register rows = emitter.countOf(emitter.rowLoopsOf(*stages.begin()));
     Register longest = code.i64(1);
     std::optional<Contraction> contraction;
     for (ir::GenerateOp stage : stages) {
@@ -234,18 +184,13 @@ public:
     count = code.mul(code.div(rows, period), blocksInPeriod);
 
     scratchBytes = code.i64(contraction ? kernels::kWorkspaceBytes : 0);
-    for (ir::GenerateOp stage : stages)
-      for (Value result : stage.getResults())
-        if (llvm::none_of(result.getUsers(), llvm::IsaPred<func::ReturnOp>)) {
-          temporaries.push_back({result, scratchBytes});
-          // A row that is too long must fail to be allocated, and not wrap around.
-          Register elements = code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, rowLength(stage),
-                                                         code.i64(int64_t{1} << 48));
-          Register bytes =
-              code.product({height, elements, code.i64(bytesOf(elementTypeOf(result)))});
-          scratchBytes =
-              code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
-        }
+    for (Value tensor : temporariesOf(emitter.kernel)) {
+      temporaries.push_back({tensor, scratchBytes});
+      // A row that is too long must fail to be allocated, and not wrap around.
+      Register elements = code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, rowLength(tensor.getDefiningOp()), code.i64(int64_t{1} << 48));
+      Register bytes = code.product({height, elements, code.i64(bytesOf(elementTypeOf(tensor)))});
+      scratchBytes = code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
+    }
   }
 
   void run(Register block, Register scratch) {
@@ -255,7 +200,7 @@ public:
     // Each temporary is placed so that this block's rows fall on the scratch memory.
     for (auto [tensor, offset] : temporaries) {
       emitter.bind(tensor, code.CreatePtrAdd(scratch, offset));
-      Register skipped = code.mul(begin, rowLength(tensor.getDefiningOp<ir::GenerateOp>()));
+      Register skipped = code.mul(begin, rowLength(tensor.getDefiningOp()));
       emitter.bind(tensor, emitter.addressOf(tensor, code.CreateNeg(skipped)));
     }
     for (ir::GenerateOp stage : emitter.kernel.getOps<ir::GenerateOp>()) {
@@ -265,22 +210,16 @@ public:
         continue;
       }
       Register length = rowLength(stage);
-      emitter.runStage(stage, loopsFor(stage), code.mul(begin, length), code.mul(end, length));
+      emitter.runStage(stage, loopsOf(stage, emitter.sizes), code.mul(begin, length), code.mul(end, length));
     }
   }
 
   Register count, scratchBytes;
 
 private:
-  Loops loopsFor(ir::GenerateOp stage) {
-    return loopsOf(stage, axesOf(stage, *stage.getRows(), emitter.sizes));
-  }
-  Register rowLength(ir::GenerateOp stage) {
-    return code.product(
-        emitter.extentsOf(ArrayRef<Loop>(loopsFor(stage)).drop_front(stage.getRows()->size())));
-  }
+  Register rowLength(Operation *stage) { return emitter.countOf(emitter.loopsInRowOf(stage)); }
 
-  KernelEmitter &emitter;
+  TaskEmitter &emitter;
   Code &code;
   Register period, blocksInPeriod, height;
   /// Each with its offset in the scratch memory.
@@ -289,44 +228,27 @@ private:
 
 } // namespace
 
-static void runByRows(KernelEmitter &emitter) {
+static void runByRows(TaskEmitter &emitter) {
   RowBlocks whole(emitter);
   share(emitter, whole.count, 1, whole.scratchBytes,
-        [](KernelEmitter &inner, Register begin, Register end, Register scratch) {
+        [](TaskEmitter &inner, Register begin, Register end, Register scratch) {
           RowBlocks blocks(inner);
           inner.code.forEach(begin, end, [&](Register block) { blocks.run(block, scratch); });
         });
 }
 
-void generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &module) {
+llvm::Function *generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &module) {
   llvm::LLVMContext &context = module.getContext();
-  auto *pointer = llvm::PointerType::get(context, 0);
-  SmallVector<llvm::Type *> parameters{pointer};
-  for (Type type : llvm::concat<const Type>(kernel.getArgumentTypes(), kernel.getResultTypes()))
-    parameters.push_back(registerType(type, context));
-  llvm::Function *function =
-      Code::declare(module, kernel.getName(), llvm::Type::getVoidTy(context), parameters);
-  function->addFnAttr(llvm::Attribute::NoInline);
-
+  llvm::Function *function = Code::declare(module, kernel.getName() + ".cpu", llvm::Type::getVoidTy(context), capturedTypes(kernel, context));
   SizeAnalysis sizes;
-  KernelEmitter emitter(function, kernel, sizes, target);
-  Registers arguments = emitter.code.arguments();
-  ValueRange returned = kernel.front().back().getOperands();
-  Registers captured(ArrayRef(arguments).drop_back(returned.size()));
-  const Register *memory = arguments.end() - returned.size();
-  for (ir::GenerateOp stage : kernel.getOps<ir::GenerateOp>())
-    for (Value result : stage.getResults())
-      captured.push_back(llvm::is_contained(returned, result)
-                             ? *memory++
-                             : llvm::ConstantPointerNull::get(pointer));
-  emitter.enter(captured);
-
+  TaskEmitter emitter(function, kernel, sizes, target, std::mem_fn(&Code::arguments));
   Ops stages = stagesOf(kernel);
   if (stages.size() == 1)
     runAlone(emitter, stages.front());
   else
     runByRows(emitter);
   emitter.code.CreateRetVoid();
+  return function;
 }
 
 } // namespace pliant::cpu

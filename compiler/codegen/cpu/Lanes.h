@@ -9,7 +9,7 @@
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/Services.h"
 #include "compiler/codegen/Target.h"
-#include "compiler/codegen/cpu/Nest.h"
+#include "compiler/codegen/Nest.h"
 
 namespace pliant::cpu {
 

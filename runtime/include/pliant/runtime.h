@@ -94,7 +94,13 @@ size_t pliant_dtype_bytes(pliant_dtype dtype);
 typedef struct {
   int32_t type, index;
 } pliant_device;
-enum { PLIANT_DEVICE_CPU = 1 };
+enum {
+  PLIANT_DEVICE_CPU = 1,
+  PLIANT_DEVICE_CUDA = 2,
+  PLIANT_DEVICE_ROCM = 10,
+  /** That of a module compiled with --emulate. Its memory is the CPU's. */
+  PLIANT_DEVICE_EMULATED = 12
+};
 
 /** Immutable and reference-counted. A result may outlive its module. */
 typedef struct pliant_value pliant_value;
@@ -102,7 +108,8 @@ typedef enum { PLIANT_TENSOR, PLIANT_SEQUENCE, PLIANT_OPTIONAL } pliant_kind;
 
 /** Makes a tensor that borrows `data`, which must stay valid as long as the tensor is used.
  *  `strides` are in bytes, or NULL for row-major order. A call reads a dense, row-major and aligned
- *  tensor in place, and copies any other. `sizes` and `strides` are not kept. */
+ *  tensor in place, and copies any other. `sizes` and `strides` are not kept. A tensor on a GPU
+ *  has to be dense, row-major and aligned, and ready on the default stream of the first GPU. */
 pliant_status pliant_tensor_wrap(pliant_dtype dtype, size_t rank, const int64_t *sizes,
                                  const int64_t *strides, const void *data, pliant_device device,
                                  pliant_value **tensor);
@@ -210,10 +217,24 @@ void pliant_canceller_free(pliant_canceller *canceller);
 void pliant_canceller_cancel(pliant_canceller *canceller);
 void pliant_canceller_reset(pliant_canceller *canceller);
 
+typedef struct {
+  /** The model's name for the node that does most of the kernel's work. It lives with the module. */
+  const char *origin;
+  /** The time since the previous kernel ended, or since the call began. */
+  double seconds;
+  /** The arithmetic of its matrix products, and the size of its operands and results. */
+  double operations, bytes;
+} pliant_kernel_report;
+
 /** Start from `{sizeof(pliant_call_options)}`: zero is each field's default. */
 typedef struct {
   size_t struct_size;
   pliant_canceller *canceller;
+  /** Called on the calling thread after each kernel. On a GPU, that makes each launch wait. */
+  void (*observe)(void *context, const pliant_kernel_report *report);
+  void *observer_context;
+  /** If nonzero, a module for a GPU leaves there those results that are plain tensors. */
+  uint64_t results_stay_on_device;
 } pliant_call_options;
 
 /** Runs `function`, and stores a new value in each of `outputs`. The inputs stay the caller's. An

@@ -64,7 +64,7 @@ struct Function {
 
   ValueRef operator()(const ValueRef &input, pliant_canceller *canceller = nullptr) {
     Value *in = input.get(), *out = nullptr;
-    executor.call(signature, entry, {&in, 1}, {&out, 1}, canceller);
+    executor.call(signature, entry, {&in, 1}, {&out, 1}, {.canceller = canceller});
     return ValueRef(out);
   }
   ValueRef operator()(int64_t number, pliant_canceller *canceller = nullptr) {

@@ -1,6 +1,6 @@
 //===- Nest.cpp - Loops, what runs in them, and how to vectorize it -------===//
 
-#include "compiler/codegen/cpu/Nest.h"
+#include "compiler/codegen/Nest.h"
 #include "compiler/ir/Contraction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -9,7 +9,7 @@
 
 using namespace mlir;
 
-namespace pliant::cpu {
+namespace pliant {
 
 /// A gather takes at least as long as this many contiguous loads.
 static constexpr int kGatherCost = 4;
@@ -166,4 +166,4 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
   }
 }
 
-} // namespace pliant::cpu
+} // namespace pliant

@@ -4,7 +4,7 @@
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/SizeAnalysis.h"
 
-namespace pliant::cpu {
+namespace pliant {
 
 using Ops = llvm::SmallVector<mlir::Operation *>;
 
@@ -53,4 +53,4 @@ public:
   int contiguity = 0;
 };
 
-} // namespace pliant::cpu
+} // namespace pliant

@@ -1,0 +1,64 @@
+//===- DeviceQueue.cpp - One call's use of a GPU --------------------------===//
+
+#include "runtime/DeviceQueue.h"
+
+namespace pliant::runtime {
+
+using abi::Transfer;
+
+DeviceProgram::DeviceProgram(const abi::DeviceCode &code, const std::string &target,
+                             std::string_view hostWeights, std::shared_ptr<Budget> budget)
+    : code(code), device(Device::open(static_cast<abi::Driver>(code.driver))), kernels(device.load(code, target)),
+      pool(std::make_shared<ResultPool>(std::move(budget), &device)) {
+  Budget unlimited;
+  weights = Block::allocate(hostWeights.size(), unlimited, &device);
+  weights.leaveBudget();
+  if (!hostWeights.empty())
+    device.copy(weights.data(), hostWeights.data(), hostWeights.size(), Transfer::ToDevice);
+}
+
+DeviceQueue::DeviceQueue(DeviceProgram &program, Budget &budget)
+    : program(program), arena(budget, &program.device),
+      failure(Block::allocate(sizeof(abi::DeviceFailure), budget, &program.device)) {
+  clearFailure();
+}
+
+void DeviceQueue::clearFailure() {
+  const abi::DeviceFailure none{};
+  program.device.copy(failure.data(), &none, sizeof none, Transfer::ToDevice);
+}
+
+void DeviceQueue::launch(Launch launch) {
+  ++launches;
+  parameters.assign({reinterpret_cast<int64_t>(failure.data()), mayHaveFailed ? -launches : launches, launch.blocks});
+  parameters.insert(parameters.end(), launch.parameters.begin(), launch.parameters.end());
+  mayHaveFailed |= program.code.kernels[launch.kernel].canFail;
+  auto liveMemory = [&] {
+    std::vector<std::span<const char>> all = launch.liveMemory();
+    all.insert(all.end(), inputs.begin(), inputs.end());
+    for (const Block *block : {&failure, &program.weights})
+      all.emplace_back(block->data(), block->size());
+    return all;
+  };
+  program.kernels->launch({launch.kernel, launch.blocks, launch.threads, parameters, liveMemory});
+}
+
+void DeviceQueue::copy(void *to, const void *from, size_t bytes, Transfer direction) {
+  if (direction == Transfer::ToHost && mayHaveFailed)
+    finish();
+  if (bytes != 0)
+    program.device.copy(to, from, bytes, direction);
+}
+
+void DeviceQueue::finish() {
+  if (!std::exchange(mayHaveFailed, false))
+    return program.device.wait();
+  abi::DeviceFailure record{};
+  program.device.copy(&record, failure.data(), sizeof record, Transfer::ToHost);
+  if (record.launch == 0)
+    return;
+  clearFailure();
+  raise(PLIANT_CHECK_FAILED, fillIn(program.code.messages.at(record.message), record.values));
+}
+
+} // namespace pliant::runtime
