@@ -10,6 +10,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -82,6 +83,24 @@ nb::object makeArray(nb::handle dtype, size_t rank, const int64_t *sizes, const 
 
 nb::handle toPython(pliant_dtype dtype) { return reinterpret_cast<PyObject *>(dtypes[dtype]); }
 
+/// A tensor on a GPU. Python sees it inside a `pliant.DeviceArray`.
+struct DeviceTensor {
+  std::shared_ptr<pliant_value> value;
+  /// Whoever lent the memory, if it is not a result.
+  nb::ndarray<nb::ro> lender;
+
+  nb::object exported(uint8_t code, uint8_t bits) const {
+    const std::vector<size_t> sizes(pliant_tensor_sizes(value.get()),
+                                    pliant_tensor_sizes(value.get()) +
+                                        pliant_tensor_rank(value.get()));
+    const pliant_device device = pliant_value_device(value.get());
+    return nb::ndarray<nb::array_api>(pliant_tensor_data(value.get()), sizes.size(), sizes.data(),
+                                      nb::find(this), nullptr, {code, bits, 1}, device.type,
+                                      device.index)
+        .cast();
+  }
+};
+
 nb::object toPython(pliant_value *value) {
   const pliant_kind kind = pliant_value_kind(value);
   if (kind == PLIANT_OPTIONAL)
@@ -92,9 +111,13 @@ nb::object toPython(pliant_value *value) {
       items.append(toPython(pliant_value_item(value, i)));
     return items;
   }
+  pliant_value_retain(value);
+  if (pliant_value_device(value).type != PLIANT_DEVICE_CPU)
+    return nb::module_::import_("pliant._device")
+        .attr("DeviceArray")(DeviceTensor{{value, pliant_value_release}},
+                             toPython(pliant_tensor_dtype(value)));
   nb::capsule owner(
       value, [](void *held) noexcept { pliant_value_release(static_cast<pliant_value *>(held)); });
-  pliant_value_retain(value);
   return makeArray(toPython(pliant_tensor_dtype(value)), pliant_tensor_rank(value),
                    pliant_tensor_sizes(value), nullptr, pliant_tensor_data(value),
                    NPY_ARRAY_WRITEABLE, std::move(owner));
@@ -102,12 +125,18 @@ nb::object toPython(pliant_value *value) {
 
 /// Unlike NumPy's own, this knows every dtype that `dtypeOf(code, bits)` does.
 nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor, nb::handle dtypeOf) {
-  if (tensor.device_type() != nb::device::cpu::value)
-    throw nb::buffer_error("it is not on the CPU");
   const nb::object dtype = dtypeOf(tensor.dtype().code, tensor.dtype().bits);
   std::vector<int64_t> strides(tensor.ndim());
   for (size_t i = 0; i < strides.size(); ++i)
     strides[i] = tensor.stride(i) * static_cast<int64_t>(tensor.itemsize());
+  if (tensor.device_type() != nb::device::cpu::value) {
+    pliant_value *value = nullptr;
+    const auto known = std::ranges::find(dtypes, reinterpret_cast<PyArray_Descr *>(dtype.ptr()));
+    check(pliant_tensor_wrap(static_cast<pliant_dtype>(known - dtypes.begin()), tensor.ndim(),
+                             tensor.shape_ptr(), strides.data(), tensor.data(),
+                             {tensor.device_type(), tensor.device_id()}, &value));
+    return nb::cast(DeviceTensor{{value, pliant_value_release}, tensor});
+  }
   nb::capsule owner(new nb::ndarray<nb::ro>(tensor),
                     [](void *held) noexcept { delete static_cast<nb::ndarray<nb::ro> *>(held); });
   return makeArray(dtype, tensor.ndim(), tensor.shape_ptr(), strides.data(), tensor.data(), 0,
@@ -192,6 +221,8 @@ public:
 
 private:
   static void wrap(nb::handle object, pliant_dtype likely, pliant_value *&tensor) {
+    if (nb::isinstance<DeviceTensor>(object))
+      return pliant_value_retain(tensor = nb::cast<DeviceTensor &>(object).value.get());
     pliant_dtype dtype = likely;
     for (size_t next = 0; !isArrayOf(object, dtype); dtype = static_cast<pliant_dtype>(next++))
       if (next == dtypes.size())
@@ -205,13 +236,15 @@ private:
   std::vector<nb::object> converted;
 };
 
-nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert) {
+nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert,
+              bool resultsOnDevice) {
   const Inputs inputs(function, objects, convert);
   Values outputs(pliant_function_output_count(function));
   while (true) {
     pliant_status status = nullptr;
     {
-      const Interruption interruption;
+      Interruption interruption;
+      interruption.options.results_stay_on_device = resultsOnDevice;
       const nb::gil_scoped_release unlocked;
       status = pliant_call(function, &interruption.options, inputs.values.data(),
                            inputs.values.size(), outputs.data(), outputs.size());
@@ -257,7 +290,9 @@ nb::tuple describe(const pliant_function *function) {
 
 struct Module {
   /// `source` is a path, or else the module's own bytes.
-  Module(const nb::bytes &source, bool isPath, uint32_t threads, uint64_t memoryLimit, bool lazy) {
+  Module(const nb::bytes &source, bool isPath, uint32_t threads, uint64_t memoryLimit, bool lazy,
+         bool resultsOnDevice)
+      : resultsOnDevice(resultsOnDevice) {
     const pliant_load_options options{sizeof options, threads, lazy ? PLIANT_LOAD_LAZY : 0U,
                                       memoryLimit};
     check(isPath ? pliant_module_load(source.c_str(), &options, &handle)
@@ -281,6 +316,7 @@ struct Module {
   }
 
   pliant_module *handle = nullptr;
+  bool resultsOnDevice;
 };
 
 } // namespace
@@ -293,13 +329,22 @@ NB_MODULE(_runtime, extension) {
 
   extension.attr("version") = pliant_version();
   extension.def("from_dlpack", fromDlpack);
+  nb::class_<DeviceTensor>(extension, "DeviceTensor")
+      .def("exported", &DeviceTensor::exported)
+      .def("shape", [](const DeviceTensor &it) {
+        nb::list shape;
+        for (size_t i = 0; i < pliant_tensor_rank(it.value.get()); ++i)
+          shape.append(pliant_tensor_sizes(it.value.get())[i]);
+        return nb::tuple(shape);
+      });
   nb::class_<Module>(extension, "Module")
-      .def(nb::init<const nb::bytes &, bool, uint32_t, uint64_t, bool>())
+      .def(nb::init<const nb::bytes &, bool, uint32_t, uint64_t, bool, bool>())
       .def("signatures", &Module::signatures)
       .def("file", &Module::file)
       .def("call",
            [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
-             return call(pliant_module_function(module.handle, index), inputs, convert);
+             return call(pliant_module_function(module.handle, index), inputs, convert,
+                         module.resultsOnDevice);
            })
       .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })
       .def("threads", [](const Module &it) { return pliant_module_threads(it.handle); })

@@ -76,15 +76,7 @@ const abi::Services Call::kServices = {
         },
     .setResult =
         [](abi::Call *base, int64_t index, void *data, const int64_t *sizes) {
-          guard(base, nullptr, [&](Call &call) { call.setResult(index, data, sizes); }); },
-    .report = [](abi::Call *base, const char *origin, double operations, double bytes) {
-          guard(base, nullptr, [&](Call &call) { call.report(origin, operations, bytes); });
-        },
-    .transfer = [](abi::Call *base, void *to, const void *from, int64_t bytes, abi::Transfer direction) {
-          guard(base, nullptr, [&](Call &call) { call.queue->copy(to, from, bytes, direction); });
-        },
-    .launch = [](abi::Call *base, int64_t kernel, int64_t blocks, int64_t threads, int64_t *parameters, int64_t count) {
-          guard(base, nullptr, [&](Call &call) { call.launch({kernel, blocks, threads, std::span(parameters, count)}); });
+          guard(base, nullptr, [&](Call &call) { call.setResult(index, data, sizes); });
         },
     .nonce =
         [](abi::Call *) {
@@ -92,6 +84,21 @@ const abi::Services Call::kServices = {
           uint64_t number = 0;
           std::ignore = getentropy(&number, sizeof number);
           return number;
+        },
+    .report =
+        [](abi::Call *base, const char *origin, double operations, double bytes) {
+          guard(base, nullptr, [&](Call &call) { call.report(origin, operations, bytes); });
+        },
+    .transfer =
+        [](abi::Call *base, void *to, const void *from, int64_t bytes, abi::Transfer direction) {
+          guard(base, nullptr, [&](Call &call) { call.queue->copy(to, from, bytes, direction); });
+        },
+    .launch =
+        [](abi::Call *base, int64_t kernel, int64_t blocks, int64_t threads, int64_t *parameters,
+           int64_t count) {
+          guard(base, nullptr, [&](Call &call) {
+            call.launch({kernel, blocks, threads, std::span(parameters, count)});
+          });
         },
 };
 
@@ -302,7 +309,8 @@ void Call::fail(int64_t position, std::string_view format, const int64_t *values
   // A kernel may fail at each of a million elements.
   if (std::atomic_ref(failed).load() != 0 && position >= failurePosition)
     return;
-  recordFailure(position, std::make_exception_ptr(Error(PLIANT_CHECK_FAILED, fillIn(format, values))));
+  recordFailure(position,
+                std::make_exception_ptr(Error(PLIANT_CHECK_FAILED, fillIn(format, values))));
 }
 
 void Call::recordFailure(int64_t position, const std::exception_ptr &error) {

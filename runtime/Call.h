@@ -29,7 +29,9 @@ public:
   /// `program` is null unless the module is for a GPU.
   void begin(const pliant_call_options &, DeviceProgram *program);
   /// Where the generated code expects its tensors.
-  pliant_device device() const { return queue ? queue->program.device.id : pliant_device{PLIANT_DEVICE_CPU, 0}; }
+  pliant_device device() const {
+    return queue ? queue->program.device.id : pliant_device{PLIANT_DEVICE_CPU, 0};
+  }
   /// Takes dense data that is on the host, unless it `isOnDevice` already.
   void addArgument(const void *data, size_t bytes, const int64_t *sizes, bool isOnDevice = false);
   /// Host memory that lasts until `reset`.
@@ -66,7 +68,9 @@ private:
   void launch(Launch);
 
   /// Where the buffers of `abi::Use::Result` come from.
-  const std::shared_ptr<ResultPool> &resultPool() const { return queue ? queue->program.pool : pool; }
+  const std::shared_ptr<ResultPool> &resultPool() const {
+    return queue ? queue->program.pool : pool;
+  }
   void copyBuffer(char *to, const void *from, size_t bytes);
 
   template <typename Service>

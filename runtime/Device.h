@@ -40,7 +40,8 @@ public:
   virtual void copy(void *to, const void *from, size_t bytes, abi::Transfer) = 0;
   virtual void wait() = 0;
   /// `code` has to outlive the result.
-  virtual std::unique_ptr<DeviceKernels> load(const abi::DeviceCode &code, const std::string &target) = 0;
+  virtual std::unique_ptr<DeviceKernels> load(const abi::DeviceCode &code,
+                                              const std::string &target) = 0;
 
   /// How DLPack knows it.
   const pliant_device id;

@@ -8,7 +8,8 @@ using abi::Transfer;
 
 DeviceProgram::DeviceProgram(const abi::DeviceCode &code, const std::string &target,
                              std::string_view hostWeights, std::shared_ptr<Budget> budget)
-    : code(code), device(Device::open(static_cast<abi::Driver>(code.driver))), kernels(device.load(code, target)),
+    : code(code), device(Device::open(static_cast<abi::Driver>(code.driver))),
+      kernels(device.load(code, target)),
       pool(std::make_shared<ResultPool>(std::move(budget), &device)) {
   Budget unlimited;
   weights = Block::allocate(hostWeights.size(), unlimited, &device);
@@ -30,7 +31,8 @@ void DeviceQueue::clearFailure() {
 
 void DeviceQueue::launch(Launch launch) {
   ++launches;
-  parameters.assign({reinterpret_cast<int64_t>(failure.data()), mayHaveFailed ? -launches : launches, launch.blocks});
+  parameters.assign({reinterpret_cast<int64_t>(failure.data()),
+                     mayHaveFailed ? -launches : launches, launch.blocks});
   parameters.insert(parameters.end(), launch.parameters.begin(), launch.parameters.end());
   mayHaveFailed |= program.code.kernels[launch.kernel].canFail;
   auto liveMemory = [&] {

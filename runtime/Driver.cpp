@@ -16,12 +16,15 @@ constexpr int kMostDynamicSharedBytes = 8;
 
 class Driver final : public Device {
 public:
-  explicit Driver(bool isCUDA) : Device({isCUDA ? PLIANT_DEVICE_CUDA : PLIANT_DEVICE_ROCM, 0}), isCUDA(isCUDA) {
-    for (const char *name : isCUDA ? std::vector{"libcuda.so.1"}
-                                   : std::vector{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"})
+  explicit Driver(bool isCUDA)
+      : Device({isCUDA ? PLIANT_DEVICE_CUDA : PLIANT_DEVICE_ROCM, 0}), isCUDA(isCUDA) {
+    for (const char *name :
+         isCUDA ? std::vector{"libcuda.so.1"}
+                : std::vector{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"})
       library = library ? library : dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-      raise(PLIANT_UNSUPPORTED, "the module needs ", isCUDA ? "an NVIDIA GPU and its driver" : "an AMD GPU and HIP",
+      raise(PLIANT_UNSUPPORTED, "the module needs ",
+            isCUDA ? "an NVIDIA GPU and its driver" : "an AMD GPU and HIP",
             ", but this machine has no ", isCUDA ? "libcuda.so.1" : "libamdhip64.so",
             "; compile it for --target host, or with --emulate");
     find(describe, "cuGetErrorString", "hipDrvGetErrorString");
@@ -76,17 +79,20 @@ public:
     require(synchronize(nullptr), "the GPU failed");
   }
 
-  std::unique_ptr<DeviceKernels> load(const abi::DeviceCode &code, const std::string &target) override {
+  std::unique_ptr<DeviceKernels> load(const abi::DeviceCode &code,
+                                      const std::string &target) override {
     const Current current(*this);
     auto loaded = std::make_unique<Kernels>(*this, code);
     if (const int status = loadModule(&loaded->module, code.image.c_str()); status != 0)
-      raise(PLIANT_UNSUPPORTED, "the module was compiled for ", target, ", and this ", name, " cannot load it: ", reason(status));
+      raise(PLIANT_UNSUPPORTED, "the module was compiled for ", target, ", and this ", name,
+            " cannot load it: ", reason(status));
     for (const abi::DeviceKernel &kernel : code.kernels) {
       void *&function = loaded->functions.emplace_back();
       require(getFunction(&function, loaded->module, kernel.name.c_str()), "cannot find a kernel");
-      if (setAttribute && setAttribute(function, kMostDynamicSharedBytes, static_cast<int>(kernel.sharedBytes)) != 0)
-        raise(PLIANT_UNSUPPORTED, "the module was compiled for ", target, " and needs ", kernel.sharedBytes,
-              " bytes of shared memory, which this ", name, " lacks");
+      if (setAttribute && setAttribute(function, kMostDynamicSharedBytes,
+                                       static_cast<int>(kernel.sharedBytes)) != 0)
+        raise(PLIANT_UNSUPPORTED, "the module was compiled for ", target, " and needs ",
+              kernel.sharedBytes, " bytes of shared memory, which this ", name, " lacks");
     }
     return loaded;
   }
@@ -94,7 +100,8 @@ public:
 private:
   /// Makes our context this thread's for a while, whichever its program has chosen.
   struct Current {
-    explicit Current(Driver &driver) : driver(driver), pushed(driver.pushContext(driver.context) == 0) {}
+    explicit Current(Driver &driver)
+        : driver(driver), pushed(driver.pushContext(driver.context) == 0) {}
     Current(const Current &) = delete;
     ~Current() {
       if (void *ours = nullptr; pushed)
@@ -118,8 +125,10 @@ private:
       addresses.clear();
       for (int64_t &parameter : launch.parameters)
         addresses.push_back(&parameter);
-      driver.require(driver.launchKernel(functions[launch.kernel], launch.blocks, 1, 1, launch.threads, 1, 1,
-                                         code.kernels[launch.kernel].sharedBytes, nullptr, addresses.data(), nullptr),
+      driver.require(driver.launchKernel(functions[launch.kernel], launch.blocks, 1, 1,
+                                         launch.threads, 1, 1,
+                                         code.kernels[launch.kernel].sharedBytes, nullptr,
+                                         addresses.data(), nullptr),
                      "cannot launch a kernel");
     }
 

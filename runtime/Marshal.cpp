@@ -74,7 +74,8 @@ private:
             ", and the function takes ", spellType(port));
     };
     const auto [type, number] = tensor.device;
-    if (type != PLIANT_DEVICE_CPU && (item || type != call.device().type || number != call.device().index))
+    if (type != PLIANT_DEVICE_CPU &&
+        (item || type != call.device().type || number != call.device().index))
       reject(" is on device ", number, " of DLPack type ", type, ", but must be on the CPU",
              item || call.device().type == PLIANT_DEVICE_CPU ? "" : " or on the module's GPU");
     if (tensor.dtype != port.dtype)
@@ -98,7 +99,8 @@ private:
     if (!data || !tensor.strides.empty() ||
         reinterpret_cast<uintptr_t>(data) % byteWidth(tensor.dtype) != 0) {
       if (isOnDevice)
-        raise(PLIANT_INVALID_ARGUMENT, name(), " is on the GPU, and so must be contiguous and aligned");
+        raise(PLIANT_INVALID_ARGUMENT, name(),
+              " is on the GPU, and so must be contiguous and aligned");
       data = call.allocateTemporary(tensor.bytes);
       copyDense(tensor, data);
     }
@@ -174,7 +176,8 @@ void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value
   for (const ValueSignature &port : signature.outputs) {
     if (port.isOptional)
       call.results.push_back({DType::Bool, 0, true});
-    call.results.push_back({port.dtype, port.isSequence ? 1 : port.shape.size(), port.isSequence || port.isOptional});
+    call.results.push_back(
+        {port.dtype, port.isSequence ? 1 : port.shape.size(), port.isSequence || port.isOptional});
     if (port.isSequence)
       call.results.push_back({DType::I64, 2, true});
   }

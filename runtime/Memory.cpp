@@ -45,8 +45,10 @@ Block Block::tryAllocate(size_t bytes, Budget &budget, Device *device) {
   if (!budget.tryCharge(bytes))
     return block;
   block.device = device;
-  block.start = device ? device->allocate(bytes) : bytes >= kMappedBytes ? mapPages(bytes)
-                                      : static_cast<char *>(std::aligned_alloc(kAlignment, bytes));
+  block.start = device ? device->allocate(bytes)
+                : bytes >= kMappedBytes
+                    ? mapPages(bytes)
+                    : static_cast<char *>(std::aligned_alloc(kAlignment, bytes));
   if (!block.start) {
     budget.refund(bytes);
     return block;
@@ -65,7 +67,8 @@ Block Block::allocate(size_t bytes, Budget &budget, Device *device) {
   if (budget.limit != 0 && budget.used() + bytes > budget.limit)
     raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes: the module's memory limit is ",
           budget.limit, ", and ", budget.used(), " are in use");
-  raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes: out of memory", device ? " on the GPU" : "");
+  raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes: out of memory",
+        device ? " on the GPU" : "");
 }
 
 void Block::leaveBudget() {

@@ -91,7 +91,8 @@ void Executor::call(const FunctionSignature &signature, abi::Entry entry,
 void Executor::useDevice(const ModuleFile &file) {
   if (device)
     return;
-  auto loaded = std::make_unique<DeviceProgram>(file.deviceCode, file.requirements.target, file.weights, budget);
+  auto loaded = std::make_unique<DeviceProgram>(file.deviceCode, file.requirements.target,
+                                                file.weights, budget);
   const std::scoped_lock lock(sharedStateLock);
   weights = loaded->weights.data();
   device = std::move(loaded);

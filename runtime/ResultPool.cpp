@@ -12,7 +12,8 @@ Block ResultPool::take(size_t bytes) {
   // A device is slow to allocate even the smallest block.
   if (device)
     bytes = std::max(bytes, Block::kMappedBytes);
-  if (bytes < Block::kMappedBytes) return Block::allocate(bytes, *budget);
+  if (bytes < Block::kMappedBytes)
+    return Block::allocate(bytes, *budget);
   {
     const std::scoped_lock lock(sharedStateLock);
     auto best = blocks.end();

@@ -13,7 +13,8 @@ namespace pliant::runtime {
 
 class ResultPool {
 public:
-  explicit ResultPool(std::shared_ptr<Budget> budget, Device *device = nullptr) : budget(std::move(budget)), device(device) {}
+  explicit ResultPool(std::shared_ptr<Budget> budget, Device *device = nullptr)
+      : budget(std::move(budget)), device(device) {}
 
   /// At least `bytes`, counted against the budget. Throws an Error if there is no room.
   Block take(size_t bytes);

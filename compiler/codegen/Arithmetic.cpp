@@ -108,8 +108,9 @@ Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB) {
 bool needsLibrary(mlir::Operation *op) {
   return mlir::isa<arith::RemFOp>(op) ||
          (mlir::isa<math::MathDialect>(op->getDialect()) &&
-          !mlir::isa<math::AbsFOp, math::CopySignOp, math::SqrtOp, math::FmaOp, math::FloorOp, math::CeilOp, math::TruncOp,
-                     math::RoundOp, math::RoundEvenOp, math::CtPopOp, math::CountLeadingZerosOp>(op));
+          !mlir::isa<math::AbsFOp, math::CopySignOp, math::SqrtOp, math::FmaOp, math::FloorOp,
+                     math::CeilOp, math::TruncOp, math::RoundOp, math::RoundEvenOp, math::CtPopOp,
+                     math::CountLeadingZerosOp>(op));
 }
 
 /// Calls the C library, a lane at a time.

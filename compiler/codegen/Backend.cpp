@@ -66,8 +66,7 @@ void setTarget(llvm::Module &module, const Target &target) {
   for (llvm::Function &function : module)
     if (!function.isDeclaration())
       setAttributes(function, target);
-
-  }
+}
 
 void optimize(llvm::Module &module, const Target &target) {
   setTarget(module, target);

@@ -35,7 +35,9 @@ public:
   SizeAnalysis &sizes;
 
 protected:
-  virtual Register read(llvm::Type *type, Register address) { return code.CreateLoad(type, address); }
+  virtual Register read(llvm::Type *type, Register address) {
+    return code.CreateLoad(type, address);
+  }
   virtual void emitCheck(ir::CheckOp check) = 0;
   virtual Registers emitReduce(ir::ReduceOp reduce, Registers running);
   /// Loops over the first `count` axes of `reduce`, and binds their index for `step`.

@@ -31,7 +31,7 @@ private:
 
 /// Adds the entry points of `program`, and the kernels that they launch, to `module`. If there is a
 /// `device`, those that can run on it go there, and the result says why the others cannot.
-std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module,
-                                      gpu::DeviceModule *device);
+std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights,
+                                      llvm::Module &module, gpu::DeviceModule *device);
 
 } // namespace pliant

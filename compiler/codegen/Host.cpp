@@ -39,8 +39,10 @@ namespace {
 
 class HostEmitter : public Emitter {
 public:
-  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, WeightLayout &weights, bool tensorsAreOnDevice)
-      : Emitter(entry, sizes), services{code, entry->getArg(0)}, weights(weights), tensorsAreOnDevice(tensorsAreOnDevice) {}
+  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, WeightLayout &weights,
+              bool tensorsAreOnDevice)
+      : Emitter(entry, sizes), services{code, entry->getArg(0)}, weights(weights),
+        tensorsAreOnDevice(tensorsAreOnDevice) {}
 
   void emitFunction(func::FuncOp function) {
     ValueRange results = function.front().back().getOperands();
@@ -60,7 +62,7 @@ private:
     // This is how an endless loop gets cancelled.
     if (auto loop = dyn_cast<scf::WhileOp>(block.getParentOp());
         loop && &block == loop.getAfterBody())
-      stopIfFailed();
+      services.returnIfFailed();
     return Emitter::emit(block, arguments);
   }
 
@@ -91,7 +93,8 @@ private:
     if (!tensorsAreOnDevice)
       return Emitter::read(type, address);
     Register copy = code.local(type);
-    services.transfer(copy, address, code.i64(type->getScalarSizeInBits() / 8), abi::Transfer::ToHost);
+    services.transfer(copy, address, code.i64(type->getScalarSizeInBits() / 8),
+                      abi::Transfer::ToHost);
     services.returnIfFailed();
     return code.CreateLoad(type, copy);
   }
@@ -107,11 +110,14 @@ private:
     allocate(vector);
     llvm::Type *type = memoryType(elementTypeOf(vector), code.getContext());
     int64_t count = std::ssize(vector.getElements());
-    Register memory = tensorsAreOnDevice ? code.local(llvm::ArrayType::get(type, count)) : get(vector);
+    Register memory =
+        tensorsAreOnDevice ? code.local(llvm::ArrayType::get(type, count)) : get(vector);
     for (auto [position, element] : llvm::enumerate(get(vector.getElements())))
-      code.CreateStore(code.CreateZExt(element, type), code.CreateConstGEP1_64(type, memory, position));
+      code.CreateStore(code.CreateZExt(element, type),
+                       code.CreateConstGEP1_64(type, memory, position));
     if (tensorsAreOnDevice)
-      services.transfer(get(vector), memory, code.i64(count * bytesOf(elementTypeOf(vector))), abi::Transfer::ToDevice);
+      services.transfer(get(vector), memory, code.i64(count * bytesOf(elementTypeOf(vector))),
+                        abi::Transfer::ToDevice);
   }
 
   /// How often the call has been here before.
@@ -129,7 +135,7 @@ private:
     Register kept = evaluate(product(sizes.shapeOf(own.getSource())) * elementBytes);
     bind(own, services.own(get(own.getSource()), kept, shapeOf(own), elementBytes,
                            originOf(own.getLoc())));
-    stopIfFailed();
+    services.returnIfFailed();
   }
 
   void emitLaunch(ir::LaunchOp launch) {
@@ -138,17 +144,14 @@ private:
     arguments.append(get(launch.getInputs()));
     arguments.append(get(launch.getResults()));
     code.call(launch.getKernel(), code.getVoidTy(), arguments);
-    stopIfFailed();
+    services.returnIfFailed();
   }
 
   void allocate(Value tensor) {
     abi::Use use = returned.contains(tensor) ? abi::Use::Result : abi::Use::Temporary;
-    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use, code.string(originOf(tensor.getLoc()))));
-    stopIfFailed();
-  }
-
-  void stopIfFailed() {
-    code.whenRarely(services.hasFailed(), [&] { code.CreateRetVoid(); });
+    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use,
+                                   code.string(originOf(tensor.getLoc()))));
+    services.returnIfFailed();
   }
 
   Registers shapeOf(Value tensor) {
@@ -173,7 +176,9 @@ private:
 } // namespace
 
 /// Returns why the kernel runs on the CPU although there is a device, if it does.
-static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Target &target, llvm::Module &module, gpu::DeviceModule *device) {
+static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Target &target,
+                                                   llvm::Module &module,
+                                                   gpu::DeviceModule *device) {
   SizeAnalysis sizes;
   Launcher launcher(kernel, sizes, module);
   std::optional<std::string> obstacle = device ? gpu::obstacleIn(kernel) : std::nullopt;
@@ -187,8 +192,8 @@ static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Ta
   return obstacle;
 }
 
-std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights, llvm::Module &module,
-                                      gpu::DeviceModule *device) {
+std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights,
+                                      llvm::Module &module, gpu::DeviceModule *device) {
   auto functions = program.module->getOps<func::FuncOp>();
   llvm::StringMap<std::optional<std::string>> obstacles;
   for (func::FuncOp function : functions)

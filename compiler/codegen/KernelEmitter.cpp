@@ -15,7 +15,9 @@ void KernelEmitter::enter(ArrayRef<Register> captured) {
     }
     // No loop runs over an axis of size 1, and an update's argument for a buffer is that buffer.
     for (BlockArgument argument : op.getRegion(0).getArguments())
-      bind(argument, isa<TensorType>(argument.getType()) ? get(op.getOperand(argument.getArgNumber())) : code.i64(0));
+      bind(argument, isa<TensorType>(argument.getType())
+                         ? get(op.getOperand(argument.getArgNumber()))
+                         : code.i64(0));
     op.walk([&](ir::ReduceOp reduce) {
       for (Value index : reduce.getIndex())
         bind(index, code.i64(0));

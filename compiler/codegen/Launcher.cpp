@@ -16,8 +16,8 @@ static llvm::Function *declareLauncher(func::FuncOp kernel, llvm::Module &module
 }
 
 Launcher::Launcher(func::FuncOp kernel, SizeAnalysis &sizes, llvm::Module &module)
-    : KernelEmitter(declareLauncher(kernel, module), kernel, sizes), services{code, code.arguments()[0]},
-      origin(code.arguments()[1]) {
+    : KernelEmitter(declareLauncher(kernel, module), kernel, sizes),
+      services{code, code.arguments()[0]}, origin(code.arguments()[1]) {
   Registers arguments = code.arguments(), captured;
   ValueRange returned = kernel.front().back().getOperands();
   const Register *next = arguments.begin() + 2;
@@ -75,7 +75,8 @@ void Launcher::finish() {
     Register terms = code.i64(0), bytes = code.i64(0);
     for (Operation *stage : stagesOf(kernel))
       if (std::optional<Contraction> contraction = contractionOf(stage))
-        terms = code.add(terms, code.mul(countOf(loopsOf(stage, sizes)), countOf(ProductLoops(*contraction, sizes).terms)));
+        terms = code.add(terms, code.mul(countOf(loopsOf(stage, sizes)),
+                                         countOf(ProductLoops(*contraction, sizes).terms)));
     for (Value tensor : tensors())
       bytes = code.add(bytes, bytesIn(tensor));
     services.report(origin, code.CreateUIToFP(code.add(terms, terms), code.getDoubleTy()),

@@ -13,7 +13,9 @@ struct Services {
 
   Register weights() const { return field(call, offsetof(abi::Call, weights), code.getPtrTy()); }
   Register threads() const { return field(call, offsetof(abi::Call, threads), code.getInt64Ty()); }
-  Register isObserved() const { return code.CreateIsNotNull(field(call, offsetof(abi::Call, observed), code.getInt64Ty())); }
+  Register isObserved() const {
+    return code.CreateIsNotNull(field(call, offsetof(abi::Call, observed), code.getInt64Ty()));
+  }
   void returnIfFailed() const {
     llvm::LoadInst *flag = field(call, offsetof(abi::Call, failed), code.getInt64Ty());
     flag->setAtomic(llvm::AtomicOrdering::Monotonic);
@@ -21,7 +23,8 @@ struct Services {
     code.whenRarely(code.CreateIsNotNull(flag), [&] { code.CreateRetVoid(); });
   }
 
-  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use, Register origin) const {
+  Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use,
+                    Register origin) const {
     return invoke(offsetof(abi::Services, allocate), code.getPtrTy(),
                   {code.words(sizes), code.i64(std::ssize(sizes)), code.i64(elementBytes),
                    code.i64(static_cast<int64_t>(use)), origin});
@@ -57,11 +60,14 @@ struct Services {
     invoke(offsetof(abi::Services, report), code.getVoidTy(), {origin, operations, bytes});
   }
   void transfer(Register to, Register from, Register bytes, abi::Transfer direction) const {
-    invoke(offsetof(abi::Services, transfer), code.getVoidTy(), {to, from, bytes, code.i64(static_cast<int64_t>(direction))});
+    invoke(offsetof(abi::Services, transfer), code.getVoidTy(),
+           {to, from, bytes, code.i64(static_cast<int64_t>(direction))});
   }
-  void launch(int64_t kernel, Register blocks, Register threads, const Registers &parameters) const {
+  void launch(int64_t kernel, Register blocks, Register threads,
+              const Registers &parameters) const {
     invoke(offsetof(abi::Services, launch), code.getVoidTy(),
-           {code.i64(kernel), blocks, threads, code.words(parameters), code.i64(std::ssize(parameters))});
+           {code.i64(kernel), blocks, threads, code.words(parameters),
+            code.i64(std::ssize(parameters))});
   }
 
   llvm::LoadInst *field(Register object, size_t offset, llvm::Type *type) const {

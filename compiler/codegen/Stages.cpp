@@ -28,14 +28,17 @@ SmallVector<Value> capturedBy(func::FuncOp kernel) {
 
 SmallVector<Value> temporariesOf(func::FuncOp kernel) {
   return llvm::filter_to_vector(capturedBy(kernel), [](Value value) {
-    return isa<OpResult>(value) && !value.use_empty() && llvm::none_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
+    return isa<OpResult>(value) && !value.use_empty() &&
+           llvm::none_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
   });
 }
 
 Loops loopsOf(Operation *stage, SizeAnalysis &sizes) {
   auto formula = dyn_cast<ir::GenerateOp>(stage);
-  SmallVector<int64_t> axes(formula ? formula.getRows().value_or(ArrayRef<int64_t>()) : ArrayRef<int64_t>());
-  for (auto [axis, size] : llvm::enumerate(formula ? formula.getSizes() : cast<ir::UpdateOp>(stage).getSizes()))
+  SmallVector<int64_t> axes(formula ? formula.getRows().value_or(ArrayRef<int64_t>())
+                                    : ArrayRef<int64_t>());
+  for (auto [axis, size] :
+       llvm::enumerate(formula ? formula.getSizes() : cast<ir::UpdateOp>(stage).getSizes()))
     if (sizes.of(size) != 1 && !llvm::is_contained(axes, axis))
       axes.push_back(static_cast<int64_t>(axis));
   return loopsOf(stage, axes);
@@ -59,14 +62,17 @@ Stores::Stores(Operation *stage, SizeAnalysis &sizes) {
 }
 
 ProductLoops::ProductLoops(const Contraction &contraction, SizeAnalysis &sizes)
-    : stage(contraction.stage), sum(contraction.sum), sizes(sizes), batch(loopsOf(stage, contraction.batch)),
-      rows(loopsOf(stage, contraction.rows)), columns(loopsOf(stage, contraction.columns)) {
+    : stage(contraction.stage), sum(contraction.sum), sizes(sizes),
+      batch(loopsOf(stage, contraction.batch)), rows(loopsOf(stage, contraction.rows)),
+      columns(loopsOf(stage, contraction.columns)) {
   for (auto [index, extent] : llvm::zip_equal(sum.getIndex(), sum.getSizes()))
     if (sizes.of(extent) != 1)
       terms.push_back({index, extent});
 }
 
-Ops ProductLoops::opsFor(ValueRange roots) const { return pureOpsFor({stage.getBody(), sum.getBody()}, roots); }
+Ops ProductLoops::opsFor(ValueRange roots) const {
+  return pureOpsFor({stage.getBody(), sum.getBody()}, roots);
+}
 
 ir::LoadOp ProductLoops::loadOf(Value factor) const {
   auto load = factor.getDefiningOp<ir::LoadOp>();
@@ -77,7 +83,8 @@ std::optional<Size> ProductLoops::strideAlong(ir::LoadOp load, const Loops &loop
   Size address = sizes.addressOf(load.getTensor(), load.getIndex());
   std::optional<Size> stride = strideOf(address, loops, sizes);
   auto isInside = [&](const Atom &atom) {
-    return atom.handle && stage->isAncestor(SizeAnalysis::valueOf(atom).getParentBlock()->getParentOp());
+    return atom.handle &&
+           stage->isAncestor(SizeAnalysis::valueOf(atom).getParentBlock()->getParentOp());
   };
   auto hidesIndex = [&](const Atom &atom) {
     if (!isInside(atom) || !SizeAnalysis::valueOf(atom).getDefiningOp())
@@ -85,7 +92,8 @@ std::optional<Size> ProductLoops::strideAlong(ir::LoadOp load, const Loops &loop
     SetVector<Value> sources = sourcesOf(SizeAnalysis::valueOf(atom), stage);
     return llvm::any_of(loops, [&](const Loop &loop) { return sources.contains(loop.index); });
   };
-  return !stride || stride->anyAtom(isInside) || address.anyAtom(hidesIndex) ? std::nullopt : stride;
+  return !stride || stride->anyAtom(isInside) || address.anyAtom(hidesIndex) ? std::nullopt
+                                                                             : stride;
 }
 
 } // namespace pliant

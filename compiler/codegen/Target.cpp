@@ -84,8 +84,9 @@ Target Target::named(std::string_view name) {
   if (name == "host")
     return host();
   std::string known = "host";
-  for (const Target &target : {x86V3(), x86V4(), aarch64(), withGpu(std::make_shared<gpu::Amd>()),
-                               withGpu(std::make_shared<gpu::Nvidia>(80)), withGpu(std::make_shared<gpu::Nvidia>(90))}) {
+  for (const Target &target :
+       {x86V3(), x86V4(), aarch64(), withGpu(std::make_shared<gpu::Amd>()),
+        withGpu(std::make_shared<gpu::Nvidia>(80)), withGpu(std::make_shared<gpu::Nvidia>(90))}) {
     if (target.name == name)
       return target;
     known += ", " + target.name;

@@ -13,18 +13,24 @@ namespace pliant {
 
 /// The tiles were chosen by an estimate. An AMD kernel's descriptor has what it really takes: first
 /// its bytes of shared memory, and then its bytes of spilled registers for each lane.
-static void checkResources(llvm::StringRef object, const gpu::Vendor &vendor, const CompileOptions &options) {
+static void checkResources(llvm::StringRef object, const gpu::Vendor &vendor,
+                           const CompileOptions &options) {
   auto file = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({object, "kernels"}));
   for (const llvm::object::SymbolRef &symbol : file->symbols()) {
     llvm::StringRef name = llvm::cantFail(symbol.getName());
     if (!name.consume_back(".kd"))
       continue;
-    const char *descriptor = llvm::cantFail(llvm::cantFail(symbol.getSection())->getContents()).data() + llvm::cantFail(symbol.getValue());
-    uint32_t shared = llvm::support::endian::read32le(descriptor), spilled = llvm::support::endian::read32le(descriptor + 4);
+    const char *descriptor =
+        llvm::cantFail(llvm::cantFail(symbol.getSection())->getContents()).data() +
+        llvm::cantFail(symbol.getValue());
+    uint32_t shared = llvm::support::endian::read32le(descriptor),
+             spilled = llvm::support::endian::read32le(descriptor + 4);
     if (shared > vendor.sharedBytes)
-      unsupported("{0} needs {1} bytes of shared memory, but {2} has {3}", name, shared, vendor.target.name, vendor.sharedBytes);
+      unsupported("{0} needs {1} bytes of shared memory, but {2} has {3}", name, shared,
+                  vendor.target.name, vendor.sharedBytes);
     if (spilled != 0)
-      options.import.warn(llvm::formatv("{0} runs out of registers and spills {1} bytes, so it will be slow", name, spilled));
+      options.import.warn(llvm::formatv(
+          "{0} runs out of registers and spills {1} bytes, so it will be slow", name, spilled));
   }
 }
 

@@ -140,7 +140,8 @@ std::string readFile(const std::string &path) {
 std::string linkCodeObject(llvm::StringRef object) {
   const ScratchDirectory files;
   const std::string output = files.path("kernels.hsaco");
-  runLinker({"ld.lld", "-shared", "-o", output, "--threads=1", "--no-undefined", files.add("kernels.o", object)});
+  runLinker({"ld.lld", "-shared", "-o", output, "--threads=1", "--no-undefined",
+             files.add("kernels.o", object)});
   return readFile(output);
 }
 

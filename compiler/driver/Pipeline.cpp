@@ -48,7 +48,8 @@ static void fuse(Program &program, const Target &target) {
   formKernels(program, target);
 }
 
-void lower(Program &program, const Target &target, const CompileOptions &options, const std::string &output) {
+void lower(Program &program, const Target &target, const CompileOptions &options,
+           const std::string &output) {
   auto write = [&](const auto &text) {
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
   };
@@ -72,9 +73,11 @@ void lower(Program &program, const Target &target, const CompileOptions &options
   std::optional<gpu::DeviceModule> device;
   if (target.gpu)
     device.emplace(*target.gpu, context);
-  std::vector<std::string> leftOnCpu = generateCode(program, target, weights, module, device ? &*device : nullptr);
+  std::vector<std::string> leftOnCpu =
+      generateCode(program, target, weights, module, device ? &*device : nullptr);
   if (!leftOnCpu.empty())
-    options.import.warn("these run on the CPU, with transfers:\n  " + llvm::join(leftOnCpu, "\n  "));
+    options.import.warn("these run on the CPU, with transfers:\n  " +
+                        llvm::join(leftOnCpu, "\n  "));
   verifyAndOptimize(module, target);
   if (device)
     verifyAndOptimize(device->module, device->vendor.target);
@@ -86,8 +89,8 @@ void lower(Program &program, const Target &target, const CompileOptions &options
     return write(emitCode(kernels, device ? device->vendor.target : target, /*assembly=*/true));
 
   writeModule(output, target,
-              {program.signatures, link(emitCode(module, target, /*assembly=*/false), target), weights.bytes(),
-               [&](llvm::raw_ostream &out) { weights.write(out); },
+              {program.signatures, link(emitCode(module, target, /*assembly=*/false), target),
+               weights.bytes(), [&](llvm::raw_ostream &out) { weights.write(out); },
                device ? buildDeviceCode(*device, options) : abi::DeviceCode()});
 }
 

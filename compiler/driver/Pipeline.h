@@ -8,7 +8,8 @@
 namespace pliant {
 
 /// Lowers `program` as far as `options.emit`, and writes that phase to `output`.
-void lower(Program &program, const Target &target, const CompileOptions &options, const std::string &output);
+void lower(Program &program, const Target &target, const CompileOptions &options,
+           const std::string &output);
 
 /// The one pass that needs the whole pipeline: see FoldConstants.cpp.
 void foldConstants(Program &program);

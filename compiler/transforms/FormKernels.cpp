@@ -80,12 +80,16 @@ static bool canWaitFor(const Group &group, Operation *reader) {
 /// and cannot be a contraction's tile as well.
 static bool suitsBlockPerRow(ArrayRef<Operation *> stages, size_t rowAxes) {
   auto formulas = llvm::map_range(stages, llvm::CastTo<ir::GenerateOp>);
-  return llvm::none_of(formulas, [](ir::GenerateOp stage) { return Contraction::match(stage).has_value(); }) &&
-         llvm::any_of(formulas, [&](ir::GenerateOp stage) { return spanningAxes(stage).size() > rowAxes; }) &&
+  return llvm::none_of(
+             formulas,
+             [](ir::GenerateOp stage) { return Contraction::match(stage).has_value(); }) &&
+         llvm::any_of(formulas,
+                      [&](ir::GenerateOp stage) { return spanningAxes(stage).size() > rowAxes; }) &&
          llvm::any_of(stages, holds<ir::ReduceOp>);
 }
 
-static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes, const Target &target) {
+static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes,
+                      const Target &target) {
   if (group.stages.size() == kMostStages || !canWaitFor(group, reader))
     return false;
   SmallVector<RowAxes> rows = group.rows;

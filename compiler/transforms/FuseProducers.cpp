@@ -153,7 +153,7 @@ void fuseProducers(Program &program, const Target &target) {
   fuseWhere(program, suitsReader);
   // A GPU would compute a factor again for every tile of columns, and could not just copy it.
   if (!target.gpu)
-  fuseWhere(program, suitsFactor);
+    fuseWhere(program, suitsFactor);
 }
 
 } // namespace pliant

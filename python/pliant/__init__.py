@@ -8,6 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 from pliant._compile import compile
+from pliant._device import DeviceArray
 from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError
 from pliant._module import Function, Module, load
 from pliant._port import Port
@@ -16,6 +17,7 @@ from pliant._runtime import version as __version__
 __all__ = [
     "CompileError",
     "CompileWarning",
+    "DeviceArray",
     "Error",
     "Function",
     "LoadError",

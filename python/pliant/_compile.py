@@ -31,6 +31,8 @@ def compile(
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     threads: int | None = None,
     memory_limit: int | None = None,
+    emulate: bool = False,
+    results_on_device: bool = False,
 ) -> Module:
     """Compile a model once, for every input size.
 
@@ -41,9 +43,11 @@ def compile(
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
         threads: As for `pliant.load`.
         memory_limit: As for `pliant.load`.
+        emulate: Runs a GPU target's kernels on the CPU, a lane at a time. It is for testing.
+        results_on_device: As for `pliant.load`.
     """
-    options = LoadOptions(threads, memory_limit, lazy=target != "host")
-    flags = [f"--target={target}"]
+    options = LoadOptions(threads, memory_limit, target != "host", results_on_device)
+    flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
     for name, size in (dims or {}).items():
         bounds = size if isinstance(size, tuple | list) else [size]
         flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")

@@ -50,6 +50,14 @@ _DLPACK_NAMES = {
 }
 
 
+def to_dlpack_code(dtype: np.dtype[Any]) -> tuple[int, int]:
+    bits = 8 * dtype.itemsize
+    for code, name in _DLPACK_NAMES.items():
+        if name.format(bits) == NAMES[dtype]:
+            return code, bits
+    raise BufferError(f"DLPack has no type for {NAMES[dtype]} with a byte to each element")
+
+
 def from_dlpack_code(code: int, bits: int) -> np.dtype[Any]:
     dtype = DTYPES.get(_DLPACK_NAMES.get(code, "").format(bits))
     # DLPack packs narrower types several to a byte.

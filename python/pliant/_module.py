@@ -74,6 +74,8 @@ class LoadOptions:
     lazy: bool = False
     """Whether a module for another machine loads, and fails only when it is called."""
 
+    results_on_device: bool = False
+
     def __post_init__(self) -> None:
         for name, number, bits in (
             ("threads", self.threads, 32),
@@ -108,6 +110,7 @@ class Module:
             options.threads or 0,
             options.memory_limit or 0,
             options.lazy,
+            options.results_on_device,
         )
         self.functions = {
             name: Function(
@@ -187,7 +190,11 @@ class Module:
 
 
 def load(
-    path: str | os.PathLike[str], *, threads: int | None = None, memory_limit: int | None = None
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    results_on_device: bool = False,
 ) -> Module:
     """Load a saved module. It is native code: trust it as you would a shared library.
 
@@ -195,8 +202,9 @@ def load(
         path: A `.pliant` file. It may be replaced or removed afterwards, but not rewritten in place.
         threads: How many threads a call may use. By default, as many as the process has CPUs.
         memory_limit: The most bytes that the module's calls may hold together, weights aside.
+        results_on_device: Whether a module for a GPU returns `DeviceArray`s, and not NumPy arrays.
     """
     try:
-        return Module(Path(path), LoadOptions(threads, memory_limit))
+        return Module(Path(path), LoadOptions(threads, memory_limit, False, results_on_device))
     except LoadError as error:
         raise LoadError(f"{os.fspath(path)}: {error}") from None

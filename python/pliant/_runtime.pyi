@@ -12,9 +12,20 @@ def from_dlpack(
     capsule: object, dtype_of: Callable[[int, int], np.dtype[Any]], /
 ) -> NDArray[Any]: ...
 
+class DeviceTensor:
+    def exported(self, code: int, bits: int, /) -> Any: ...
+    def shape(self) -> tuple[int, ...]: ...
+
 class Module:
     def __init__(
-        self, source: bytes, is_path: bool, threads: int, memory_limit: int, lazy: bool, /
+        self,
+        source: bytes,
+        is_path: bool,
+        threads: int,
+        memory_limit: int,
+        lazy: bool,
+        results_on_device: bool,
+        /,
     ) -> None: ...
     def signatures(self) -> list[tuple[str, list[_Port], list[_Port]]]: ...
     def file(self) -> NDArray[np.uint8]: ...

@@ -53,8 +53,8 @@ enum class Instruction : int64_t {
   ThreadIndex,
   BlockIndex,
   Barrier,
-  /// Before each load and store: its address, length and alignment, and the kernel's bytes of shared
-  /// memory. In shared memory, the address is an offset.
+  /// Before each load and store: its address, length and alignment, and the kernel's bytes of
+  /// shared memory. In shared memory, the address is an offset.
   GlobalAccess,
   SharedAccess,
   NvidiaShuffleButterfly,

@@ -76,7 +76,9 @@ void visitFields(Requirements &it, auto &visit) {
   visit(it.target, it.architecture, it.features, it.services);
 }
 void visitFields(DeviceKernel &it, auto &visit) { visit(it.name, it.sharedBytes, it.canFail); }
-void visitFields(DeviceCode &it, auto &visit) { visit(it.driver, it.kernels, it.messages, it.image); }
+void visitFields(DeviceCode &it, auto &visit) {
+  visit(it.driver, it.kernels, it.messages, it.image);
+}
 void visitFields(Dimension &it, auto &visit) { visit(it.size, it.label); }
 void visitFields(ValueSignature &it, auto &visit) {
   visit(it.name, it.dtype, it.shape, it.isSequence, it.isOptional);

@@ -35,10 +35,13 @@ private:
       lanes[i].context.uc_stack = {.ss_sp = &stacks[i * kStackBytes], .ss_size = kStackBytes};
       lanes[i].context.uc_link = &scheduler;
       lanes[i].copies.assign(1, {});
-      makecontext(&lanes[i].context, [] {
-        running->kernel(emulate, running->launch.parameters.data());
-        running->lane->state = Lane::State::Done;
-      }, 0);
+      makecontext(
+          &lanes[i].context,
+          [] {
+            running->kernel(emulate, running->launch.parameters.data());
+            running->lane->state = Lane::State::Done;
+          },
+          0);
     }
     while (true) {
       for (size_t first = 0; first < lanes.size(); first += kWarpLanes)
@@ -99,7 +102,9 @@ private:
       std::memcpy(&value, operands, bytes);
       return value;
     };
-    auto give = [&](int64_t number) { *static_cast<int32_t *>(results) = static_cast<int32_t>(number); };
+    auto give = [&](int64_t number) {
+      *static_cast<int32_t *>(results) = static_cast<int32_t>(number);
+    };
     switch (instruction) {
     case Instruction::ThreadIndex:
       return give(lane - lanes.data());
@@ -114,11 +119,13 @@ private:
       demand(offset % access.alignment == 0, "makes a misaligned access");
       if (instruction == Instruction::GlobalAccess)
         return checkGlobal(access.address, access.bytes);
-      return demand(offset < access.limit && offset + access.bytes <= access.limit, "reaches out of bounds in shared memory");
+      return demand(offset < access.limit && offset + access.bytes <= access.limit,
+                    "reaches out of bounds in shared memory");
     }
     case Instruction::NvidiaCopyAsync: {
       const Lane::Copy copy = read(Lane::Copy{}, offsetof(Lane::Copy, bytes) + sizeof(int32_t));
-      demand(reinterpret_cast<size_t>(copy.from) % kAsyncCopyBytes == 0, "makes a misaligned access");
+      demand(reinterpret_cast<size_t>(copy.from) % kAsyncCopyBytes == 0,
+             "makes a misaligned access");
       if (copy.bytes != 0)
         checkGlobal(copy.from, copy.bytes);
       std::memset(copy.to, 0xff, kAsyncCopyBytes);
@@ -127,7 +134,8 @@ private:
     case Instruction::NvidiaCommitCopies:
       return void(lane->copies.emplace_back());
     case Instruction::NvidiaWaitForCopies:
-      for (const size_t pending = read(int32_t{}); lane->copies.size() > pending + 1; lane->copies.pop_front())
+      for (const size_t pending = read(int32_t{}); lane->copies.size() > pending + 1;
+           lane->copies.pop_front())
         for (const Lane::Copy &copy : lane->copies.front())
           std::fill(std::copy_n(copy.from, copy.bytes, copy.to), copy.to + kAsyncCopyBytes, 0);
       return;
@@ -161,7 +169,8 @@ public:
     const std::scoped_lock lock(oneAtATime);
     const std::string &name = code.kernels[launch.kernel].name;
     try {
-      Grid(reinterpret_cast<abi::EmulatedKernel>(library.find(abi::kEmulatedPrefix + name)), launch).run();
+      Grid(reinterpret_cast<abi::EmulatedKernel>(library.find(abi::kEmulatedPrefix + name)), launch)
+          .run();
     } catch (const Error &error) {
       raise(error.code, "the emulator stopped ", name, ": ", error.what());
     }
@@ -179,8 +188,12 @@ public:
   char *allocate(size_t bytes) noexcept override {
     return static_cast<char *>(::operator new(bytes, std::align_val_t(kAlignment), std::nothrow));
   }
-  void free(char *memory) noexcept override { ::operator delete(memory, std::align_val_t(kAlignment)); }
-  void copy(void *to, const void *from, size_t bytes, abi::Transfer) override { std::memcpy(to, from, bytes); }
+  void free(char *memory) noexcept override {
+    ::operator delete(memory, std::align_val_t(kAlignment));
+  }
+  void copy(void *to, const void *from, size_t bytes, abi::Transfer) override {
+    std::memcpy(to, from, bytes);
+  }
   void wait() override {}
   std::unique_ptr<DeviceKernels> load(const abi::DeviceCode &code, const std::string &) override {
     return std::make_unique<Kernels>(code);

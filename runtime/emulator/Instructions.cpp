@@ -34,8 +34,11 @@ float widen(uint16_t bits, bool isBF16) {
     return std::bit_cast<float>(uint32_t{bits} << 16);
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
   const float special = fraction == 0 ? HUGE_VALF : NAN;
-  const float size = exponent == 31 ? special
-                     : std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction), exponent - 25);
+  const float size =
+      exponent == 31
+          ? special
+          : std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction),
+                       exponent - 25);
   return bits >> 15 ? -size : size;
 }
 
@@ -51,7 +54,9 @@ void shuffleButterfly(Warp warp) {
     uint32_t members, value, flip, clamp;
   };
   for (int lane = 0; lane < kWarpLanes; ++lane)
-    setResults(warp[lane], operandsOf<Operands>(warp[(lane ^ operandsOf<Operands>(warp[lane]).flip) % kWarpLanes]).value);
+    setResults(warp[lane], operandsOf<Operands>(
+                               warp[(lane ^ operandsOf<Operands>(warp[lane]).flip) % kWarpLanes])
+                               .value);
 }
 
 /// ds_bpermute_b32, whose index counts bytes.
@@ -60,7 +65,8 @@ void permute(Warp warp) {
     uint32_t index, value;
   };
   for (const Lane &lane : warp)
-    setResults(lane, operandsOf<Operands>(warp[operandsOf<Operands>(lane).index / 4 % kWarpLanes]).value);
+    setResults(lane,
+               operandsOf<Operands>(warp[operandsOf<Operands>(lane).index / 4 % kWarpLanes]).value);
 }
 
 /// ldmatrix.m8n8.x4: lanes 8m to 8m + 7 name the rows of matrix m.
@@ -109,9 +115,11 @@ void multiplyAmd(Warp warp, bool isBF16) {
   };
   Matrix a{}, b{};
   for (int lane = 0; lane < 16; ++lane) {
-    const auto operands = operandsOf<Operands>(warp[lane]), twin = operandsOf<Operands>(warp[lane + 16]);
+    const auto operands = operandsOf<Operands>(warp[lane]),
+               twin = operandsOf<Operands>(warp[lane + 16]);
     if (operands.a != twin.a || operands.b != twin.b)
-      raise(PLIANT_CHECK_FAILED, "lane ", lane + 16, " does not repeat the WMMA operands of lane ", lane);
+      raise(PLIANT_CHECK_FAILED, "lane ", lane + 16, " does not repeat the WMMA operands of lane ",
+            lane);
     for (int k = 0; k < 16; ++k) {
       a[lane][k] = widen(operands.a[k], isBF16);
       b[k][lane] = widen(operands.b[k], isBF16);
@@ -131,7 +139,8 @@ void execute(Warp warp) {
   const Instruction instruction = warp.front().instruction;
   for (const Lane &lane : warp)
     if (lane.state != Lane::State::AtInstruction || lane.instruction != instruction)
-      raise(PLIANT_CHECK_FAILED, "the lanes of a warp diverge at an instruction that needs them all");
+      raise(PLIANT_CHECK_FAILED,
+            "the lanes of a warp diverge at an instruction that needs them all");
   switch (instruction) {
   case Instruction::NvidiaShuffleButterfly:
     return shuffleButterfly(warp);
@@ -147,7 +156,8 @@ void execute(Warp warp) {
   case Instruction::AmdMultiplyBF16:
     return multiplyAmd(warp, instruction == Instruction::AmdMultiplyBF16);
   default:
-    raise(PLIANT_UNSUPPORTED, "the module needs a newer runtime: it emulates an unknown instruction");
+    raise(PLIANT_UNSUPPORTED,
+          "the module needs a newer runtime: it emulates an unknown instruction");
   }
 }
 

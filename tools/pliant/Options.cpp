@@ -123,8 +123,10 @@ constexpr Flag kFlags[] = {
     {"--output", maskOf(Run), append<&Options::outputs>},
     {"--expected_output", maskOf(Run), append<&Options::expectedOutputs>},
     {"--emulate", maskOf(Compile, Run, Bench, Inspect, Check),
-     [](Options &options, StringRef) { options.compile.emulate = options.hasCompileFlags = true; }, false},
-    {"--profile", maskOf(Bench), [](Options &options, StringRef) { options.profile = true; }, false},
+     [](Options &options, StringRef) { options.compile.emulate = options.hasCompileFlags = true; },
+     false},
+    {"--profile", maskOf(Bench), [](Options &options, StringRef) { options.profile = true; },
+     false},
     {"--trace", maskOf(Bench), assign<&Options::trace>},
     {"--json", maskOf(Inspect), [](Options &options, StringRef) { options.json = true; }, false},
 };

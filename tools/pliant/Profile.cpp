@@ -14,10 +14,12 @@ using Reports = std::vector<pliant_kernel_report>;
 
 static Reports observe(BoundCall &call) {
   Reports reports;
-  const pliant_call_options options{
-      .struct_size = sizeof options,
-      .observe = [](void *all, const pliant_kernel_report *report) { static_cast<Reports *>(all)->push_back(*report); },
-      .observer_context = &reports};
+  const pliant_call_options options{.struct_size = sizeof options,
+                                    .observe =
+                                        [](void *all, const pliant_kernel_report *report) {
+                                          static_cast<Reports *>(all)->push_back(*report);
+                                        },
+                                    .observer_context = &reports};
   call.run(&options);
   return reports;
 }
@@ -31,17 +33,20 @@ void printProfile(BoundCall &call, size_t calls) {
   for (size_t i = 0; i < calls; ++i)
     for (const pliant_kernel_report &report : observe(call)) {
       Total &total = totals[report.origin];
-      total = {total.launches + 1, total.seconds + report.seconds, total.operations + report.operations, total.bytes + report.bytes};
+      total = {total.launches + 1, total.seconds + report.seconds,
+               total.operations + report.operations, total.bytes + report.bytes};
       seconds += report.seconds;
     }
   auto rows = totals.takeVector();
-  llvm::sort(rows, [](const auto &a, const auto &b) { return a.second.seconds > b.second.seconds; });
+  llvm::sort(rows,
+             [](const auto &a, const auto &b) { return a.second.seconds > b.second.seconds; });
 
   llvm::outs() << "        ms   share launches  GFLOP/s     GB/s  kernel\n";
   const auto count = static_cast<double>(calls);
   for (const auto &[origin, total] : rows)
-    llvm::outs() << llvm::formatv("{0,10:f4} {1,7:p1} {2,8:f0} {3,8:f1} {4,8:f1}  {5}\n", 1e3 * total.seconds / count,
-                                  total.seconds / seconds, total.launches / count, 1e-9 * total.operations / total.seconds,
+    llvm::outs() << llvm::formatv("{0,10:f4} {1,7:p1} {2,8:f0} {3,8:f1} {4,8:f1}  {5}\n",
+                                  1e3 * total.seconds / count, total.seconds / seconds,
+                                  total.launches / count, 1e-9 * total.operations / total.seconds,
                                   1e-9 * total.bytes / total.seconds, origin);
 }
 
@@ -49,12 +54,20 @@ void writeTrace(BoundCall &call, const std::string &path) {
   llvm::json::Array events;
   double microseconds = 0;
   for (const pliant_kernel_report &report : observe(call)) {
-    const std::string name = llvm::json::isUTF8(report.origin) ? report.origin : llvm::json::fixUTF8(report.origin);
-    events.push_back(llvm::json::Object{{"name", name}, {"ph", "X"}, {"pid", 0}, {"tid", 0}, {"ts", microseconds}, {"dur", 1e6 * report.seconds},
-                                        {"args", llvm::json::Object{{"operations", report.operations}, {"bytes", report.bytes}}}});
+    const std::string name =
+        llvm::json::isUTF8(report.origin) ? report.origin : llvm::json::fixUTF8(report.origin);
+    events.push_back(llvm::json::Object{
+        {"name", name},
+        {"ph", "X"},
+        {"pid", 0},
+        {"tid", 0},
+        {"ts", microseconds},
+        {"dur", 1e6 * report.seconds},
+        {"args", llvm::json::Object{{"operations", report.operations}, {"bytes", report.bytes}}}});
     microseconds += 1e6 * report.seconds;
   }
-  writeAtomically(path, [&](llvm::raw_ostream &out) { out << llvm::json::Value(std::move(events)) << '\n'; });
+  writeAtomically(
+      path, [&](llvm::raw_ostream &out) { out << llvm::json::Value(std::move(events)) << '\n'; });
 }
 
 } // namespace pliant::cli

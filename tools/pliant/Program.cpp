@@ -100,7 +100,8 @@ Program::Program(const std::string &file, const Options &options) {
     path = scratch.emplace().path("model.pliant");
     compile(file, path, options.compile);
   } else if (options.hasCompileFlags) {
-    throw UsageError("--target, --emulate and --dim apply to a model, but '" + file + "' is compiled already");
+    throw UsageError("--target, --emulate and --dim apply to a model, but '" + file +
+                     "' is compiled already");
   }
 
   const pliant_load_options how{sizeof how, options.threads, PLIANT_LOAD_LAZY};

@@ -39,8 +39,8 @@ static SmallVector<llvm::Type *> capturedTypes(func::FuncOp kernel, llvm::LLVMCo
   return types;
 }
 
-TaskEmitter::TaskEmitter(llvm::Function *function, func::FuncOp kernel, SizeAnalysis &sizes, const Target &target,
-                         function_ref<Registers(Code &)> captured)
+TaskEmitter::TaskEmitter(llvm::Function *function, func::FuncOp kernel, SizeAnalysis &sizes,
+                         const Target &target, function_ref<Registers(Code &)> captured)
     : LaneEmitter(function, kernel, sizes, target) {
   Registers values = captured(code);
   services.call = values.front();
@@ -53,17 +53,18 @@ Register TaskEmitter::environment() {
   return code.record(captured);
 }
 
-Register TaskEmitter::closure(StringRef role, llvm::Type *result,
-                                ArrayRef<llvm::Type *> parameters,
-                                function_ref<Register(TaskEmitter &, ArrayRef<Register>)> body) {
+Register TaskEmitter::closure(StringRef role, llvm::Type *result, ArrayRef<llvm::Type *> parameters,
+                              function_ref<Register(TaskEmitter &, ArrayRef<Register>)> body) {
   SmallVector<llvm::Type *> all{code.getPtrTy()};
   llvm::append_range(all, parameters);
-  llvm::Function *function = Code::declare(code.module(), kernel.getName() + "." + role, result, all);
+  llvm::Function *function =
+      Code::declare(code.module(), kernel.getName() + "." + role, result, all);
   TaskEmitter inner(function, kernel, sizes, target, [&](Code &start) {
     auto *type = llvm::StructType::get(code.getContext(), capturedTypes(kernel, code.getContext()));
     Registers captured;
     for (auto [number, field] : llvm::enumerate(type->elements()))
-      captured.push_back(start.CreateLoad(field, start.CreateStructGEP(type, function->getArg(0), number)));
+      captured.push_back(
+          start.CreateLoad(field, start.CreateStructGEP(type, function->getArg(0), number)));
     return captured;
   });
   Register value = body(inner, ArrayRef<Register>(inner.code.arguments()).drop_front());
@@ -72,7 +73,7 @@ Register TaskEmitter::closure(StringRef role, llvm::Type *result,
 }
 
 void TaskEmitter::runStage(Operation *stage, const Loops &loops, Register begin, Register end,
-                             Value given, AtPosition before) {
+                           Value given, AtPosition before) {
   Stores stores(stage, sizes);
   Nest nest(loops, opsFor(&stage->getRegion(0).front(), stores.elements, given), sizes,
             given ? ArrayRef(given) : ArrayRef<Value>(), stores.address);
@@ -90,9 +91,7 @@ static Register workOf(Block &block, TaskEmitter &emitter) {
   auto number = [&](double value) { return llvm::ConstantFP::get(code.getDoubleTy(), value); };
   Register work = number(0);
   for (Operation &op : block) {
-    Register cost =
-        number(needsLibrary(&op) ? kLibraryCall
-                   : 1);
+    Register cost = number(needsLibrary(&op) ? kLibraryCall : 1);
     for (Region &region : op.getRegions())
       for (Block &inner : region)
         cost = code.CreateFAdd(cost, workOf(inner, emitter));
@@ -116,8 +115,7 @@ share(TaskEmitter &emitter, Register count, int64_t multiple, Register scratchBy
   Code &code = emitter.code;
   Register work = llvm::ConstantFP::get(code.getDoubleTy(), 0);
   for (Operation *stage : stagesOf(emitter.kernel)) {
-    Register points =
-        emitter.countOf(loopsOf(stage, emitter.sizes));
+    Register points = emitter.countOf(loopsOf(stage, emitter.sizes));
     work = code.CreateFAdd(work, code.CreateFMul(workOf(stage->getRegion(0).front(), emitter),
                                                  code.CreateSIToFP(points, code.getDoubleTy())));
   }
@@ -187,9 +185,11 @@ public:
     for (Value tensor : temporariesOf(emitter.kernel)) {
       temporaries.push_back({tensor, scratchBytes});
       // A row that is too long must fail to be allocated, and not wrap around.
-      Register elements = code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, rowLength(tensor.getDefiningOp()), code.i64(int64_t{1} << 48));
+      Register elements = code.CreateBinaryIntrinsic(
+          llvm::Intrinsic::umin, rowLength(tensor.getDefiningOp()), code.i64(int64_t{1} << 48));
       Register bytes = code.product({height, elements, code.i64(bytesOf(elementTypeOf(tensor)))});
-      scratchBytes = code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
+      scratchBytes =
+          code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
     }
   }
 
@@ -210,7 +210,8 @@ public:
         continue;
       }
       Register length = rowLength(stage);
-      emitter.runStage(stage, loopsOf(stage, emitter.sizes), code.mul(begin, length), code.mul(end, length));
+      emitter.runStage(stage, loopsOf(stage, emitter.sizes), code.mul(begin, length),
+                       code.mul(end, length));
     }
   }
 
@@ -239,7 +240,9 @@ static void runByRows(TaskEmitter &emitter) {
 
 llvm::Function *generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &module) {
   llvm::LLVMContext &context = module.getContext();
-  llvm::Function *function = Code::declare(module, kernel.getName() + ".cpu", llvm::Type::getVoidTy(context), capturedTypes(kernel, context));
+  llvm::Function *function =
+      Code::declare(module, kernel.getName() + ".cpu", llvm::Type::getVoidTy(context),
+                    capturedTypes(kernel, context));
   SizeAnalysis sizes;
   TaskEmitter emitter(function, kernel, sizes, target, std::mem_fn(&Code::arguments));
   Ops stages = stagesOf(kernel);

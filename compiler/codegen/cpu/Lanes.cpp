@@ -17,20 +17,6 @@ static constexpr unsigned kAccumulators = 4;
 /// no second copy for its tail.
 static constexpr size_t kLongLoop = 32;
 
-void LaneEmitter::emitAll(ArrayRef<Operation *> ops) {
-  for (Operation *op : ops)
-    emit(op);
-}
-
-Registers LaneEmitter::extentsOf(ArrayRef<Loop> loops) const {
-  return llvm::map_to_vector<4>(loops, [&](const Loop &loop) { return get(loop.extent); });
-}
-
-void LaneEmitter::bindIndex(ArrayRef<Loop> loops, ArrayRef<Register> index) {
-  for (auto [loop, i] : llvm::zip_equal(loops, index))
-    bind(loop.index, i);
-}
-
 Register LaneEmitter::spreadOverLanes(Register value) {
   return lanes && !isVector(value) ? code.CreateVectorSplat(lanes->count, value) : value;
 }
@@ -98,7 +84,7 @@ void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPositi
   };
 
   code.when(code.less(begin, end), [&] {
-    Register length = code.product(extentsOf(nest.inner));
+    Register length = countOf(nest.inner);
     code.forEachPoint(extentsOf(nest.outer), code.div(begin, length), code.ceilDiv(end, length),
                       [&](Register number, const Registers &index) {
                         Register offset = code.mul(number, length);
@@ -121,10 +107,7 @@ void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPositi
 std::optional<Nest> LaneEmitter::laneNestOf(ir::ReduceOp reduce) {
   if (combinersOf(reduce).empty())
     return std::nullopt;
-  Loops loops = loopsOf(reduce, llvm::to_vector(llvm::seq(std::ssize(reduce.getSizes()))));
-  SmallVector<Value> running(reduce.getRunning().begin(), reduce.getRunning().end());
-  Nest nest(loops, opsFor(reduce.getBody(), reduce.getBody()->back().getOperands()), sizes,
-            running);
+  Nest nest = nestOf(reduce, sizes);
   Size length = 1;
   for (const Loop &loop : nest.inner)
     length = length * sizes.of(loop.extent);
@@ -187,8 +170,7 @@ Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest,
   };
 
   unsigned wide = kAccumulators * width();
-  Register length = code.product(llvm::map_to_vector(
-      extentsOf(nest.inner), [&](Register extent) { return code.max(extent, code.i64(0)); }));
+  Register length = countOf(nest.inner);
   Register tail = code.sub(length, code.rem(length, code.i64(wide)));
   auto row = [&](Registers totals) {
     emitAll(nest.invariant);

@@ -6,17 +6,17 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/codegen/Emitter.h"
+#include "compiler/codegen/KernelEmitter.h"
 #include "compiler/codegen/Services.h"
 #include "compiler/codegen/Target.h"
-#include "compiler/codegen/Nest.h"
 
 namespace pliant::cpu {
 
-class LaneEmitter : public Emitter {
+class LaneEmitter : public KernelEmitter {
 public:
-  LaneEmitter(llvm::Function *function, SizeAnalysis &sizes, const Target &target)
-      : Emitter(function, sizes), target(target) {}
+  LaneEmitter(llvm::Function *function, mlir::func::FuncOp kernel, SizeAnalysis &sizes,
+              const Target &target)
+      : KernelEmitter(function, kernel, sizes), target(target) {}
 
   /// Gets the position of the first lane.
   using AtPosition = llvm::function_ref<void(Register)>;
@@ -24,10 +24,6 @@ public:
   /// Runs the points [begin, end) of `nest`, in row-major order. `before` and `after` go around
   /// its varying ops.
   void sweep(const Nest &nest, Register begin, Register end, AtPosition before, AtPosition after);
-
-  void emitAll(llvm::ArrayRef<mlir::Operation *> ops);
-  Registers extentsOf(llvm::ArrayRef<Loop> loops) const;
-  void bindIndex(llvm::ArrayRef<Loop> loops, llvm::ArrayRef<Register> index);
 
   /// Consecutive values from `address` on, one for each lane.
   Register loadRun(llvm::Type *type, Register address) { return loadRun(type, address, mask()); }

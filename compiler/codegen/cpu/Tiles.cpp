@@ -13,20 +13,12 @@ using namespace mlir;
 namespace pliant::cpu {
 namespace {
 
-class Description {
+class Description : ProductLoops {
 public:
-  Description(KernelEmitter &emitter, const Contraction &contraction)
-      : emitter(emitter), code(emitter.code), sizes(emitter.sizes), stage(contraction.stage),
-        sum(contraction.sum), batch(loopsOf(stage, contraction.batch)),
-        rows(loopsOf(stage, contraction.rows)), columns(loopsOf(stage, contraction.columns)) {
-    for (auto [index, extent] : llvm::zip_equal(sum.getIndex(), sum.getSizes()))
-      if (sizes.of(extent) != 1)
-        terms.push_back({index, extent});
+  Description(TaskEmitter &emitter, const Contraction &contraction)
+      : ProductLoops(contraction, emitter.sizes), emitter(emitter), code(emitter.code) {
     for (const Loops *loops : {&batch, &rows, &columns, &terms})
-      fields.push_back(
-          code.product(llvm::map_to_vector(emitter.extentsOf(*loops), [&](Register extent) {
-            return code.max(extent, code.i64(0));
-          })));
+      fields.push_back(emitter.countOf(*loops));
     addFactor(contraction.a, rows, terms, /*packed=*/false);
     addFactor(contraction.b, terms, columns, contraction.isPacked());
     fields.push_back(finish());
@@ -38,19 +30,13 @@ public:
 
 private:
   /// What a callback has for one row of its block: the columns, and where column 0 would be.
-  using RowFunction = function_ref<void(KernelEmitter &, Register begin, Register end,
+  using RowFunction = function_ref<void(TaskEmitter &, Register begin, Register end,
                                         function_ref<Register(Register)> address)>;
-
-  void startCallback(KernelEmitter &inner, Register matrix) {
-    for (Value index : sum.getIndex())
-      inner.bind(index, inner.code.i64(0));
-    inner.bindIndex(batch, inner.code.unflatten(matrix, inner.extentsOf(batch)));
-  }
 
   Register blockFunction(StringRef role, const Loops &down, RowFunction row) {
     return emitter.closure(
         role, code.getVoidTy(), code.getPtrTy(),
-        [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
+        [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
           using kernels::Block;
           Code &code = inner.code;
           auto field = [&](size_t offset) {
@@ -62,7 +48,7 @@ private:
           Register bottom = code.add(top, field(offsetof(Block, rows)));
           Register right = code.add(left, field(offsetof(Block, columns)));
           Register stride = field(offsetof(Block, stride));
-          startCallback(inner, field(offsetof(Block, batch)));
+          inner.bindPosition(batch, field(offsetof(Block, batch)));
           code.forEachPoint(inner.extentsOf(down), top, bottom,
                             [&](Register i, const Registers &index) {
                               inner.bindIndex(down, index);
@@ -77,7 +63,7 @@ private:
 
   Register finish() {
     return blockFunction(
-        "finish", rows, [&](KernelEmitter &inner, Register begin, Register end, auto address) {
+        "finish", rows, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
           inner.runStage(stage, columns, begin, end, sum.getResult(0), [&](Register j) {
             inner.bind(sum.getResult(0), inner.loadRun(sumType(), address(j)));
           });
@@ -85,9 +71,9 @@ private:
   }
 
   Register computeFunction(Value factor, const Loops &down, const Loops &across) {
-    Nest nest(across, opsOf(factor), sizes);
+    Nest nest(across, opsFor(factor), sizes);
     return blockFunction(
-        "compute", down, [&](KernelEmitter &inner, Register begin, Register end, auto address) {
+        "compute", down, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
           inner.sweep(nest, begin, end, nullptr,
                       [&](Register j) { inner.storeRun(inner.get(factor), address(j)); });
         });
@@ -96,39 +82,21 @@ private:
   Register locateFunction(ir::LoadOp load) {
     return emitter.closure(
         "locate", code.getPtrTy(), code.getInt64Ty(),
-        [&](KernelEmitter &inner, ArrayRef<Register> arguments) {
-          startCallback(inner, arguments[0]);
-          inner.emitAll(opsOf(load.getIndex()));
+        [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
+          inner.bindPosition(batch, arguments[0]);
+          inner.emitAll(opsFor(load.getIndex()));
           return inner.addressOf(
               load.getTensor(), inner.evaluate(sizes.addressOf(load.getTensor(), load.getIndex())));
         });
-  }
-
-  /// The stride of `load` along `loops`, if one holds for the whole contraction.
-  std::optional<Size> strideAlong(ir::LoadOp load, const Loops &loops) {
-    Size address = sizes.addressOf(load.getTensor(), load.getIndex());
-    std::optional<Size> stride = strideOf(address, loops, sizes);
-    auto isInside = [&](const Atom &atom) {
-      return atom.handle &&
-             stage->isAncestor(SizeAnalysis::valueOf(atom).getParentBlock()->getParentOp());
-    };
-    auto hidesIndex = [&](const Atom &atom) {
-      if (!isInside(atom) || !SizeAnalysis::valueOf(atom).getDefiningOp())
-        return false;
-      SetVector<Value> sources = sourcesOf(SizeAnalysis::valueOf(atom), stage);
-      return llvm::any_of(loops, [&](const Loop &loop) { return sources.contains(loop.index); });
-    };
-    return !stride || stride->anyAtom(isInside) || address.anyAtom(hidesIndex) ? std::nullopt
-                                                                               : stride;
   }
 
   void addFactor(Value factor, const Loops &down, const Loops &across, bool packed) {
     using kernels::Element, kernels::Layout;
     auto number = [&](auto value) { return code.i64(static_cast<int64_t>(value)); };
     Register none = llvm::ConstantPointerNull::get(code.getPtrTy());
-    auto load = factor.getDefiningOp<ir::LoadOp>();
+    ir::LoadOp load = loadOf(factor);
     std::optional<Size> rowStride, columnStride;
-    if (load && stage->isAncestor(load) && !load.getGuard()) {
+    if (load) {
       rowStride = packed ? Size() : strideAlong(load, down);
       columnStride = packed ? Size() : strideAlong(load, across);
     }
@@ -145,20 +113,15 @@ private:
                    emitter.evaluate(*columnStride), none});
   }
 
-  Ops opsOf(ValueRange roots) { return pureOpsFor({stage.getBody(), sum.getBody()}, roots); }
   llvm::Type *sumType() { return registerType(sum.getType(0), code.getContext()); }
 
-  KernelEmitter &emitter;
+  TaskEmitter &emitter;
   Code &code;
-  SizeAnalysis &sizes;
-  ir::GenerateOp stage;
-  ir::ReduceOp sum;
-  Loops batch, rows, columns, terms;
 };
 
 } // namespace
 
-Register describeContraction(KernelEmitter &emitter, const Contraction &contraction) {
+Register describeContraction(TaskEmitter &emitter, const Contraction &contraction) {
   return emitter.code.record(Description(emitter, contraction).fields);
 }
 

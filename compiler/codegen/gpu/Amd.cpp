@@ -9,7 +9,10 @@ namespace pliant::gpu {
 namespace id = llvm::Intrinsic;
 
 Amd::Amd() {
-  target = {.name = "gfx1100", .triple = "amdgcn-amd-amdhsa", .cpu = "gfx1100", .features = {"+wavefrontsize32"}};
+  target = {.name = "gfx1100",
+            .triple = "amdgcn-amd-amdhsa",
+            .cpu = "gfx1100",
+            .features = {"+wavefrontsize32"}};
   driver = abi::Driver::HIP;
   sharedBytes = 64 << 10;
   registers = 256;
@@ -24,8 +27,12 @@ Register Amd::startKernel(Code &code, int threads, int64_t sharedBytes) const {
   return sharedArray(code, std::max<int64_t>(sharedBytes, 1));
 }
 
-Register Amd::threadIndex(Code &code) const { return code.CreateIntrinsic(id::amdgcn_workitem_id_x, {}); }
-Register Amd::blockIndex(Code &code) const { return code.CreateIntrinsic(id::amdgcn_workgroup_id_x, {}); }
+Register Amd::threadIndex(Code &code) const {
+  return code.CreateIntrinsic(id::amdgcn_workitem_id_x, {});
+}
+Register Amd::blockIndex(Code &code) const {
+  return code.CreateIntrinsic(id::amdgcn_workgroup_id_x, {});
+}
 
 void Amd::barrier(Code &code) const {
   llvm::SyncScope::ID workgroup = code.getContext().getOrInsertSyncScopeID("workgroup");
@@ -47,10 +54,12 @@ void Amd::copyChunk(Code &code, Register to, Register from, Register bytes) cons
   };
   auto ragged = [&] {
     code.CreateStore(llvm::Constant::getNullValue(chunk), to);
-    return code.forLoop(code.getInt32(0), bytes, code.getInt32(2), {}, [&](Register offset, const Registers &) {
-      code.CreateStore(code.CreateLoad(code.getInt16Ty(), code.CreatePtrAdd(from, offset)), code.CreatePtrAdd(to, offset));
-      return Registers();
-    });
+    return code.forLoop(
+        code.getInt32(0), bytes, code.getInt32(2), {}, [&](Register offset, const Registers &) {
+          code.CreateStore(code.CreateLoad(code.getInt16Ty(), code.CreatePtrAdd(from, offset)),
+                           code.CreatePtrAdd(to, offset));
+          return Registers();
+        });
   };
   code.ifElse(code.CreateICmpEQ(bytes, code.getInt32(kChunkBytes)), whole, ragged);
 }
@@ -60,20 +69,25 @@ Registers Amd::loadFragment(Code &code, const Fragment &fragment, Register lane)
   Register own = bitsOf(code, lane, 0, 4);
   auto *type = llvm::FixedVectorType::get(code.getInt16Ty(), kFragmentSide);
   if (fragment.linesRunAlongK)
-    return {code.CreateAlignedLoad(type, fragment.address(own, code.getInt32(0)), llvm::Align(kChunkBytes))};
+    return {code.CreateAlignedLoad(type, fragment.address(own, code.getInt32(0)),
+                                   llvm::Align(kChunkBytes))};
   Register elements = llvm::PoisonValue::get(type);
   for (int k = 0; k < kFragmentSide; ++k)
-    elements = code.CreateInsertElement(elements, code.CreateLoad(code.getInt16Ty(), fragment.address(own, code.getInt32(k))), k);
+    elements = code.CreateInsertElement(
+        elements, code.CreateLoad(code.getInt16Ty(), fragment.address(own, code.getInt32(k))), k);
   return {elements};
 }
 
-Registers Amd::multiply(Code &code, const Registers &a, const Registers &b, Registers sums, bool isBF16) const {
+Registers Amd::multiply(Code &code, const Registers &a, const Registers &b, Registers sums,
+                        bool isBF16) const {
   llvm::Type *factor = Code::shapedLike(a.front(), isBF16 ? code.getInt16Ty() : code.getHalfTy());
-  Register all = llvm::PoisonValue::get(llvm::FixedVectorType::get(code.getFloatTy(), kFragmentSums));
+  Register all =
+      llvm::PoisonValue::get(llvm::FixedVectorType::get(code.getFloatTy(), kFragmentSums));
   for (auto [number, sum] : llvm::enumerate(sums))
     all = code.CreateInsertElement(all, sum, number);
-  all = code.CreateIntrinsic(all->getType(), isBF16 ? id::amdgcn_wmma_f32_16x16x16_bf16 : id::amdgcn_wmma_f32_16x16x16_f16,
-                             {code.CreateBitCast(a.front(), factor), code.CreateBitCast(b.front(), factor), all});
+  all = code.CreateIntrinsic(
+      all->getType(), isBF16 ? id::amdgcn_wmma_f32_16x16x16_bf16 : id::amdgcn_wmma_f32_16x16x16_f16,
+      {code.CreateBitCast(a.front(), factor), code.CreateBitCast(b.front(), factor), all});
   for (auto [number, sum] : llvm::enumerate(sums))
     sum = code.CreateExtractElement(all, number);
   return sums;

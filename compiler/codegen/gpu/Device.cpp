@@ -17,11 +17,14 @@ static constexpr int kMostWarps = 32;
 Register toWord(Code &code, Register value) {
   if (value->getType()->isPointerTy())
     return code.CreatePtrToInt(value, code.getInt64Ty());
-  return code.CreateZExt(code.CreateBitCast(value, code.getIntNTy(value->getType()->getScalarSizeInBits())), code.getInt64Ty());
+  return code.CreateZExt(
+      code.CreateBitCast(value, code.getIntNTy(value->getType()->getScalarSizeInBits())),
+      code.getInt64Ty());
 }
 
 Register fromWord(Code &code, Register word, llvm::Type *type) {
-  return code.CreateBitCast(code.CreateTrunc(word, code.getIntNTy(type->getScalarSizeInBits())), type);
+  return code.CreateBitCast(code.CreateTrunc(word, code.getIntNTy(type->getScalarSizeInBits())),
+                            type);
 }
 
 //===----------------------------------------------------------------------===//
@@ -29,10 +32,11 @@ Register fromWord(Code &code, Register word, llvm::Type *type) {
 //===----------------------------------------------------------------------===//
 
 void ThreadEmitter::forEachOfBlock(Register count, function_ref<void(Register)> body) {
-  code.forLoop(block, count, code.arguments()[abi::kBlocksParameter], {}, [&](Register i, const Registers &) {
-    body(i);
-    return Registers();
-  });
+  code.forLoop(block, count, code.arguments()[abi::kBlocksParameter], {},
+               [&](Register i, const Registers &) {
+                 body(i);
+                 return Registers();
+               });
 }
 
 void ThreadEmitter::emitCheck(ir::CheckOp check) {
@@ -43,12 +47,16 @@ void ThreadEmitter::emitCheck(ir::CheckOp check) {
     table.messages.push_back(check.getMessage().str());
   code.whenRarely(code.CreateNot(get(check.getCondition())), [&] {
     Register record = code.arguments()[abi::kFailureParameter];
-    Register claim = code.CreateAtomicCmpXchg(record, code.i64(0), code.arguments()[abi::kLaunchParameter], llvm::Align(8),
-                                              llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+    Register claim = code.CreateAtomicCmpXchg(
+        record, code.i64(0), code.arguments()[abi::kLaunchParameter], llvm::Align(8),
+        llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
     code.when(code.CreateExtractValue(claim, 1), [&] {
-      code.CreateStore(code.i64(message), code.CreatePtrAdd(record, code.i64(offsetof(DeviceFailure, message))));
+      code.CreateStore(code.i64(message),
+                       code.CreatePtrAdd(record, code.i64(offsetof(DeviceFailure, message))));
       for (auto [number, value] : llvm::enumerate(get(check.getValues().take_front(10))))
-        code.CreateStore(value, code.CreateConstGEP1_64(code.getInt8Ty(), record, offsetof(DeviceFailure, values) + 8 * number));
+        code.CreateStore(value,
+                         code.CreateConstGEP1_64(code.getInt8Ty(), record,
+                                                 offsetof(DeviceFailure, values) + 8 * number));
     });
   });
 }
@@ -56,7 +64,8 @@ void ThreadEmitter::emitCheck(ir::CheckOp check) {
 Register ThreadEmitter::shuffle(Register value, int flip) {
   Register word = toWord(code, value), result = code.i64(0);
   for (unsigned bit = 0; bit < value->getType()->getScalarSizeInBits(); bit += 32) {
-    Register part = vendor.shuffle(code, code.CreateTrunc(code.CreateLShr(word, bit), code.getInt32Ty()), flip);
+    Register part =
+        vendor.shuffle(code, code.CreateTrunc(code.CreateLShr(word, bit), code.getInt32Ty()), flip);
     result = code.CreateOr(result, code.CreateShl(widen(part), bit));
   }
   return fromWord(code, result, value->getType());
@@ -68,7 +77,8 @@ int64_t sharedBytesForReductions(func::FuncOp kernel) {
   return most * kMostWarps * 8;
 }
 
-/// Each thread takes some of the terms. Warps combine theirs by shuffles, and meet in shared memory.
+/// Each thread takes some of the terms. Warps combine theirs by shuffles, and meet in shared
+/// memory.
 Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
   Ops combiners = combinersOf(reduce);
   bool isShared = inUnison && !combiners.empty();
@@ -81,29 +91,36 @@ Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
       a[number] = compute(code, op, {a[number], b(number)});
     return a;
   };
-  auto neutral = llvm::map_to_vector<4>(combiners, [&](Operation *op) { return constantOf(code, *arith::getNeutralElement(op)); });
+  auto neutral = llvm::map_to_vector<4>(
+      combiners, [&](Operation *op) { return constantOf(code, *arith::getNeutralElement(op)); });
   Loops loops = loopsOf(reduce, llvm::to_vector(llvm::seq(std::ssize(reduce.getSizes()))));
-  Registers partial = code.forLoop(widen(thread), countOf(loops), threads, neutral, [&](Register position, const Registers &values) {
-    Registers arguments = code.unflatten(position, extentsOf(loops));
-    arguments.append(values);
-    return emit(*reduce.getBody(), arguments);
-  });
+  Registers partial = code.forLoop(widen(thread), countOf(loops), threads, neutral,
+                                   [&](Register position, const Registers &values) {
+                                     Registers arguments =
+                                         code.unflatten(position, extentsOf(loops));
+                                     arguments.append(values);
+                                     return emit(*reduce.getBody(), arguments);
+                                   });
   for (int flip = kWarpLanes / 2; flip > 0; flip /= 2)
     partial = combine(partial, [&](size_t number) { return shuffle(partial[number], flip); });
 
   auto slot = [&](Register warp, size_t number) {
-    return code.CreateGEP(code.getInt64Ty(), shared, code.add(warp, code.i64(static_cast<int64_t>(number) * kMostWarps)));
+    return code.CreateGEP(code.getInt64Ty(), shared,
+                          code.add(warp, code.i64(static_cast<int64_t>(number) * kMostWarps)));
   };
   code.when(code.CreateIsNull(bitsOf(code, thread, 0, 5)), [&] {
     for (auto [number, value] : llvm::enumerate(partial))
       code.CreateStore(toWord(code, value), slot(widen(code.CreateLShr(thread, 5)), number));
   });
   vendor.barrier(code);
-  running = code.forLoop(code.i64(0), code.CreateLShr(threads, 5), code.i64(1), running, [&](Register warp, const Registers &totals) {
-    return combine(totals, [&](size_t number) {
-      return fromWord(code, code.CreateLoad(code.getInt64Ty(), slot(warp, number)), totals[number]->getType());
-    });
-  });
+  running =
+      code.forLoop(code.i64(0), code.CreateLShr(threads, 5), code.i64(1), running,
+                   [&](Register warp, const Registers &totals) {
+                     return combine(totals, [&](size_t number) {
+                       return fromWord(code, code.CreateLoad(code.getInt64Ty(), slot(warp, number)),
+                                       totals[number]->getType());
+                     });
+                   });
   vendor.barrier(code);
   return running;
 }
@@ -113,9 +130,11 @@ Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
 //===----------------------------------------------------------------------===//
 
 DeviceModule::DeviceModule(const Vendor &vendor, llvm::LLVMContext &context)
-    : vendor(vendor), module("device", context), table{.driver = static_cast<int64_t>(vendor.driver)} {}
+    : vendor(vendor), module("device", context),
+      table{.driver = static_cast<int64_t>(vendor.driver)} {}
 
-void DeviceModule::launch(Launcher &launcher, const Twine &role, const Grid &grid, function_ref<void(ThreadEmitter &)> body) {
+void DeviceModule::launch(Launcher &launcher, const Twine &role, const Grid &grid,
+                          function_ref<void(ThreadEmitter &)> body) {
   assert(grid.sharedBytes <= vendor.sharedBytes && "tiles are chosen to fit");
   Code &host = launcher.code;
   Registers given = launcher.get(capturedBy(launcher.kernel));
@@ -124,10 +143,12 @@ void DeviceModule::launch(Launcher &launcher, const Twine &role, const Grid &gri
   SmallVector<llvm::Type *> parameters{pointer, word, word};
   for (Register value : given)
     parameters.push_back(value->getType()->isPointerTy() ? pointer : word);
-  launcher.services.launch(std::ssize(table.kernels), host.min(grid.blocks, host.i64(kMostBlocks)), grid.threads,
-                           llvm::map_to_vector<4>(given, [&](Register value) { return toWord(host, value); }));
+  launcher.services.launch(
+      std::ssize(table.kernels), host.min(grid.blocks, host.i64(kMostBlocks)), grid.threads,
+      llvm::map_to_vector<4>(given, [&](Register value) { return toWord(host, value); }));
 
-  llvm::Function *function = Code::declare(module, launcher.kernel.getName() + "_" + role, host.getVoidTy(), parameters);
+  llvm::Function *function =
+      Code::declare(module, launcher.kernel.getName() + "_" + role, host.getVoidTy(), parameters);
   function->setLinkage(llvm::Function::ExternalLinkage);
   function->setConvergent();
   table.kernels.push_back({function->getName().str(), grid.sharedBytes});
@@ -138,15 +159,18 @@ void DeviceModule::launch(Launcher &launcher, const Twine &role, const Grid &gri
   emitter.thread = vendor.threadIndex(code);
   emitter.block = emitter.widen(vendor.blockIndex(code));
   Registers arguments = code.arguments(), values;
-  for (auto [argument, model] : llvm::zip_equal(ArrayRef(arguments).drop_front(abi::kRuntimeParameters), given))
-    values.push_back(argument->getType()->isPointerTy() ? argument : fromWord(code, argument, model->getType()));
+  for (auto [argument, model] :
+       llvm::zip_equal(ArrayRef(arguments).drop_front(abi::kRuntimeParameters), given))
+    values.push_back(
+        argument->getType()->isPointerTy() ? argument : fromWord(code, argument, model->getType()));
   emitter.threads = isa<llvm::Constant>(grid.threads) ? grid.threads : values.front();
 
   // What an earlier kernel failed to check may be out of bounds here.
   Register serial = arguments[abi::kLaunchParameter];
   code.when(code.CreateIsNeg(serial), [&] {
     Register failed = code.CreateLoad(word, arguments[abi::kFailureParameter]);
-    code.whenRarely(code.CreateAnd(code.CreateIsNotNull(failed), code.CreateICmpNE(failed, serial)), [&] { code.CreateRetVoid(); });
+    code.whenRarely(code.CreateAnd(code.CreateIsNotNull(failed), code.CreateICmpNE(failed, serial)),
+                    [&] { code.CreateRetVoid(); });
   });
   emitter.enter(ArrayRef(values).drop_front());
   body(emitter);

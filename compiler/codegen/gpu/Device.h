@@ -9,8 +9,8 @@ namespace pliant::gpu {
 /// Writes what each thread of a launch does.
 class ThreadEmitter : public KernelEmitter {
 public:
-  ThreadEmitter(llvm::Function *function, mlir::func::FuncOp kernel, SizeAnalysis &sizes, const Vendor &vendor,
-                abi::DeviceCode &table)
+  ThreadEmitter(llvm::Function *function, mlir::func::FuncOp kernel, SizeAnalysis &sizes,
+                const Vendor &vendor, abi::DeviceCode &table)
       : KernelEmitter(function, kernel, sizes), vendor(vendor), table(table) {}
 
   /// Shares [0, count) among the blocks of the launch, of which there may be fewer.
@@ -48,7 +48,8 @@ public:
   DeviceModule(const Vendor &vendor, llvm::LLVMContext &context);
 
   /// Adds a function for the device, and makes `launcher` start it.
-  void launch(Launcher &launcher, const llvm::Twine &role, const Grid &grid, llvm::function_ref<void(ThreadEmitter &)> body);
+  void launch(Launcher &launcher, const llvm::Twine &role, const Grid &grid,
+              llvm::function_ref<void(ThreadEmitter &)> body);
 
   const Vendor &vendor;
   llvm::Module module;

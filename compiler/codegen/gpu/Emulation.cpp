@@ -52,9 +52,11 @@ public:
     Module &module = *kernel.getParent();
     auto *type = ArrayType::get(code.getInt8Ty(), std::max<int64_t>(sharedBytes, 1));
     // All ones are NaN, which shows up a read of what was never written.
-    shared = new GlobalVariable(module, type, /*isConstant=*/false, GlobalValue::InternalLinkage,
-                                ConstantDataArray::getString(code.getContext(), std::string(type->getNumElements(), '\xff'), false),
-                                "shared", nullptr, GlobalValue::NotThreadLocal, kSharedMemory);
+    shared = new GlobalVariable(
+        module, type, /*isConstant=*/false, GlobalValue::InternalLinkage,
+        ConstantDataArray::getString(code.getContext(), std::string(type->getNumElements(), '\xff'),
+                                     false),
+        "shared", nullptr, GlobalValue::NotThreadLocal, kSharedMemory);
     shared->setAlignment(Align(kChunkBytes));
     if (GlobalVariable *declared = module.getNamedGlobal((kernel.getName() + "_shared").str())) {
       declared->replaceAllUsesWith(shared);
@@ -85,7 +87,9 @@ private:
     if (isa<FenceInst>(instruction))
       return void(instruction.eraseFromParent());
     if (Register address = getLoadStorePointerOperand(&instruction))
-      return checkAccess(address, static_cast<int64_t>(kernel.getDataLayout().getTypeStoreSize(getLoadStoreType(&instruction))),
+      return checkAccess(address,
+                         static_cast<int64_t>(kernel.getDataLayout().getTypeStoreSize(
+                             getLoadStoreType(&instruction))),
                          static_cast<int64_t>(getLoadStoreAlignment(&instruction).value()));
     std::optional<Emulated> emulated = emulationOf(instruction);
     if (!emulated)
@@ -105,26 +109,33 @@ private:
     if (isShared)
       place = code.CreateSub(place, code.CreatePtrToInt(shared, code.getInt64Ty()));
     emulate(isShared ? Emulated::SharedAccess : Emulated::GlobalAccess,
-            {place, code.getInt64(bytes), code.getInt64(std::min(alignment, bytes)), code.getInt64(sharedBytes)});
+            {place, code.getInt64(bytes), code.getInt64(std::min(alignment, bytes)),
+             code.getInt64(sharedBytes)});
   }
 
   void emulate(Emulated instruction, const Registers &arguments) {
-    auto *layout = StructType::get(code.getContext(), map_to_vector(arguments, std::mem_fn(&Value::getType)));
+    auto *layout =
+        StructType::get(code.getContext(), map_to_vector(arguments, std::mem_fn(&Value::getType)));
     for (auto [number, argument] : enumerate(arguments))
       code.CreateStore(argument, code.CreateStructGEP(layout, operands, number));
-    auto *type = FunctionType::get(code.getVoidTy(), {code.getInt64Ty(), code.getPtrTy(), code.getPtrTy()}, /*isVarArg=*/false);
-    code.CreateCall(type, code.CreateLoad(code.getPtrTy(), hook), {code.getInt64(static_cast<int64_t>(instruction)), operands, results});
+    auto *type =
+        FunctionType::get(code.getVoidTy(), {code.getInt64Ty(), code.getPtrTy(), code.getPtrTy()},
+                          /*isVarArg=*/false);
+    code.CreateCall(type, code.CreateLoad(code.getPtrTy(), hook),
+                    {code.getInt64(static_cast<int64_t>(instruction)), operands, results});
   }
 
   void addEntryPoint() {
-    Function *entry = Code::declare(*kernel.getParent(), abi::kEmulatedPrefix + kernel.getName(), code.getVoidTy(),
-                                    {code.getPtrTy(), code.getPtrTy()});
+    Function *entry = Code::declare(*kernel.getParent(), abi::kEmulatedPrefix + kernel.getName(),
+                                    code.getVoidTy(), {code.getPtrTy(), code.getPtrTy()});
     entry->setLinkage(Function::ExternalLinkage);
     Code start(entry);
     start.CreateStore(entry->getArg(0), hook);
     Registers arguments;
     for (const Argument &parameter : kernel.args())
-      arguments.push_back(start.CreateLoad(parameter.getType(), start.CreateConstGEP1_64(code.getInt64Ty(), entry->getArg(1), arguments.size())));
+      arguments.push_back(start.CreateLoad(
+          parameter.getType(),
+          start.CreateConstGEP1_64(code.getInt64Ty(), entry->getArg(1), arguments.size())));
     start.CreateCall(&kernel, arguments);
     start.CreateRetVoid();
   }
@@ -142,8 +153,9 @@ void lowerForEmulator(DeviceModule &device) {
   Module &module = device.module;
   module.setDataLayout("");
   auto *pointer = PointerType::get(module.getContext(), 0);
-  auto *hook = new GlobalVariable(module, pointer, /*isConstant=*/false, GlobalValue::InternalLinkage,
-                                  ConstantPointerNull::get(pointer), "emulate");
+  auto *hook =
+      new GlobalVariable(module, pointer, /*isConstant=*/false, GlobalValue::InternalLinkage,
+                         ConstantPointerNull::get(pointer), "emulate");
   for (const abi::DeviceKernel &kernel : device.table.kernels)
     LaneLowering(*module.getFunction(kernel.name), kernel.sharedBytes, hook).run();
   for (Function &function : make_early_inc_range(module))

@@ -12,7 +12,8 @@ namespace pliant::gpu {
 static constexpr int kThreadsForElements = 256, kMostThreadsForRow = 512;
 /// With fewer elements of a row than this each, threads spend their time meeting.
 static constexpr int64_t kElementsPerThread = 4;
-/// Enough to fill any GPU. Each has room for a row of every temporary, up to so many elements in all.
+/// Enough to fill any GPU. Each has room for a row of every temporary, up to so many elements in
+/// all.
 static constexpr int64_t kMostRowBlocks = 8192, kMostTemporaryElements = 64 << 20;
 /// A launch has 4 KB of parameters.
 static constexpr size_t kMostCaptures = 500;
@@ -21,7 +22,8 @@ std::optional<std::string> obstacleIn(func::FuncOp kernel) {
   std::optional<std::string> obstacle;
   kernel.walk([&](Operation *op) {
     if (needsLibrary(op))
-      obstacle = llvm::formatv("{0} of {1} needs the C library", op->getName().stripDialect(), op->getResult(0).getType());
+      obstacle = llvm::formatv("{0} of {1} needs the C library", op->getName().stripDialect(),
+                               op->getResult(0).getType());
     if (auto update = dyn_cast<ir::UpdateOp>(op); update && update.getSizes().empty())
       obstacle = "it is sequential";
   });
@@ -30,12 +32,14 @@ std::optional<std::string> obstacleIn(func::FuncOp kernel) {
   return obstacle;
 }
 
-static Nest nestOver(const Loops &loops, Operation *stage, const Stores &stores, SizeAnalysis &sizes) {
+static Nest nestOver(const Loops &loops, Operation *stage, const Stores &stores,
+                     SizeAnalysis &sizes) {
   return {loops, opsFor(&stage->getRegion(0).front(), stores.elements), sizes, {}, stores.address};
 }
 
 /// Computes and stores the element at `position` of the nest's loops.
-static void runPoint(ThreadEmitter &emitter, const Nest &nest, const Stores &stores, Register position) {
+static void runPoint(ThreadEmitter &emitter, const Nest &nest, const Stores &stores,
+                     Register position) {
   Registers extents = emitter.extentsOf(nest.outer);
   extents.push_back(emitter.countOf(nest.inner));
   Registers index = emitter.code.unflatten(position, extents);
@@ -57,7 +61,9 @@ static void launchByElements(Launcher &launcher, DeviceModule &device, Operation
     Register count = emitter.countOf(loops);
     emitter.forEachOfBlock(code.ceilDiv(count, threads), [&](Register block) {
       Register position = code.add(code.mul(block, threads), emitter.widen(emitter.thread));
-      code.when(code.less(position, count), [&] { runPoint(emitter, nestOver(loops, stage, stores, emitter.sizes), stores, position); });
+      code.when(code.less(position, count), [&] {
+        runPoint(emitter, nestOver(loops, stage, stores, emitter.sizes), stores, position);
+      });
     });
   });
 }
@@ -73,10 +79,11 @@ static void runRow(ThreadEmitter &emitter, Operation *stage, Register row) {
     emitter.emitAll(nest.invariant);
     code.when(code.CreateIsNull(emitter.thread), [&] { emitter.storeAll(stores); });
   } else {
-    code.forLoop(emitter.widen(emitter.thread), emitter.countOf(loops), emitter.threads, {}, [&](Register position, const Registers &) {
-      runPoint(emitter, nest, stores, position);
-      return Registers();
-    });
+    code.forLoop(emitter.widen(emitter.thread), emitter.countOf(loops), emitter.threads, {},
+                 [&](Register position, const Registers &) {
+                   runPoint(emitter, nest, stores, position);
+                   return Registers();
+                 });
   }
   emitter.vendor.barrier(code);
 }
@@ -89,19 +96,22 @@ static void launchByRows(Launcher &launcher, DeviceModule &device, const Ops &st
   for (Operation *stage : stages) {
     longest = host.max(longest, launcher.countOf(launcher.loopsInRowOf(stage)));
     for (ir::ReduceOp reduce : stage->getRegion(0).getOps<ir::ReduceOp>())
-      if (llvm::all_of(reduce.getSizes(), [&](Value size) { return size.getParentBlock() == stage->getBlock(); }))
+      if (llvm::all_of(reduce.getSizes(),
+                       [&](Value size) { return size.getParentBlock() == stage->getBlock(); }))
         longest = host.max(longest, host.product(launcher.get(reduce.getSizes())));
   }
   Register warps = host.ceilDiv(longest, host.i64(kElementsPerThread * kWarpLanes));
   Register threads = host.min(host.mul(warps, host.i64(kWarpLanes)), host.i64(kMostThreadsForRow));
-  Register blocks = host.min(host.min(launcher.countOf(launcher.rowLoopsOf(stages.front())), host.i64(kMostRowBlocks)),
-                             host.ceilDiv(host.i64(kMostTemporaryElements), longest));
+  Register blocks = host.min(
+      host.min(launcher.countOf(launcher.rowLoopsOf(stages.front())), host.i64(kMostRowBlocks)),
+      host.ceilDiv(host.i64(kMostTemporaryElements), longest));
 
   SmallVector<Value> temporaries = temporariesOf(launcher.kernel);
   for (Value tensor : temporaries) {
     Registers shape = launcher.extentsOf(launcher.loopsInRowOf(tensor.getDefiningOp()));
     shape.push_back(blocks);
-    launcher.bind(tensor, launcher.services.allocate(shape, bytesOf(elementTypeOf(tensor)), abi::Use::Temporary, launcher.origin));
+    launcher.bind(tensor, launcher.services.allocate(shape, bytesOf(elementTypeOf(tensor)),
+                                                     abi::Use::Temporary, launcher.origin));
     launcher.services.returnIfFailed();
   }
   Grid grid{blocks, threads, kMostThreadsForRow, sharedBytesForReductions(launcher.kernel)};
@@ -112,7 +122,8 @@ static void launchByRows(Launcher &launcher, DeviceModule &device, const Ops &st
       for (auto [tensor, start] : llvm::zip_equal(temporaries, memory)) {
         Register length = emitter.countOf(emitter.loopsInRowOf(tensor.getDefiningOp()));
         emitter.bind(tensor, start);
-        emitter.bind(tensor, emitter.addressOf(tensor, code.mul(code.sub(emitter.block, row), length)));
+        emitter.bind(tensor,
+                     emitter.addressOf(tensor, code.mul(code.sub(emitter.block, row), length)));
       }
       for (Operation *stage : stages)
         runRow(emitter, stage, row);
@@ -126,10 +137,13 @@ static void launchByRows(Launcher &launcher, DeviceModule &device, const Ops &st
 
 /// Whether neighbouring threads read better along a reduction of `stage` than along its elements.
 static bool suitsBlocks(Operation *stage, SizeAnalysis &sizes) {
-  return isa<ir::GenerateOp>(stage) && llvm::any_of(stage->getRegion(0).getOps<ir::ReduceOp>(), [&](ir::ReduceOp reduce) {
-    return !combinersOf(reduce).empty() && product(sizes.of(reduce.getSizes())).range().highest >= kWarpLanes &&
-           nestOf(reduce, sizes).contiguity > Nest(loopsOf(stage, sizes), reduce.getOperation(), sizes).contiguity;
-  });
+  return isa<ir::GenerateOp>(stage) &&
+         llvm::any_of(stage->getRegion(0).getOps<ir::ReduceOp>(), [&](ir::ReduceOp reduce) {
+           return !combinersOf(reduce).empty() &&
+                  product(sizes.of(reduce.getSizes())).range().highest >= kWarpLanes &&
+                  nestOf(reduce, sizes).contiguity >
+                      Nest(loopsOf(stage, sizes), reduce.getOperation(), sizes).contiguity;
+         });
 }
 
 void generateKernel(Launcher &launcher, DeviceModule &device) {

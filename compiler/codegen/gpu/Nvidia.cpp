@@ -26,18 +26,28 @@ Register Nvidia::startKernel(Code &code, int threads, int64_t) const {
   return sharedArray(code, 0);
 }
 
-Register Nvidia::threadIndex(Code &code) const { return code.CreateIntrinsic(id::nvvm_read_ptx_sreg_tid_x, {}); }
-Register Nvidia::blockIndex(Code &code) const { return code.CreateIntrinsic(id::nvvm_read_ptx_sreg_ctaid_x, {}); }
-void Nvidia::barrier(Code &code) const { code.CreateIntrinsic(id::nvvm_barrier_cta_sync_aligned_all, {code.getInt32(0)}); }
+Register Nvidia::threadIndex(Code &code) const {
+  return code.CreateIntrinsic(id::nvvm_read_ptx_sreg_tid_x, {});
+}
+Register Nvidia::blockIndex(Code &code) const {
+  return code.CreateIntrinsic(id::nvvm_read_ptx_sreg_ctaid_x, {});
+}
+void Nvidia::barrier(Code &code) const {
+  code.CreateIntrinsic(id::nvvm_barrier_cta_sync_aligned_all, {code.getInt32(0)});
+}
 
 Register Nvidia::shuffle(Code &code, Register word, int flip) const {
-  return code.CreateIntrinsic(id::nvvm_shfl_sync_bfly_i32, {code.getInt32(~0U), word, code.getInt32(flip), code.getInt32(kWarpLanes - 1)});
+  return code.CreateIntrinsic(
+      id::nvvm_shfl_sync_bfly_i32,
+      {code.getInt32(~0U), word, code.getInt32(flip), code.getInt32(kWarpLanes - 1)});
 }
 
 void Nvidia::copyChunk(Code &code, Register to, Register from, Register bytes) const {
   code.CreateIntrinsic(id::nvvm_cp_async_cg_shared_global_16_s, {to, from, bytes});
 }
-void Nvidia::endCopyGroup(Code &code) const { code.CreateIntrinsic(id::nvvm_cp_async_commit_group, {}); }
+void Nvidia::endCopyGroup(Code &code) const {
+  code.CreateIntrinsic(id::nvvm_cp_async_commit_group, {});
+}
 void Nvidia::awaitCopies(Code &code, int pending) const {
   code.CreateIntrinsic(id::nvvm_cp_async_wait_group, {code.getInt32(pending)});
 }
@@ -46,23 +56,31 @@ void Nvidia::awaitCopies(Code &code, int pending) const {
 /// Each lane names one line of one quarter.
 Registers Nvidia::loadFragment(Code &code, const Fragment &fragment, Register lane) const {
   Register line = bitsOf(code, lane, 0, 3);
-  Register own = code.CreateShl(bitsOf(code, lane, 3, 1), 3), k = code.CreateShl(bitsOf(code, lane, 4, 1), 3);
-  Register address = fragment.linesRunAlongK ? fragment.address(code.add(own, line), k) : fragment.address(own, code.add(k, line));
-  Register quarters = code.CreateIntrinsic(fragment.linesRunAlongK ? id::nvvm_ldmatrix_sync_aligned_m8n8_x4_b16
-                                                                   : id::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16,
+  Register own = code.CreateShl(bitsOf(code, lane, 3, 1), 3),
+           k = code.CreateShl(bitsOf(code, lane, 4, 1), 3);
+  Register address = fragment.linesRunAlongK ? fragment.address(code.add(own, line), k)
+                                             : fragment.address(own, code.add(k, line));
+  Register quarters = code.CreateIntrinsic(fragment.linesRunAlongK
+                                               ? id::nvvm_ldmatrix_sync_aligned_m8n8_x4_b16
+                                               : id::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16,
                                            address->getType(), {address});
-  return llvm::map_to_vector<4>(llvm::seq(4U), [&](unsigned i) { return code.CreateExtractValue(quarters, i); });
+  return llvm::map_to_vector<4>(llvm::seq(4U),
+                                [&](unsigned i) { return code.CreateExtractValue(quarters, i); });
 }
 
 /// One m16n8k16 for each half of the columns.
-Registers Nvidia::multiply(Code &code, const Registers &a, const Registers &b, Registers sums, bool isBF16) const {
-  llvm::Type *pair = isBF16 ? static_cast<llvm::Type *>(code.getInt32Ty()) : llvm::FixedVectorType::get(code.getHalfTy(), 2);
+Registers Nvidia::multiply(Code &code, const Registers &a, const Registers &b, Registers sums,
+                           bool isBF16) const {
+  llvm::Type *pair = isBF16 ? static_cast<llvm::Type *>(code.getInt32Ty())
+                            : llvm::FixedVectorType::get(code.getHalfTy(), 2);
   for (unsigned half = 0; half < 2; ++half) {
     Registers operands;
     for (Register word : {a[0], a[1], a[2], a[3], b[half], b[half + 2]})
       operands.push_back(code.CreateBitCast(word, pair));
     llvm::append_range(operands, llvm::ArrayRef(sums).slice(4 * half, 4));
-    Register results = code.CreateIntrinsic(isBF16 ? id::nvvm_mma_m16n8k16_row_col_bf16 : id::nvvm_mma_m16n8k16_row_col_f32_f32, operands);
+    Register results = code.CreateIntrinsic(isBF16 ? id::nvvm_mma_m16n8k16_row_col_bf16
+                                                   : id::nvvm_mma_m16n8k16_row_col_f32_f32,
+                                            operands);
     for (unsigned i = 0; i < 4; ++i)
       sums[4 * half + i] = code.CreateExtractValue(results, i);
   }
@@ -71,7 +89,8 @@ Registers Nvidia::multiply(Code &code, const Registers &a, const Registers &b, R
 
 std::pair<Register, Register> Nvidia::placeOfSum(Code &code, Register lane, int number) const {
   return {code.add(bitsOf(code, lane, 2, 3), code.getInt32(number & 2 ? 8 : 0)),
-          code.add(code.CreateShl(bitsOf(code, lane, 0, 2), 1), code.getInt32(number / 4 * 8 + number % 2))};
+          code.add(code.CreateShl(bitsOf(code, lane, 0, 2), 1),
+                   code.getInt32(number / 4 * 8 + number % 2))};
 }
 
 } // namespace pliant::gpu

@@ -36,7 +36,8 @@ static bool fitsExactly(Value factor, Type type) {
 static Type elementFor(const Contraction &contraction) {
   Builder types(contraction.a.getContext());
   for (Type narrow : {Type(types.getF16Type()), Type(types.getBF16Type())})
-    if (contraction.a.getType().isF32() && fitsExactly(contraction.a, narrow) && fitsExactly(contraction.b, narrow))
+    if (contraction.a.getType().isF32() && fitsExactly(contraction.a, narrow) &&
+        fitsExactly(contraction.b, narrow))
       return narrow;
   return contraction.a.getType();
 }
@@ -49,7 +50,8 @@ public:
   Multiplier(ThreadEmitter &emitter, const Tiling &tiling, Type element, Slices &a, Slices &b)
       : code(emitter.code), vendor(emitter.vendor), tiling(tiling), element(element), a(a), b(b),
         lane(bitsOf(code, emitter.thread, 0, 5)) {
-    Register worker = tiling.usesMatrixUnits() ? code.CreateLShr(emitter.thread, 5) : emitter.thread;
+    Register worker =
+        tiling.usesMatrixUnits() ? code.CreateLShr(emitter.thread, 5) : emitter.thread;
     down = code.div(worker, code.getInt32(tiling.columns.workers));
     across = code.rem(worker, code.getInt32(tiling.columns.workers));
   }
@@ -62,7 +64,9 @@ public:
   virtual std::pair<Register, Register> placeOf(Register group, int number) = 0;
 
 protected:
-  Register times(Register index, int factor) { return code.CreateNUWMul(index, code.getInt32(factor)); }
+  Register times(Register index, int factor) {
+    return code.CreateNUWMul(index, code.getInt32(factor));
+  }
 
   Code &code;
   const Vendor &vendor;
@@ -87,7 +91,9 @@ public:
       Registers next;
       for (const Registers &left : lefts)
         for (const Registers &right : rights)
-          next.append(vendor.multiply(code, left, right, Registers(ArrayRef(sums).slice(next.size(), kFragmentSums)), element.isBF16()));
+          next.append(vendor.multiply(code, left, right,
+                                      Registers(ArrayRef(sums).slice(next.size(), kFragmentSums)),
+                                      element.isBF16()));
       sums = next;
     }
     return sums;
@@ -96,7 +102,8 @@ public:
   std::pair<Register, Register> placeOf(Register group, int number) override {
     auto [row, column] = vendor.placeOfSum(code, lane, number);
     Register width = code.getInt32(fragmentsOf(b));
-    return {code.add(startOf(a, down, code.div(group, width)), row), code.add(startOf(b, across, code.rem(group, width)), column)};
+    return {code.add(startOf(a, down, code.div(group, width)), row),
+            code.add(startOf(b, across, code.rem(group, width)), column)};
   }
 
 private:
@@ -129,7 +136,8 @@ public:
       SmallVector<Registers> lefts = load(a, down, stage, k), rights = load(b, across, stage, k);
       for (int term = 0; term < chunk(); ++term)
         for (auto [number, sum] : llvm::enumerate(sums))
-          sum = code.CreateFMA(lefts[number / groupSize()][term], rights[number % groupSize()][term], sum);
+          sum = code.CreateFMA(lefts[number / groupSize()][term],
+                               rights[number % groupSize()][term], sum);
     }
     return sums;
   }
@@ -141,10 +149,14 @@ public:
 private:
   int chunk() const { return kChunkBytes / tiling.elementBytes; }
   /// How many neighbouring rows or columns a thread has. Between such runs lie the other threads'.
-  int runOf(const Slices &slices) const { return slices.factor.linesRunAlongK ? 1 : std::min(chunk(), slices.side.perWorker()); }
+  int runOf(const Slices &slices) const {
+    return slices.factor.linesRunAlongK ? 1 : std::min(chunk(), slices.side.perWorker());
+  }
   Register ownIndex(const Slices &slices, Register worker, Register number) {
     Register run = code.getInt32(runOf(slices));
-    return code.add(code.mul(code.add(times(code.div(number, run), slices.side.workers), worker), run), code.rem(number, run));
+    return code.add(
+        code.mul(code.add(times(code.div(number, run), slices.side.workers), worker), run),
+        code.rem(number, run));
   }
 
   /// For each of the thread's rows or columns, a chunk's worth of terms.
@@ -154,7 +166,9 @@ private:
     SmallVector<Registers> values(slices.side.perWorker());
     for (int number = 0; number < slices.side.perWorker(); number += run)
       for (int term = 0; term < chunk(); term += terms) {
-        Register vector = code.CreateLoad(type, slices.address(stage, times(worker, run), code.getInt32(0), number * slices.side.workers, k + term));
+        Register vector =
+            code.CreateLoad(type, slices.address(stage, times(worker, run), code.getInt32(0),
+                                                 number * slices.side.workers, k + term));
         for (int i = 0; i < run * terms; ++i)
           values[number + i % run].push_back(code.CreateExtractElement(vector, i));
       }
@@ -165,13 +179,15 @@ private:
 /// All that is the same for each variant of one product.
 struct Product : ProductLoops {
   Product(const Contraction &contraction, SizeAnalysis &sizes)
-      : ProductLoops(contraction, sizes), element(elementFor(contraction)), a(contraction.a, rows, *this), b(contraction.b, columns, *this) {}
+      : ProductLoops(contraction, sizes), element(elementFor(contraction)),
+        a(contraction.a, rows, *this), b(contraction.b, columns, *this) {}
 
   std::pair<bool, bool> orientation() const { return {a.linesRunAlongK, b.linesRunAlongK}; }
   /// How many tiles there are in the batch, down and across.
   Registers countTiles(KernelEmitter &emitter, const Tiling &tiling) const {
     Code &code = emitter.code;
-    return {emitter.countOf(batch), code.ceilDiv(emitter.countOf(rows), code.i64(tiling.rows.length)),
+    return {emitter.countOf(batch),
+            code.ceilDiv(emitter.countOf(rows), code.i64(tiling.rows.length)),
             code.ceilDiv(emitter.countOf(columns), code.i64(tiling.columns.length))};
   }
 
@@ -181,7 +197,8 @@ struct Product : ProductLoops {
 
 } // namespace
 
-static Registers sumSlices(ThreadEmitter &emitter, const Product &product, const Tiling &tiling, Slices &a, Slices &b, Multiplier &multiplier) {
+static Registers sumSlices(ThreadEmitter &emitter, const Product &product, const Tiling &tiling,
+                           Slices &a, Slices &b, Multiplier &multiplier) {
   Code &code = emitter.code;
   Register terms = emitter.countOf(product.terms);
   auto fill = [&](Register stage, Register k) {
@@ -197,74 +214,94 @@ static Registers sumSlices(ThreadEmitter &emitter, const Product &product, const
   });
 
   // The sums are followed by the stage that is free, and the one that is next.
-  Registers state(multiplier.groups() * multiplier.groupSize(),
-                  llvm::Constant::getNullValue(registerType(product.sum.getType(0), code.getContext())));
+  Registers state(
+      multiplier.groups() * multiplier.groupSize(),
+      llvm::Constant::getNullValue(registerType(product.sum.getType(0), code.getContext())));
   state.append({code.getInt32(ahead), code.getInt32(0)});
-  state = code.forLoop(code.i64(0), terms, code.i64(tiling.depth), state, [&](Register k, Registers sums) {
-    Register stage = sums.pop_back_val(), free = sums.pop_back_val();
-    emitter.vendor.awaitCopies(code, ahead - 1);
-    emitter.vendor.barrier(code);
-    fill(free, code.add(k, code.i64(ahead * tiling.depth)));
-    sums = multiplier.multiply(stage, sums);
-    sums.append({stage, code.CreateSelect(code.less(stage, code.getInt32(ahead)), code.add(stage, code.getInt32(1)), code.getInt32(0))});
-    return sums;
-  });
+  state = code.forLoop(
+      code.i64(0), terms, code.i64(tiling.depth), state, [&](Register k, Registers sums) {
+        Register stage = sums.pop_back_val(), free = sums.pop_back_val();
+        emitter.vendor.awaitCopies(code, ahead - 1);
+        emitter.vendor.barrier(code);
+        fill(free, code.add(k, code.i64(ahead * tiling.depth)));
+        sums = multiplier.multiply(stage, sums);
+        sums.append(
+            {stage, code.CreateSelect(code.less(stage, code.getInt32(ahead)),
+                                      code.add(stage, code.getInt32(1)), code.getInt32(0))});
+        return sums;
+      });
   state.pop_back_n(2);
   return state;
 }
 
-static void runTile(ThreadEmitter &emitter, const Product &product, const Tiling &tiling, Register top, Register left) {
+static void runTile(ThreadEmitter &emitter, const Product &product, const Tiling &tiling,
+                    Register top, Register left) {
   Code &code = emitter.code;
   int stageBytes = tiling.stageBytes(product.orientation());
-  Register afterA = code.CreatePtrAdd(emitter.shared, code.getInt32(tiling.sliceBytes(tiling.rows, product.a.linesRunAlongK)));
-  Slices a(emitter, product, product.a, tiling, tiling.rows, product.element, top, emitter.shared, stageBytes);
-  Slices b(emitter, product, product.b, tiling, tiling.columns, product.element, left, afterA, stageBytes);
+  Register afterA = code.CreatePtrAdd(
+      emitter.shared, code.getInt32(tiling.sliceBytes(tiling.rows, product.a.linesRunAlongK)));
+  Slices a(emitter, product, product.a, tiling, tiling.rows, product.element, top, emitter.shared,
+           stageBytes);
+  Slices b(emitter, product, product.b, tiling, tiling.columns, product.element, left, afterA,
+           stageBytes);
   OnMatrixUnits onMatrixUnits(emitter, tiling, product.element, a, b);
   OnFma onFma(emitter, tiling, product.element, a, b);
-  Multiplier &multiplier = tiling.usesMatrixUnits() ? static_cast<Multiplier &>(onMatrixUnits) : onFma;
+  Multiplier &multiplier =
+      tiling.usesMatrixUnits() ? static_cast<Multiplier &>(onMatrixUnits) : onFma;
   Registers sums = sumSlices(emitter, product, tiling, a, b, multiplier);
 
   // A loop over the groups keeps a long epilogue from being written out for every sum.
   Stores stores(product.stage, emitter.sizes);
   Ops epilogue = opsFor(product.stage.getBody(), stores.elements, product.sum.getResult(0));
-  code.forLoop(code.getInt32(0), code.getInt32(multiplier.groups()), code.getInt32(1), {}, [&](Register group, const Registers &) {
-    for (auto [number, sum] : llvm::enumerate(code.pick(group, sums, multiplier.groupSize()))) {
-      auto [row, column] = multiplier.placeOf(group, static_cast<int>(number));
-      row = code.add(top, emitter.widen(row));
-      column = code.add(left, emitter.widen(column));
-      code.when(code.CreateAnd(code.less(row, emitter.countOf(product.rows)), code.less(column, emitter.countOf(product.columns))), [&] {
-        emitter.bindPosition(product.rows, row);
-        emitter.bindPosition(product.columns, column);
-        emitter.bind(product.sum.getResult(0), sum);
-        emitter.emitAll(epilogue);
-        emitter.storeAll(stores);
-      });
-    }
-    return Registers();
-  });
+  code.forLoop(code.getInt32(0), code.getInt32(multiplier.groups()), code.getInt32(1), {},
+               [&](Register group, const Registers &) {
+                 for (auto [number, sum] :
+                      llvm::enumerate(code.pick(group, sums, multiplier.groupSize()))) {
+                   auto [row, column] = multiplier.placeOf(group, static_cast<int>(number));
+                   row = code.add(top, emitter.widen(row));
+                   column = code.add(left, emitter.widen(column));
+                   code.when(code.CreateAnd(code.less(row, emitter.countOf(product.rows)),
+                                            code.less(column, emitter.countOf(product.columns))),
+                             [&] {
+                               emitter.bindPosition(product.rows, row);
+                               emitter.bindPosition(product.columns, column);
+                               emitter.bind(product.sum.getResult(0), sum);
+                               emitter.emitAll(epilogue);
+                               emitter.storeAll(stores);
+                             });
+                 }
+                 return Registers();
+               });
 }
 
-static void launchTiles(Launcher &launcher, DeviceModule &device, const Product &product, const Tiling &tiling) {
-  Grid grid{launcher.code.product(product.countTiles(launcher, tiling)), launcher.code.i64(tiling.threads()), tiling.threads(),
+static void launchTiles(Launcher &launcher, DeviceModule &device, const Product &product,
+                        const Tiling &tiling) {
+  Grid grid{launcher.code.product(product.countTiles(launcher, tiling)),
+            launcher.code.i64(tiling.threads()), tiling.threads(),
             tiling.stages * tiling.stageBytes(product.orientation())};
-  device.launch(launcher, Twine(tiling.rows.length) + "x" + Twine(tiling.columns.length), grid, [&](ThreadEmitter &emitter) {
-    Code &code = emitter.code;
-    Registers counts = product.countTiles(emitter, tiling);
-    emitter.forEachOfBlock(code.product(counts), [&](Register tile) {
-      Register band = code.i64(kBandHeight);
-      Registers inBatch = code.unflatten(tile, {counts[0], code.mul(counts[1], counts[2])});
-      Registers inBand = code.unflatten(inBatch[1], {counts[1], code.mul(band, counts[2])});
-      Register first = code.mul(inBand[0], band);
-      Registers place = code.unflatten(inBand[1], {counts[2], code.min(band, code.sub(counts[1], first))});
-      emitter.bindPosition(product.batch, inBatch[0]);
-      runTile(emitter, product, tiling, code.mul(code.add(first, place[1]), code.i64(tiling.rows.length)),
-              code.mul(place[0], code.i64(tiling.columns.length)));
-      emitter.vendor.barrier(code);
-    });
-  });
+  device.launch(
+      launcher, Twine(tiling.rows.length) + "x" + Twine(tiling.columns.length), grid,
+      [&](ThreadEmitter &emitter) {
+        Code &code = emitter.code;
+        Registers counts = product.countTiles(emitter, tiling);
+        emitter.forEachOfBlock(code.product(counts), [&](Register tile) {
+          Register band = code.i64(kBandHeight);
+          Registers inBatch = code.unflatten(tile, {counts[0], code.mul(counts[1], counts[2])});
+          Registers inBand = code.unflatten(inBatch[1], {counts[1], code.mul(band, counts[2])});
+          Register first = code.mul(inBand[0], band);
+          Registers place =
+              code.unflatten(inBand[1], {counts[2], code.min(band, code.sub(counts[1], first))});
+          emitter.bindPosition(product.batch, inBatch[0]);
+          runTile(emitter, product, tiling,
+                  code.mul(code.add(first, place[1]), code.i64(tiling.rows.length)),
+                  code.mul(place[0], code.i64(tiling.columns.length)));
+          emitter.vendor.barrier(code);
+        });
+      });
 }
 
-static void launchBestOf(Launcher &launcher, DeviceModule &device, const Product &product, ArrayRef<Tiling> tilings) {
+static void launchBestOf(Launcher &launcher, DeviceModule &device, const Product &product,
+                         ArrayRef<Tiling> tilings) {
   Code &code = launcher.code;
   const Tiling &tiling = tilings.consume_front();
   auto take = [&] {
@@ -277,9 +314,13 @@ static void launchBestOf(Launcher &launcher, DeviceModule &device, const Product
   };
   if (tilings.empty())
     return void(take());
-  Register isTall = code.less(code.i64(tilings.front().rows.length), launcher.countOf(product.rows));
-  Register isWide = code.less(code.i64(tilings.front().columns.length), launcher.countOf(product.columns));
-  Register suits = code.CreateAnd({isTall, isWide, code.less(code.i64(kFewestTiles - 1), code.product(product.countTiles(launcher, tiling)))});
+  Register isTall =
+      code.less(code.i64(tilings.front().rows.length), launcher.countOf(product.rows));
+  Register isWide =
+      code.less(code.i64(tilings.front().columns.length), launcher.countOf(product.columns));
+  Register suits = code.CreateAnd(
+      {isTall, isWide,
+       code.less(code.i64(kFewestTiles - 1), code.product(product.countTiles(launcher, tiling)))});
   if (auto *known = dyn_cast<llvm::ConstantInt>(suits))
     known->isOne() ? take() : pass();
   else
@@ -288,7 +329,8 @@ static void launchBestOf(Launcher &launcher, DeviceModule &device, const Product
 
 void generateProduct(Launcher &launcher, DeviceModule &device, const Contraction &contraction) {
   Product product(contraction, launcher.sizes);
-  launchBestOf(launcher, device, product, tilingsFor(device.vendor, bytesOf(product.element), product.orientation()));
+  launchBestOf(launcher, device, product,
+               tilingsFor(device.vendor, bytesOf(product.element), product.orientation()));
 }
 
 } // namespace pliant::gpu

@@ -27,8 +27,9 @@ class Slices {
 public:
   /// The tile starts at `origin` of the own axis. In shared memory, elements are of type `element`
   /// and stage 0 starts at `memory`.
-  Slices(ThreadEmitter &emitter, const ProductLoops &product, const Factor &factor, const Tiling &tiling,
-         const TileSide &side, mlir::Type element, Register origin, Register memory, int stageBytes);
+  Slices(ThreadEmitter &emitter, const ProductLoops &product, const Factor &factor,
+         const Tiling &tiling, const TileSide &side, mlir::Type element, Register origin,
+         Register memory, int stageBytes);
 
   /// Starts to bring the slice at `k` into `stage`.
   void fill(Register stage, Register k);

@@ -24,11 +24,14 @@ struct Tiling {
   int stages = 0;
 
   bool usesMatrixUnits() const { return elementBytes == 2; }
-  int threads() const { return rows.workers * columns.workers * (usesMatrixUnits() ? kWarpLanes : 1); }
+  int threads() const {
+    return rows.workers * columns.workers * (usesMatrixUnits() ? kWarpLanes : 1);
+  }
   /// Room for a slice of one factor. Each line is padded by a chunk, which
   /// spreads a column over all the banks.
   int sliceBytes(const TileSide &side, bool linesRunAlongK) const {
-    return side.length * depth * elementBytes + (linesRunAlongK ? side.length : depth) * kChunkBytes;
+    return side.length * depth * elementBytes +
+           (linesRunAlongK ? side.length : depth) * kChunkBytes;
   }
   int stageBytes(std::pair<bool, bool> linesRunAlongK) const {
     return sliceBytes(rows, linesRunAlongK.first) + sliceBytes(columns, linesRunAlongK.second);
@@ -36,6 +39,7 @@ struct Tiling {
 };
 
 /// The variants that a product gets, largest first. The run takes one by its sizes.
-llvm::SmallVector<Tiling> tilingsFor(const Vendor &vendor, int elementBytes, std::pair<bool, bool> linesRunAlongK);
+llvm::SmallVector<Tiling> tilingsFor(const Vendor &vendor, int elementBytes,
+                                     std::pair<bool, bool> linesRunAlongK);
 
 } // namespace pliant::gpu

@@ -46,7 +46,8 @@ public:
   virtual void awaitCopies(Code &, int /*pending*/) const {}
 
   virtual Registers loadFragment(Code &code, const Fragment &fragment, Register lane) const = 0;
-  virtual Registers multiply(Code &code, const Registers &a, const Registers &b, Registers sums, bool isBF16) const = 0;
+  virtual Registers multiply(Code &code, const Registers &a, const Registers &b, Registers sums,
+                             bool isBF16) const = 0;
   /// The row and the column of a lane's sum.
   virtual std::pair<Register, Register> placeOfSum(Code &code, Register lane, int number) const = 0;
 
@@ -74,7 +75,8 @@ public:
   void endCopyGroup(Code &) const override;
   void awaitCopies(Code &, int pending) const override;
   Registers loadFragment(Code &, const Fragment &, Register lane) const override;
-  Registers multiply(Code &, const Registers &a, const Registers &b, Registers sums, bool isBF16) const override;
+  Registers multiply(Code &, const Registers &a, const Registers &b, Registers sums,
+                     bool isBF16) const override;
   std::pair<Register, Register> placeOfSum(Code &, Register lane, int number) const override;
 };
 
@@ -90,7 +92,8 @@ public:
   Register shuffle(Code &, Register word, int flip) const override;
   void copyChunk(Code &, Register to, Register from, Register bytes) const override;
   Registers loadFragment(Code &, const Fragment &, Register lane) const override;
-  Registers multiply(Code &, const Registers &a, const Registers &b, Registers sums, bool isBF16) const override;
+  Registers multiply(Code &, const Registers &a, const Registers &b, Registers sums,
+                     bool isBF16) const override;
   std::pair<Register, Register> placeOfSum(Code &, Register lane, int number) const override;
 };
 
@@ -105,8 +108,8 @@ inline Register sharedArray(Code &code, int64_t bytes) {
   auto *array = new llvm::GlobalVariable(
       code.module(), type, /*isConstant=*/false,
       bytes ? llvm::GlobalValue::InternalLinkage : llvm::GlobalValue::ExternalLinkage,
-      bytes ? llvm::PoisonValue::get(type) : nullptr, code.function()->getName() + "_shared", nullptr,
-      llvm::GlobalValue::NotThreadLocal, kSharedMemory);
+      bytes ? llvm::PoisonValue::get(type) : nullptr, code.function()->getName() + "_shared",
+      nullptr, llvm::GlobalValue::NotThreadLocal, kSharedMemory);
   array->setAlignment(llvm::Align(kChunkBytes));
   return array;
 }

@@ -218,7 +218,8 @@ void pliant_canceller_cancel(pliant_canceller *canceller);
 void pliant_canceller_reset(pliant_canceller *canceller);
 
 typedef struct {
-  /** The model's name for the node that does most of the kernel's work. It lives with the module. */
+  /** The model's name for the node that does most of the kernel's work. It lives with the module.
+   */
   const char *origin;
   /** The time since the previous kernel ended, or since the call began. */
   double seconds;

@@ -1,0 +1,27 @@
+"""Results that stay on a GPU."""
+
+from typing import Any
+
+import numpy as np
+
+from pliant import _runtime
+from pliant._dtypes import NAMES, to_dlpack_code
+
+
+class DeviceArray:
+    """A tensor on a GPU. Pass it to another module, or to `torch.from_dlpack` and the like."""
+
+    def __init__(self, tensor: _runtime.DeviceTensor, dtype: np.dtype[Any]) -> None:
+        self._tensor = tensor
+        self.dtype = dtype
+        self.shape = tensor.shape()
+
+    def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        """The call that made it has waited for the GPU, so it is ready on any stream."""
+        return self._tensor.exported(*to_dlpack_code(self.dtype)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._tensor.exported(*to_dlpack_code(self.dtype)).__dlpack_device__()
+
+    def __repr__(self) -> str:
+        return f"<pliant.DeviceArray {NAMES[self.dtype]}{list(self.shape)}>"
