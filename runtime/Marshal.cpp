@@ -80,6 +80,8 @@ private:
              item || call.device().type == PLIANT_DEVICE_CPU ? "" : " or on the module's GPU");
     if (tensor.dtype != port.dtype)
       reject(" has dtype ", nameOf(tensor.dtype), ", but must have dtype ", nameOf(port.dtype));
+    if (port.hasAnyRank())
+      return;
     if (tensor.sizes.size() != port.shape.size())
       reject(" has rank ", tensor.sizes.size(), ", but must have rank ", port.shape.size());
     for (size_t i = 0; i < port.shape.size(); ++i)
@@ -116,12 +118,17 @@ private:
   }
 
   void addSequence(std::span<const ValueRef> items) {
-    const int64_t width = byteWidth(port.dtype), columns = 1 + std::ssize(port.shape);
+    int64_t columns = 1 + std::ssize(port.shape);
+    for (size_t i = 0; i < items.size(); ++i) {
+      check(*items[i], i);
+      columns = std::max(columns, 1 + std::ssize(items[i]->sizes));
+    }
+    const int64_t width = byteWidth(port.dtype);
     int64_t *table = allocateNumbers(items.size() * columns);
+    std::fill_n(table, items.size() * columns, -1);
     int64_t elements = 0;
     size_t bytes = 0;
     for (size_t i = 0; i < items.size(); ++i) {
-      check(*items[i], i);
       table[i * columns] = elements;
       std::ranges::copy(items[i]->sizes, &table[i * columns + 1]);
       elements += static_cast<int64_t>(items[i]->bytes) / width;
@@ -151,7 +158,7 @@ ValueRef unpackSequence(Value &elements, const Value &table) {
     const Sizes row(reinterpret_cast<const int64_t *>(table.data) + i * columns, columns);
     Value &item = *sequence->items.emplace_back(Value::make(PLIANT_TENSOR));
     item.dtype = elements.dtype;
-    item.sizes.assign(row.begin() + 1, row.end());
+    item.sizes.assign(row.begin() + 1, std::find(row.begin() + 1, row.end(), -1));
     item.bytes = bytesOf(item.sizes, width, PLIANT_INVALID_MODULE);
     item.data = elements.data + row[0] * width;
     if (item.data >= unshared) {

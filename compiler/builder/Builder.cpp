@@ -12,7 +12,8 @@ static thread_local Builder *currentBuilder = nullptr;
 
 Builder::Builder(Program &program, Block *entry)
     : program(program), ops(OpBuilder::atBlockEnd(entry)), location(ops.getUnknownLoc()),
-      previous(std::exchange(currentBuilder, this)), scopes(1) {}
+      previous(std::exchange(currentBuilder, this)), scopes(1),
+      pending(ModuleOp::create(location)) {}
 
 Builder::~Builder() { currentBuilder = previous; }
 
@@ -133,7 +134,7 @@ bool Builder::markChecked(Value condition) {
 //===----------------------------------------------------------------------===//
 
 Block *Builder::newBlock(TypeRange arguments) {
-  Block &block = pending.emplaceBlock();
+  Block &block = pending->getBodyRegion().emplaceBlock();
   for (Type type : arguments)
     block.addArgument(type, location);
   return &block;

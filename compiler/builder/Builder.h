@@ -101,7 +101,8 @@ private:
 
   Builder *previous;
   std::vector<Scope> scopes;
-  mlir::Region pending;
+  /// Holds the new blocks, so that each has a parent op, as much of MLIR assumes.
+  mlir::OwningOpRef<mlir::ModuleOp> pending;
 };
 
 /// Gives a literal the dtype of `partner`, and otherwise requires the two to have one dtype.

@@ -101,7 +101,15 @@ Tensor softmax(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
 
 Tensor logSoftmax(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
   Tensor logits = shifted(x, axes);
-  return cast(logits - log(sum(exp(logits), axes, KeepDims)), x.dtype());
+  // The largest element adds exactly 1 to the sum, which would swamp tiny terms. It is kept apart.
+  Scalar zero = Scalar::integer(0, logits.dtype());
+  auto add = [](const Scalars &sums, const Scalars &next, const Index &) -> Scalars {
+    Scalar isLargest = equal(next[0], 0);
+    return {sums[0] + cast(isLargest, next[0].dtype()), sums[1] + select(isLargest, 0, exp(next[0]))};
+  };
+  Tensors sums = reduceAll(logits, axes, KeepDims, {zero, zero}, add);
+  auto logarithm = [](Scalar ones, Scalar rest) { return log1p(ones - 1 + rest); };
+  return cast(logits - map(logarithm, sums[0], sums[1]), x.dtype());
 }
 
 } // namespace pliant

@@ -19,17 +19,30 @@ static void requireItemOf(DType dtype, const Tensor &item) {
 }
 
 /// The table of just `item`.
-static Tensor tableOf(const Tensor &item, const Size &offset, int64_t rank) {
-  if (item.rank() != rank)
-    unsupported("a sequence that is built at run time cannot hold items of ranks {0} and {1}", rank,
-                item.rank());
+static Tensor tableOf(const Tensor &item, const Size &offset) {
   return unsqueeze(vectorOf(inserted(item.shape(), 0, offset)), {0});
 }
 
-static Shape itemShape(const Tensor &table, const Size &position) {
+/// Copies the table only if it has fewer columns.
+static Tensor widened(const Tensor &table, const Size &columns) {
+  auto padded = [&] {
+    return Tensors{generate({table.dim(0), columns}, [&](const Index &i) {
+      return table.atIf(i[1] < table.dim(1), i, -1);
+    })};
+  };
+  Tensor wide = branch(table.dim(1) < columns, padded, [&] { return Tensors{table}; }).front();
+  return requireShape(wide, {table.dim(0), columns}, "a sequence's table");
+}
+
+static Size rankIn(const Tensor &table, const Size &row) {
+  auto isUsed = [&](const Index &column) { return cast(table.at({row, column[0]}) >= 0, DType::I64); };
+  return sumOver({table.dim(1)}, DType::I64, isUsed).size() - 1;
+}
+
+static Shape itemShape(const Tensor &table, const Size &position, int64_t rank) {
   Shape shape;
-  for (int64_t column = 1; table.dim(1) != column; ++column)
-    shape.push_back(max(table.at({position, column}).size(), 0));
+  for (int64_t axis = 0; axis < rank; ++axis)
+    shape.push_back(max(table.at({position, 1 + axis}).size(), 0));
   return shape;
 }
 
@@ -54,26 +67,45 @@ Size Sequence::length() const {
   return items ? Size(items->size()) : std::get<Packed>(content).table.dim(0);
 }
 
+bool Sequence::hasAnyRank() const {
+  const Tensors *items = knownItems();
+  return items ? !llvm::all_equal(llvm::map_range(*items, std::mem_fn(&Tensor::rank)))
+               : std::get<Packed>(content).hasAnyRank;
+}
+
 std::optional<int64_t> Sequence::itemRank() const {
+  if (hasAnyRank())
+    return std::nullopt;
   if (const Tensors *items = knownItems())
     return items->empty() ? std::nullopt : std::optional(items->front().rank());
   return (std::get<Packed>(content).table.dim(1) - 1).constant();
 }
 
-Sequence::Packed Sequence::pack(int64_t rank) const {
-  const Tensors *items = knownItems();
-  if (!items)
-    return std::get<Packed>(content);
-  if (items->empty())
-    return {zeros({0}, type), zeros({0, 1 + rank}, DType::I64)};
+static Sequence::Packed packItems(DType dtype, const Tensors &items, int64_t rank) {
+  if (items.empty())
+    return {zeros({0}, dtype), zeros({0, 1 + rank}, DType::I64)};
+  for (const Tensor &item : items)
+    rank = std::max(rank, item.rank());
   Tensors elements, rows;
   Size offset = 0;
-  for (const Tensor &item : *items) {
+  for (const Tensor &item : items) {
     elements.push_back(flattened(item));
-    rows.push_back(tableOf(item, offset, rank));
+    rows.push_back(widened(tableOf(item, offset), 1 + rank));
     offset = offset + item.count();
   }
-  return {pliant::concat(elements, 0), pliant::concat(rows, 0)};
+  return {concat(elements, 0), concat(rows, 0)};
+}
+
+Sequence::Packed Sequence::pack(std::optional<int64_t> rank) const {
+  Packed packed = knownItems() ? packItems(type, *knownItems(), rank.value_or(0)) : std::get<Packed>(content);
+  packed.hasAnyRank = !rank;
+  if (!rank || rank == itemRank() || (knownItems() && knownItems()->empty()))
+    return packed;
+  Tensor ranks = generate({length()}, [&](const Index &i) { return rankIn(packed.table, i[0]); });
+  check(equal(sum(cast(notEqual(ranks, *rank), DType::I64), {0}).item(), 0),
+        "all items of the sequence must have rank {0}", {*rank});
+  packed.table = generate({length(), 1 + *rank}, [&](const Index &i) { return packed.table.at(i); });
+  return packed;
 }
 
 /// Counted from 0. There are `spare` valid positions past the last item.
@@ -83,41 +115,61 @@ static Size resolvePosition(const Size &position, const Size &length, int64_t sp
   return max(selectSize(position < 0, position + length, position), 0);
 }
 
-Tensor Sequence::at(const Size &position) const {
+/// Where the item at `index` starts, or would if it were added at the end.
+static Size offsetOf(const Sequence::Packed &packed, const Size &index) {
+  Scalar exists = index < packed.table.dim(0);
+  return max(packed.table.atIf(exists, {index, 0}, packed.elements.dim(0)).size(), 0);
+}
+
+Size Sequence::rankAt(const Size &position) const {
+  Size index = resolvePosition(position, length(), 0);
+  if (std::optional<int64_t> known = index.constant(); known && knownItems())
+    return (*knownItems())[*known].rank();
+  return hasAnyRank() ? rankIn(pack().table, index) : itemRank().value_or(0);
+}
+
+Tensor Sequence::at(const Size &position, int64_t rank) const {
   Size index = resolvePosition(position, length(), 0);
   if (std::optional<int64_t> known = index.constant(); known && knownItems())
     return (*knownItems())[*known];
   Packed packed = pack();
   Size offset = packed.table.at({index, 0}).size();
-  Shape shape = itemShape(packed.table, index);
+  Shape shape = itemShape(packed.table, index, rank);
   return generate(shape,
                   [&](const Index &i) { return packed.elements.at({offset + flatten(i, shape)}); });
+}
+
+Sequence::Packed Sequence::packToHold(const Tensor &item) const {
+  requireItemOf(type, item);
+  if (!hasAnyRank() && itemRank().value_or(item.rank()) == item.rank())
+    return pack(item.rank());
+  Packed packed = pack(std::nullopt);
+  packed.table = widened(packed.table, max(packed.table.dim(1), 1 + item.rank()));
+  return packed;
 }
 
 Sequence Sequence::push(const Tensor &item) const {
   if (knownItems())
     return insert(length(), item);
-  requireItemOf(type, item);
-  auto [elements, table] = pack();
-  Tensor row = tableOf(item, elements.dim(0), itemRank().value_or(0));
-  return Sequence(Packed{append(elements, flattened(item)), append(table, row)});
+  auto [elements, table, anyRank] = packToHold(item);
+  Tensor row = widened(tableOf(item, elements.dim(0)), table.dim(1));
+  return Sequence(Packed{append(elements, flattened(item)), append(table, row), anyRank});
 }
 
 Sequence Sequence::insert(const Size &position, const Tensor &item) const {
-  requireItemOf(type, item);
   Size index = resolvePosition(position, length(), 1);
   if (std::optional<int64_t> known = index.constant(); known && knownItems()) {
     Tensors items = *knownItems();
     items.insert(items.begin() + *known, item);
     return {type, items};
   }
-  int64_t rank = itemRank().value_or(item.rank());
-  auto [elements, table] = pack(rank);
-  Size offset = max(table.atIf(index < length(), {index, 0}, elements.dim(0)).size(), 0);
+  Packed packed = packToHold(item);
+  auto [elements, table, anyRank] = packed;
+  Size offset = offsetOf(packed, index);
   Tensors pieces{narrow(elements, 0, 0, offset), flattened(item), rowsFrom(elements, offset)};
-  Tensors rows{narrow(table, 0, 0, index), tableOf(item, offset, rank),
+  Tensors rows{narrow(table, 0, 0, index), widened(tableOf(item, offset), table.dim(1)),
                shiftOffsets(rowsFrom(table, index), item.count())};
-  return Sequence(Packed{pliant::concat(pieces, 0), pliant::concat(rows, 0)});
+  return Sequence(Packed{pliant::concat(pieces, 0), pliant::concat(rows, 0), anyRank});
 }
 
 Sequence Sequence::erase(const Size &position) const {
@@ -127,19 +179,19 @@ Sequence Sequence::erase(const Size &position) const {
     items.erase(items.begin() + *known);
     return {type, items};
   }
-  auto [elements, table] = pack();
-  Size offset = max(table.at({index, 0}).size(), 0);
-  Size count = product(itemShape(table, index));
-  Tensors pieces{narrow(elements, 0, 0, offset), rowsFrom(elements, offset + count)};
-  Tensors rows{narrow(table, 0, 0, index), shiftOffsets(rowsFrom(table, index + 1), -count)};
-  return Sequence(Packed{pliant::concat(pieces, 0), pliant::concat(rows, 0)});
+  Packed packed = pack();
+  auto [elements, table, anyRank] = packed;
+  Size start = offsetOf(packed, index), end = offsetOf(packed, index + 1);
+  Tensors pieces{narrow(elements, 0, 0, start), rowsFrom(elements, end)};
+  Tensors rows{narrow(table, 0, 0, index), shiftOffsets(rowsFrom(table, index + 1), start - end)};
+  return Sequence(Packed{pliant::concat(pieces, 0), pliant::concat(rows, 0), anyRank});
 }
 
 /// Checks that the table has items, and that they have the first one's sizes on all axes but
 /// `freeAxis`. Returns the first one's shape.
-static Shape commonShape(const Tensor &table, std::optional<int64_t> freeAxis) {
+static Shape commonShape(const Tensor &table, int64_t rank, std::optional<int64_t> freeAxis) {
   check(table.dim(0) > 0, "cannot join the items of an empty sequence");
-  Shape shape = itemShape(table, 0);
+  Shape shape = itemShape(table, 0, rank);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (axis == freeAxis)
       continue;
@@ -158,7 +210,7 @@ Tensor Sequence::concat(int64_t axis) const {
 
   Packed packed = pack();
   axis = normalizeAxes({axis}, itemRank().value_or(0)).front();
-  Shape shape = commonShape(packed.table, axis);
+  Shape shape = commonShape(packed.table, itemRank().value_or(0), axis);
   Tensor lengths = pick(packed.table, 1, 1 + axis);
   Tensor starts = cumulativeSum(lengths, 0, {.exclusive = true});
   auto copyItem = [&](const Index &item, llvm::ArrayRef<Buffer> out) {
@@ -181,9 +233,9 @@ Tensor Sequence::stack(int64_t axis) const {
       slices.push_back(unsqueeze(item, {axis}));
     return pliant::concat(slices, axis);
   }
-  auto [elements, table] = pack();
-  Shape shape = inserted(commonShape(table, std::nullopt), 0, length());
-  return moveAxis(reshape(elements, shape), 0, axis);
+  Packed packed = pack();
+  Shape shape = commonShape(packed.table, itemRank().value_or(0), std::nullopt);
+  return moveAxis(reshape(packed.elements, inserted(shape, 0, length())), 0, axis);
 }
 
 static bool isListable(const Size &count) {

@@ -1,7 +1,7 @@
 //===- Sequences.h - Lists of tensors -------------------------------------===//
 // While the compiler can count a sequence's items, it is just that list, and
 // costs nothing at run time. Otherwise it is packed into the two tensors that
-// Signature.h describes, and its items must share a rank.
+// Signature.h describes.
 //===----------------------------------------------------------------------===//
 #pragma once
 
@@ -15,6 +15,8 @@ public:
     Tensor elements;
     /// For each item: its offset in `elements`, and then its sizes.
     Tensor table;
+    /// Only the run will tell each item's rank. In the table, -1 fills the rows that are short.
+    bool hasAnyRank = false;
   };
 
   Sequence(DType dtype, llvm::ArrayRef<Tensor> items);
@@ -24,24 +26,30 @@ public:
   Size length() const;
   /// Null if the sequence is packed.
   const Tensors *knownItems() const { return std::get_if<Tensors>(&content); }
-  /// Of the first item. Nothing if the sequence is known to be empty.
+  /// The rank of all items. Nothing if the sequence is known to be empty, or if `hasAnyRank`.
   std::optional<int64_t> itemRank() const;
-  Packed pack(int64_t rank) const;
+  bool hasAnyRank() const;
+  /// Checks that all items have `rank`. Without one, the result `hasAnyRank`.
+  Packed pack(std::optional<int64_t> rank) const;
 
-  // A negative position counts from the end. All three check it.
-  Tensor at(const Size &position) const;
+  // A negative position counts from the end. All four check it.
+  Size rankAt(const Size &position) const;
+  /// The caller makes sure that the item has this rank.
+  Tensor at(const Size &position, int64_t rank) const;
   Sequence insert(const Size &position, const Tensor &item) const;
   Sequence erase(const Size &position) const;
   /// Takes time proportional to `item`, amortized, if this sequence is not used again.
   Sequence push(const Tensor &item) const;
 
-  /// Checks that there are items, and that they agree on the other axes.
+  /// Both need an `itemRank`. They check that there are items, and that they agree on the other axes.
   Tensor concat(int64_t axis) const;
   /// Along a new axis.
   Tensor stack(int64_t axis) const;
 
 private:
-  Packed pack() const { return pack(itemRank().value_or(0)); }
+  Packed pack() const { return pack(itemRank()); }
+  /// With a table that is wide enough for `item`.
+  Packed packToHold(const Tensor &item) const;
 
   DType type;
   std::variant<Tensors, Packed> content;

@@ -19,10 +19,15 @@ struct Dimension {
 /// An input or an output. Generated code sees only dense, row-major tensors:
 ///   - a tensor is itself;
 ///   - a sequence is two: all its items' elements end to end, and an i64 table with one row for
-///     each item, which holds the item's offset in the first and then its sizes;
+///     each item, which holds the item's offset in the first and then its sizes, and -1 for
+///     each axis that it has fewer than the table has room for;
 ///   - an optional is a bool of rank 0 followed by its content. Absent content is an empty
 ///     sequence, or a tensor of zeros whose dynamic sizes are 0.
 struct ValueSignature {
+  /// A shape of just this label lets a sequence's items have any ranks.
+  static constexpr const char *kAnyRank = "...";
+  bool hasAnyRank() const { return isSequence && shape.size() == 1 && shape[0].label == kAnyRank; }
+
   std::string name;
   DType dtype = DType::F32;
   /// For a sequence, the shape of each item.

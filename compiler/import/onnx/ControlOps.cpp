@@ -249,13 +249,17 @@ static Values scan(Node &node) {
 
 static Values sequenceMap(Node &node) {
   Size length = node.value(0).sequence().length();
-  for (const Value &input : node.values())
-    if (input.isSequence())
+  Values operands(node.values());
+  for (auto [index, input] : llvm::enumerate(operands))
+    if (input.isSequence()) {
+      input = node.rankedSequence(index);
       requireEqual(length, input.sequence().length(), "the sequences have {0} and {1} items");
+    }
   auto mapItem = [&](const Size &position) {
     Values inputs;
-    for (const Value &input : node.values())
-      inputs.push_back(input.isSequence() ? input.sequence().at(position) : input);
+    auto itemOf = [&](const Sequence &items) { return items.at(position, items.itemRank().value_or(0)); };
+    for (const Value &input : operands)
+      inputs.push_back(input.isSequence() ? itemOf(input.sequence()) : input);
     return node.importGraph("body", inputs);
   };
 

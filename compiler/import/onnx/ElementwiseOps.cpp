@@ -130,8 +130,16 @@ static Op::Import gated(const Op::Import &activation) {
   };
 }
 
+/// ONNX leaves a float that is out of range undefined. Its reference, `ml_dtypes`, makes it 0.
+static Scalar truncateToNarrow(Scalar x, DType dtype) {
+  Scalar whole = cast(x, DType::I32), code = cast(whole, dtype);
+  return cast(select(equal(cast(code, DType::I32), whole), whole, 0), dtype);
+}
+
 static Tensor convert(Node &node, DType dtype) {
   Tensor x = node.input(0);
+  if (isFloat(x.dtype()) && isInteger(dtype) && isNarrow(dtype))
+    return map([&](Scalar v) { return truncateToNarrow(v, dtype); }, x);
   if (!isFloat(dtype) || bitWidth(dtype) > 8 || x.dtype() == dtype)
     return cast(x, dtype);
   bool saturate = node.flag("saturate", true);
@@ -145,7 +153,8 @@ static Tensor convert(Node &node, DType dtype) {
 
 static Tensor reinterpret(Node &node) {
   DType dtype = node.dtype("to");
-  return map([&](Scalar x) { return bitcast(x, dtype); }, node.input(0));
+  auto asByte = [](DType type) { return type == DType::Bool ? DType::U8 : type; };
+  return map([&](Scalar x) { return cast(bitcast(cast(x, asByte(x.dtype())), asByte(dtype)), dtype); }, node.input(0));
 }
 
 Ops elementwiseOps() {

@@ -244,7 +244,7 @@ static Scope addInputs(const Model &model, FunctionBuilder &function) {
       continue;
     if (!hasType)
       invalid("input '{0}' has no element type", signature.name);
-    if (!hasRank)
+    if (!hasRank && !signature.isSequence)
       unsupported("input '{0}' has no shape; declare its rank, and leave the sizes open",
                   signature.name);
     Tensors tensors = function.addInput(signature);
@@ -261,8 +261,11 @@ static void addOutput(const Declaration &declared, const Value &value, FunctionB
     layout.isOptional = declared.signature.isOptional;
   Tensors tensors;
   layout.appendTensors(value, tensors);
+  std::vector<Dimension> itemShape(layout.itemRank.value_or(0));
+  if (layout.hasAnyRank)
+    itemShape.push_back({.label = ValueSignature::kAnyRank});
   function.addOutput({.name = declared.signature.name,
-                      .shape = std::vector<Dimension>(layout.itemRank.value_or(0)),
+                      .shape = itemShape,
                       .isSequence = layout.isSequence,
                       .isOptional = layout.isOptional},
                      tensors);

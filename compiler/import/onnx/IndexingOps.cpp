@@ -35,25 +35,40 @@ static Tensor gatherND(Node &node) {
 
 using Binary = Scalar (*)(Scalar, Scalar);
 
-static Binary scatterReduction(Node &node) {
+using Scatter = llvm::function_ref<Tensor(const Tensor &x, const Tensor &updates, Binary)>;
+
+/// An element's own value counts as one of the terms.
+static Tensor scatterMean(const Tensor &x, const Tensor &updates, Scatter scatter) {
+  DType wide = isFloat(x.dtype()) ? DType::F64 : isSigned(x.dtype()) ? DType::I64 : DType::U64;
+  Scalar one = Scalar::integer(1, wide);
+  Tensor sums = scatter(cast(x, wide), cast(updates, wide), operator+);
+  Tensor counts = scatter(full(x.shape(), one), full(updates.shape(), one), operator+);
+  return castLike(map(isFloat(wide) ? Binary{operator/} : Binary{floorDiv}, sums, counts), x);
+}
+
+static Tensor scatterAs(Node &node, Scatter scatter) {
   Binary replace = [](Scalar, Scalar update) { return update; };
-  return node.choice<Binary>(
-      "reduction", {{"none", replace}, {"add", Binary{operator+}}, {"mul", Binary{operator*}},
-                    {"max", Binary{max}}, {"min", Binary{min}}});
+  auto combine = node.choice<Binary>("reduction", {{"none", replace}, {"add", Binary{operator+}}, {"mul", Binary{operator*}},
+                    {"max", Binary{max}}, {"min", Binary{min}}, {"mean", nullptr}});
+  Tensor x = node.input(0), updates = node.input(2);
+  return combine ? scatter(x, updates, combine) : scatterMean(x, updates, scatter);
 }
 
 static Tensor scatterElements(Node &node) {
-  return scatterElements(node.input(0), node.input(1), node.input(2), node.attr("axis", 0),
-                         scatterReduction(node), BadIndex::WrapOrFail);
+  return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Binary combine) {
+    return scatterElements(x, node.input(1), updates, node.attr("axis", 0), combine, BadIndex::WrapOrFail);
+  });
 }
 
 static Tensor scatterND(Node &node) {
-  Tensor x = node.input(0), indices = node.input(1, MinRank{1}), updates = node.input(2);
-  int64_t count = x.rank() + indices.rank() - 1 - updates.rank();
+  Tensor indices = node.input(1, MinRank{1});
+  int64_t count = node.input(0).rank() + indices.rank() - 1 - node.input(2).rank();
   if (count < 0)
     invalid("the updates have too many axes");
-  return scatterSlices(x, withCoordinateCount(indices, count), updates, scatterReduction(node),
-                       BadIndex::WrapOrFail);
+  indices = withCoordinateCount(indices, count);
+  return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Binary combine) {
+    return scatterSlices(x, indices, updates, combine, BadIndex::WrapOrFail);
+  });
 }
 
 /// Writes new entries into each sample of a key-value cache.

@@ -1,6 +1,7 @@
 //===- Node.cpp - One use of an ONNX operator, as its import sees it ------===//
 #include "compiler/import/onnx/Node.h"
 
+#include "compiler/builder/Control.h"
 #include "compiler/builder/Operands.h"
 
 namespace pliant::onnx {
@@ -11,7 +12,7 @@ std::optional<DType> dtypeWithCode(int64_t code) {
       {1, F32},   {2, U8},        {3, I8},          {4, U16},     {5, I16},         {6, I32},
       {7, I64},   {9, Bool},      {10, F16},        {11, F64},    {12, U32},        {13, U64},
       {16, BF16}, {17, F8E4M3FN}, {18, F8E4M3FNUZ}, {19, F8E5M2}, {20, F8E5M2FNUZ}, {21, U4},
-      {22, I4},   {23, F4E2M1FN}, {24, F8E8M0FNU},  {25, U2},     {26, I2},
+      {22, I4},   {23, F4E2M1FN}, {24, F8E8M0FNU},  {25, U2},     {26, I2}, {27, F6E2M3FN}, {28, F6E3M2FN},
   };
   auto found = dtypes.find(code);
   return found == dtypes.end() ? std::nullopt : std::optional(found->second);
@@ -31,6 +32,27 @@ Tensor Node::input(size_t index, Rank rank) const {
 
 Tensor Node::input(size_t index, MinRank rank) const {
   return requireMinRank(input(index), rank.rank, inputName(index));
+}
+
+int64_t Node::decideRank(const Size &rank) {
+  if (std::optional<int64_t> known = rank.constant(); known)
+    return *known;
+  constexpr int64_t kHighestRank = 6;
+  check(rank <= kHighestRank, "a rank of {0} is too high unless the model declares it", {rank});
+  int64_t guess = 0;
+  while (guess < kHighestRank && !decide(equal(rank, guess)))
+    ++guess;
+  return guess;
+}
+
+Sequence Node::rankedSequence(size_t index) {
+  Sequence sequence = value(index).sequence();
+  if (!sequence.hasAnyRank())
+    return sequence;
+  // An empty sequence passes for any rank.
+  auto first = [&] { return Tensors{full({}, sequence.rankAt(0))}; };
+  Tensors rank = branch(sequence.length() > 0, first, [] { return Tensors{full({}, Size(1))}; });
+  return Sequence(sequence.pack(decideRank(rank.front().item().size())));
 }
 
 Size Node::size(size_t index) const {

@@ -73,6 +73,8 @@ public:
   Tensor input(size_t index) const { return value(index).tensor(); }
   Tensor input(size_t index, Rank rank) const;
   Tensor input(size_t index, MinRank rank) const;
+  /// A sequence whose items share a known rank, if need be by a decision.
+  Sequence rankedSequence(size_t index);
   /// An integer input with one element.
   Size size(size_t index) const;
   /// An integer input with one element, which must not be negative.
@@ -119,6 +121,8 @@ public:
   /// Whether `condition` holds, for an op whose result's rank depends on it. If only the run will
   /// tell, this node and the rest of its graph are compiled once for each answer.
   bool decide(Scalar condition) { return decisions.decide(condition); }
+  /// The same for a rank itself, which may be up to 6.
+  int64_t decideRank(const Size &rank);
   /// Whether `decide` has an answer waiting, from an earlier attempt at this node.
   bool hasDecided() const { return decisions.hasAnswer(); }
   /// Imports a graph attribute in this node's place, outside any region.

@@ -120,8 +120,10 @@ static Weight unpacked(const Bytes &packed, uint64_t count, int bits) {
   return {count, [=] {
             std::string bytes(count, 0);
             for (uint64_t i = 0; i < count; ++i) {
-              auto byte = static_cast<uint8_t>(packed.data[i * bits / 8]);
-              bytes[i] = static_cast<char>((byte >> (i * bits % 8)) & ((1 << bits) - 1));
+              uint16_t window = 0;
+              llvm::copy(packed.data.drop_front(i * bits / 8).take_front(sizeof window),
+                         reinterpret_cast<char *>(&window));
+              bytes[i] = static_cast<char>((window >> (i * bits % 8)) & ((1 << bits) - 1));
             }
             return Bytes::owning(std::move(bytes));
           }};
@@ -262,6 +264,8 @@ private:
     if (declared.hasType)
       signature.dtype = readDType(tensor.elem_type()).value_or(DType::U8);
     declared.hasRank = tensor.has_shape();
+    if (signature.isSequence && !declared.hasRank)
+      signature.shape.push_back({.label = ValueSignature::kAnyRank});
     for (const auto &dimension : tensor.shape().dim()) {
       // Some exporters write -1 for an unknown size.
       bool isStatic = dimension.has_dim_value() && dimension.dim_value() >= 0;
@@ -285,9 +289,13 @@ private:
     Axes shape(proto.dims().begin(), proto.dims().end());
     uint64_t count = countElements(shape);
     int bits = *dtype == DType::Bool ? 8 : bitWidth(*dtype);
+    bool isExternal = proto.data_location() == TensorProto::EXTERNAL;
+    // A listed number holds as many whole elements as fit in a byte.
+    if (!isExternal && data.data.empty() && bits > 4)
+      bits = 8 * byteWidth(*dtype);
     uint64_t length = llvm::divideCeil(count * bits, 8);
 
-    if (proto.data_location() == TensorProto::EXTERNAL)
+    if (isExternal)
       data = readExternal(proto, length);
     else if (data.data.empty())
       data = listedData(proto, *dtype);

@@ -9,7 +9,11 @@ static Sequence sequenceOf(Node &node) { return node.value(0).sequence(); }
 static Sequence empty(Node &node) { return {node.dtype("dtype", DType::F32), {}}; }
 static Sequence construct(Node &node) { return {node.input(0).dtype(), node.inputs()}; }
 static Tensor length(Node &node) { return full({}, sequenceOf(node).length()); }
-static Tensor itemAt(Node &node) { return sequenceOf(node).at(node.size(1)); }
+
+static Tensor itemAt(Node &node) {
+  Size position = node.size(1);
+  return sequenceOf(node).at(position, node.decideRank(sequenceOf(node).rankAt(position)));
+}
 
 static Sequence insert(Node &node) {
   Sequence sequence = sequenceOf(node);
@@ -22,7 +26,8 @@ static Sequence erase(Node &node) {
 
 static Tensor concatItems(Node &node) {
   int64_t axis = node.attr<int64_t>("axis");
-  return node.flag("new_axis") ? sequenceOf(node).stack(axis) : sequenceOf(node).concat(axis);
+  Sequence sequence = node.rankedSequence(0);
+  return node.flag("new_axis") ? sequence.stack(axis) : sequence.concat(axis);
 }
 
 static Sequence splitToSequence(Node &node) {

@@ -43,7 +43,8 @@ Layout Layout::of(const Value &value) {
 }
 
 Layout Layout::of(const ValueSignature &signature) {
-  return {signature.isSequence, signature.isOptional, std::ssize(signature.shape)};
+  std::optional<int64_t> rank = std::ssize(signature.shape);
+  return {signature.isSequence, signature.isOptional, signature.hasAnyRank() ? std::nullopt : rank, signature.hasAnyRank()};
 }
 
 bool Layout::widen(const Value &value) {
@@ -52,15 +53,16 @@ bool Layout::widen(const Value &value) {
   bool changed = value.isOptional() && !isOptional;
   isOptional |= value.isOptional();
 
-  std::optional<int64_t> rank = isSequence ? value.unwrapped().sequence().itemRank() : std::nullopt;
-  if (rank && itemRank && rank != itemRank)
-    unsupported("a sequence that is built at run time cannot hold items of ranks {0} and {1}",
-                *itemRank, *rank);
-  if (rank && !itemRank) {
-    itemRank = rank;
-    changed = true;
-  }
-  return changed;
+  if (!isSequence || hasAnyRank)
+    return changed;
+
+  Sequence sequence = value.unwrapped().sequence();
+  std::optional<int64_t> rank = sequence.itemRank();
+  hasAnyRank = sequence.hasAnyRank() || (rank && itemRank && rank != itemRank);
+  if (!hasAnyRank && (!rank || itemRank))
+    return changed;
+  itemRank = hasAnyRank ? std::nullopt : rank;
+  return true;
 }
 
 void Layout::appendTensors(const Value &value, Tensors &tensors) const {
@@ -68,8 +70,8 @@ void Layout::appendTensors(const Value &value, Tensors &tensors) const {
     tensors.push_back(full({}, value.isPresent()));
   Value content = isOptional ? value.unwrapped() : value;
   if (isSequence) {
-    auto [elements, table] = content.sequence().pack(itemRank.value_or(0));
-    tensors.append({elements, table});
+    Sequence::Packed packed = content.sequence().pack(itemRank);
+    tensors.append({packed.elements, packed.table});
   } else {
     tensors.push_back(content.tensor());
   }
@@ -81,8 +83,7 @@ Value Layout::takeValue(llvm::ArrayRef<Tensor> &tensors) const {
   if (!isSequence)
     return Value(first).optional(present);
   Tensor table = tensors.consume_front();
-  // A sequence without an item rank has never held an item.
-  Sequence sequence = itemRank ? Sequence({first, table}) : Sequence(first.dtype(), {});
+  Sequence sequence = itemRank || hasAnyRank ? Sequence({first, table, hasAnyRank}) : Sequence(first.dtype(), {});
   return Value(sequence).optional(present);
 }
 

@@ -52,7 +52,9 @@ struct Layout {
 
   bool isSequence = false;
   bool isOptional = false;
+  /// A sequence with neither has never held an item.
   std::optional<int64_t> itemRank;
+  bool hasAnyRank = false;
 };
 
 /// `branch` and `loop` of Control.h, for values.

@@ -1,0 +1,155 @@
+"""Networks in PyTorch, and their export to ONNX with dynamic sizes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, AutoModelForCausalLM, DynamicCache, ResNetForImageClassification
+
+#: Each input by name: an example, and the names of its dynamic axes.
+Inputs = dict[str, tuple[Tensor, dict[int, str]]]
+
+
+def _export(path: Path, parts: nn.Module, forward: Callable[..., Any], inputs: Inputs) -> None:
+    """Export `forward`, which uses the weights of `parts`."""
+
+    class Network(nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.parts = parts
+
+        def forward(self, *arguments: Tensor) -> Any:
+            return forward(self.parts, *arguments)
+
+    examples, axes = zip(*inputs.values(), strict=True)
+    torch.onnx.export(
+        Network().eval(),
+        examples,
+        path,
+        input_names=list(inputs),
+        dynamic_shapes=(axes,),
+        opset_version=18,
+        verbose=False,
+    )
+
+
+def minilm(path: Path) -> None:
+    axes = {0: "batch", 1: "length"}
+    names = ("input_ids", "attention_mask", "token_type_ids")
+    _export(
+        path,
+        AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2"),
+        lambda model, *inputs: model(*inputs).last_hidden_state,
+        {name: (torch.ones(2, 5, dtype=torch.int64), axes) for name in names},
+    )
+
+
+def decoder(path: Path, repository: str) -> None:
+    """From new tokens, a mask, positions and the cache, to logits and the longer cache."""
+
+    def forward(model: nn.Module, tokens: Tensor, mask: Tensor, at: Tensor, *past: Tensor) -> Any:
+        cache = DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer)
+        result = model(tokens, attention_mask=mask, position_ids=at, past_key_values=cache)
+        return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+    model = AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
+    config = model.config
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    width = config.hidden_size // config.num_attention_heads
+    inputs: Inputs = {
+        "input_ids": (torch.ones(2, 3, dtype=torch.int64), {0: "batch", 1: "new"}),
+        "attention_mask": (torch.ones(2, 8, dtype=torch.int64), {0: "batch", 1: "total"}),
+        "position_ids": (torch.arange(5, 8).repeat(2, 1), {0: "batch", 1: "new"}),
+    }
+    for number in range(2 * config.num_hidden_layers):
+        inputs[f"past_{number}"] = (torch.zeros(2, heads, 5, width), {0: "batch", 2: "past"})
+    _export(path, model, forward, inputs)
+
+
+def resnet18(path: Path) -> None:
+    _export(
+        path,
+        ResNetForImageClassification.from_pretrained("microsoft/resnet-18"),
+        lambda model, images: model(images).logits,
+        {"images": (torch.zeros(2, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})},
+    )
+
+
+def _perceptron(*widths: int) -> nn.Module:
+    layers = [[nn.Linear(*widths[i : i + 2]), nn.ReLU()] for i in range(len(widths) - 1)]
+    return nn.Sequential(*(layer for pair in layers for layer in pair))[:-1]
+
+
+def dlrm(path: Path, tables: int, rows: int) -> None:
+    """Dense features, and for each table its indices and where each sample's start."""
+
+    def forward(parts: nn.ModuleDict, dense: Tensor, *sparse: Tensor) -> Tensor:
+        pairs = zip(parts["bags"], sparse[::2], sparse[1::2], strict=True)
+        features = [parts["bottom"](dense), *(bag(i, starts) for bag, i, starts in pairs)]
+        stacked = torch.stack(features, 1)
+        above, beside = torch.triu_indices(tables + 1, tables + 1, 1)
+        interactions = (stacked @ stacked.mT)[:, above, beside]
+        return parts["top"](torch.cat([features[0], interactions], 1)).sigmoid()
+
+    torch.manual_seed(0)
+    width = 16
+    parts = nn.ModuleDict(
+        {
+            "bags": nn.ModuleList(nn.EmbeddingBag(rows, width, mode="sum") for _ in range(tables)),
+            "bottom": _perceptron(13, 64, width),
+            "top": _perceptron(width + tables * (tables + 1) // 2, 64, 1),
+        }
+    )
+    inputs: Inputs = {"dense": (torch.zeros(3, 13), {0: "batch"})}
+    for table in range(tables):
+        inputs[f"indices_{table}"] = (torch.arange(7), {0: f"count_{table}"})
+        inputs[f"starts_{table}"] = (torch.tensor([0, 2, 5]), {0: "batch"})
+    _export(path, parts, forward, inputs)
+
+
+def mixture(path: Path, width: int, experts: int) -> None:
+    """Each token goes to two experts. The second result counts each expert's tokens."""
+
+    def forward(parts: nn.ModuleDict, tokens: Tensor) -> Sequence[Tensor]:
+        scores, chosen = parts["router"](tokens).topk(2)
+        shares, mixed, loads = scores.softmax(-1), torch.zeros_like(tokens), []
+        for number, expert in enumerate(parts["experts"]):
+            rows, ranks = torch.nonzero(chosen == number).unbind(1)
+            mixed = mixed.index_add(0, rows, expert(tokens[rows]) * shares[rows, ranks, None])
+            loads.append(torch.ones_like(rows).sum())
+        return mixed, torch.stack(loads)
+
+    torch.manual_seed(0)
+    all_experts = nn.ModuleList(_perceptron(width, 4 * width, width) for _ in range(experts))
+    parts = nn.ModuleDict({"router": nn.Linear(width, experts), "experts": all_experts})
+    _export(path, parts, forward, {"tokens": (torch.randn(64, width), {0: "tokens"})})
+
+
+def detection_head(path: Path, channels: int) -> None:
+    """From a feature map to the boxes, scores and classes that survive suppression."""
+
+    def forward(head: nn.Module, features: Tensor) -> Sequence[Tensor]:
+        cells = head(features).flatten(2)
+        axes = [torch.arange(size, dtype=torch.float32) for size in features.shape[2:]]
+        centers = torch.stack(torch.meshgrid(axes, indexing="ij")).flatten(1)
+        reach = 2 * cells[:, :4].exp()
+        boxes = torch.cat([centers - reach[:, :2], centers + reach[:, 2:]], 1).mT
+        scores = cells[:, 4:].sigmoid()
+        limits = [torch.tensor([20]), torch.tensor([0.4]), torch.tensor([0.55])]
+        kept = torch.onnx.ops.symbolic(
+            "NonMaxSuppression",
+            [boxes, scores, *limits],
+            dtype=torch.int64,
+            shape=[torch.nonzero(scores).shape[0], 3],
+        )
+        image, kind, box = kept.unbind(1)
+        return boxes[image, box], scores[image, kind, box], kept
+
+    torch.manual_seed(0)
+    head = nn.Sequential(nn.Conv2d(channels, 32, 3, padding=1), nn.SiLU(), nn.Conv2d(32, 4 + 5, 1))
+    axes = {0: "batch", 2: "height", 3: "width"}
+    _export(path, head, forward, {"features": (torch.randn(2, channels, 9, 7), axes)})
