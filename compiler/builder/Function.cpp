@@ -84,7 +84,8 @@ Tensors FunctionBuilder::addInput(ValueSignature input) {
     add(DType::Bool, {});
   if (input.isSequence) {
     add(input.dtype, {Dimension{}});
-    add(DType::I64, {Dimension{}, input.hasAnyRank() ? Dimension{} : Dimension{std::ssize(input.shape) + 1, ""}});
+    add(DType::I64, {Dimension{}, input.hasAnyRank() ? Dimension{}
+                                                     : Dimension{std::ssize(input.shape) + 1, ""}});
   } else if (isComplex(input.dtype)) {
     input.shape.push_back({2, ""});
     const Array parts = deinterleave(addArgument(input.name, partOf(input.dtype), input.shape));

@@ -105,7 +105,8 @@ Tensor logSoftmax(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
   Scalar zero = Scalar::integer(0, logits.dtype());
   auto add = [](const Scalars &sums, const Scalars &next, const Index &) -> Scalars {
     Scalar isLargest = equal(next[0], 0);
-    return {sums[0] + cast(isLargest, next[0].dtype()), sums[1] + select(isLargest, 0, exp(next[0]))};
+    return {sums[0] + cast(isLargest, next[0].dtype()),
+            sums[1] + select(isLargest, 0, exp(next[0]))};
   };
   Tensors sums = reduceAll(logits, axes, KeepDims, {zero, zero}, add);
   auto logarithm = [](Scalar ones, Scalar rest) { return log1p(ones - 1 + rest); };

@@ -35,7 +35,9 @@ static Tensor widened(const Tensor &table, const Size &columns) {
 }
 
 static Size rankIn(const Tensor &table, const Size &row) {
-  auto isUsed = [&](const Index &column) { return cast(table.at({row, column[0]}) >= 0, DType::I64); };
+  auto isUsed = [&](const Index &column) {
+    return cast(table.at({row, column[0]}) >= 0, DType::I64);
+  };
   return sumOver({table.dim(1)}, DType::I64, isUsed).size() - 1;
 }
 
@@ -97,14 +99,16 @@ static Sequence::Packed packItems(DType dtype, const Tensors &items, int64_t ran
 }
 
 Sequence::Packed Sequence::pack(std::optional<int64_t> rank) const {
-  Packed packed = knownItems() ? packItems(type, *knownItems(), rank.value_or(0)) : std::get<Packed>(content);
+  Packed packed =
+      knownItems() ? packItems(type, *knownItems(), rank.value_or(0)) : std::get<Packed>(content);
   packed.hasAnyRank = !rank;
   if (!rank || rank == itemRank() || (knownItems() && knownItems()->empty()))
     return packed;
   Tensor ranks = generate({length()}, [&](const Index &i) { return rankIn(packed.table, i[0]); });
   check(equal(sum(cast(notEqual(ranks, *rank), DType::I64), {0}).item(), 0),
         "all items of the sequence must have rank {0}", {*rank});
-  packed.table = generate({length(), 1 + *rank}, [&](const Index &i) { return packed.table.at(i); });
+  packed.table =
+      generate({length(), 1 + *rank}, [&](const Index &i) { return packed.table.at(i); });
   return packed;
 }
 

@@ -41,7 +41,8 @@ public:
   /// Takes time proportional to `item`, amortized, if this sequence is not used again.
   Sequence push(const Tensor &item) const;
 
-  /// Both need an `itemRank`. They check that there are items, and that they agree on the other axes.
+  /// Both need an `itemRank`. They check that there are items, and that they agree on the other
+  /// axes.
   Tensor concat(int64_t axis) const;
   /// Along a new axis.
   Tensor stack(int64_t axis) const;

@@ -257,7 +257,9 @@ static Values sequenceMap(Node &node) {
     }
   auto mapItem = [&](const Size &position) {
     Values inputs;
-    auto itemOf = [&](const Sequence &items) { return items.at(position, items.itemRank().value_or(0)); };
+    auto itemOf = [&](const Sequence &items) {
+      return items.at(position, items.itemRank().value_or(0));
+    };
     for (const Value &input : operands)
       inputs.push_back(input.isSequence() ? itemOf(input.sequence()) : input);
     return node.importGraph("body", inputs);

@@ -154,7 +154,9 @@ static Tensor convert(Node &node, DType dtype) {
 static Tensor reinterpret(Node &node) {
   DType dtype = node.dtype("to");
   auto asByte = [](DType type) { return type == DType::Bool ? DType::U8 : type; };
-  return map([&](Scalar x) { return cast(bitcast(cast(x, asByte(x.dtype())), asByte(dtype)), dtype); }, node.input(0));
+  return map(
+      [&](Scalar x) { return cast(bitcast(cast(x, asByte(x.dtype())), asByte(dtype)), dtype); },
+      node.input(0));
 }
 
 Ops elementwiseOps() {

@@ -43,7 +43,7 @@ static Tensor scatterMean(const Tensor &x, const Tensor &updates, Scatter scatte
   Scalar one = Scalar::integer(1, wide);
   Tensor sums = scatter(cast(x, wide), cast(updates, wide), operator+);
   Tensor counts = scatter(full(x.shape(), one), full(updates.shape(), one), operator+);
-  return castLike(map(isFloat(wide) ? Binary{operator/} : Binary{floorDiv}, sums, counts), x);
+  return castLike(map(isFloat(wide) ? Binary{operator/ } : Binary{floorDiv}, sums, counts), x);
 }
 
 static Tensor scatterAs(Node &node, Scatter scatter) {
@@ -56,7 +56,8 @@ static Tensor scatterAs(Node &node, Scatter scatter) {
 
 static Tensor scatterElements(Node &node) {
   return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Binary combine) {
-    return scatterElements(x, node.input(1), updates, node.attr("axis", 0), combine, BadIndex::WrapOrFail);
+    return scatterElements(x, node.input(1), updates, node.attr("axis", 0), combine,
+                           BadIndex::WrapOrFail);
   });
 }
 

@@ -9,10 +9,11 @@ namespace pliant::onnx {
 std::optional<DType> dtypeWithCode(int64_t code) {
   using enum DType;
   static const std::map<int64_t, DType> dtypes = {
-      {1, F32},   {2, U8},        {3, I8},          {4, U16},     {5, I16},         {6, I32},
-      {7, I64},   {9, Bool},      {10, F16},        {11, F64},    {12, U32},        {13, U64},
-      {16, BF16}, {17, F8E4M3FN}, {18, F8E4M3FNUZ}, {19, F8E5M2}, {20, F8E5M2FNUZ}, {21, U4},
-      {22, I4},   {23, F4E2M1FN}, {24, F8E8M0FNU},  {25, U2},     {26, I2}, {27, F6E2M3FN}, {28, F6E3M2FN},
+      {1, F32},        {2, U8},          {3, I8},    {4, U16},       {5, I16},
+      {6, I32},        {7, I64},         {9, Bool},  {10, F16},      {11, F64},
+      {12, U32},       {13, U64},        {16, BF16}, {17, F8E4M3FN}, {18, F8E4M3FNUZ},
+      {19, F8E5M2},    {20, F8E5M2FNUZ}, {21, U4},   {22, I4},       {23, F4E2M1FN},
+      {24, F8E8M0FNU}, {25, U2},         {26, I2},   {27, F6E2M3FN}, {28, F6E3M2FN},
   };
   auto found = dtypes.find(code);
   return found == dtypes.end() ? std::nullopt : std::optional(found->second);

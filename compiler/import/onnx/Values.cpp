@@ -44,7 +44,8 @@ Layout Layout::of(const Value &value) {
 
 Layout Layout::of(const ValueSignature &signature) {
   std::optional<int64_t> rank = std::ssize(signature.shape);
-  return {signature.isSequence, signature.isOptional, signature.hasAnyRank() ? std::nullopt : rank, signature.hasAnyRank()};
+  return {signature.isSequence, signature.isOptional, signature.hasAnyRank() ? std::nullopt : rank,
+          signature.hasAnyRank()};
 }
 
 bool Layout::widen(const Value &value) {
@@ -83,7 +84,8 @@ Value Layout::takeValue(llvm::ArrayRef<Tensor> &tensors) const {
   if (!isSequence)
     return Value(first).optional(present);
   Tensor table = tensors.consume_front();
-  Sequence sequence = itemRank || hasAnyRank ? Sequence({first, table, hasAnyRank}) : Sequence(first.dtype(), {});
+  Sequence sequence =
+      itemRank || hasAnyRank ? Sequence({first, table, hasAnyRank}) : Sequence(first.dtype(), {});
   return Value(sequence).optional(present);
 }
 
