@@ -11,7 +11,11 @@ from conformance import iree_onnx_ops, onnx_models, onnx_nodes, opinfo, torch_mo
 from conformance.expectations import known_failures
 from conformance.suite import Suite, UnavailableError
 
-SUITES = {suite.name: suite for module in (onnx_models, onnx_nodes, iree_onnx_ops, opinfo, torch_models) for suite in module.SUITES}
+SUITES = {
+    suite.name: suite
+    for module in (onnx_models, onnx_nodes, iree_onnx_ops, opinfo, torch_models)
+    for suite in module.SUITES
+}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -133,6 +133,8 @@ private:
       return floor(at);
     case Rounding::Ceil:
       return ceil(at);
+    case Rounding::CeilIfShrinking:
+      return select(unscaled(number(1)) > 1, ceil(at), floor(at));
     }
     llvm_unreachable("unknown rounding");
   }

@@ -24,7 +24,7 @@ enum class Alignment : uint8_t {
   Crop,
 };
 
-enum class Rounding : uint8_t { HalfDown, HalfUp, Floor, Ceil };
+enum class Rounding : uint8_t { HalfDown, HalfUp, Floor, Ceil, CeilIfShrinking };
 
 struct ResizeOptions {
   Interpolation interpolation = Interpolation::Nearest;

@@ -78,7 +78,7 @@ static Tensor upsample(Node &node) {
   return resize(x, byScales(x, axesFrom(0, x), oneForEach(scales, x.rank(), "the scales")),
                 {.interpolation = interpolationOf(node, Interpolation::Nearest),
                  .alignment = Alignment::Asymmetric,
-                 .rounding = Rounding::Floor});
+                 .rounding = Rounding::CeilIfShrinking});
 }
 
 static ResizeOptions resizeOptions(Node &node) {
