@@ -7,15 +7,29 @@ import sys
 import textwrap
 import time
 
-from conformance import iree_onnx_ops, onnx_models, onnx_nodes, opinfo, torch_models, workers
+from conformance import (
+    iree_onnx_ops,
+    mlir_checks,
+    onnx_models,
+    onnx_nodes,
+    opinfo,
+    stablehlo_dynamic,
+    torch_models,
+    workers,
+)
 from conformance.expectations import known_failures
 from conformance.suite import Suite, UnavailableError
 
-SUITES = {
-    suite.name: suite
-    for module in (onnx_models, onnx_nodes, iree_onnx_ops, opinfo, torch_models)
-    for suite in module.SUITES
-}
+MODULES = (
+    iree_onnx_ops,
+    mlir_checks,
+    onnx_models,
+    onnx_nodes,
+    opinfo,
+    stablehlo_dynamic,
+    torch_models,
+)
+SUITES = {suite.name: suite for module in MODULES for suite in module.SUITES}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -1,14 +1,10 @@
 """ONNX's node tests as IREE keeps them: in the Torch dialect, with flags for `pliant run`."""
 
-import atexit
-import shutil
 import subprocess
-import tarfile
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from conformance.suite import SHARED, Case, Suite, UnavailableError
+from conformance.suite import Case, Suite, unpack
 from pliant._compile import EXECUTABLE
 
 
@@ -21,13 +17,7 @@ def _run(directory: Path) -> None:
 
 
 def _collect() -> dict[str, Case]:
-    archive = SHARED / "conformance" / "iree-onnx-ops.tar.xz"
-    if not archive.exists():
-        raise UnavailableError(f"{archive} is absent")
-    scratch = Path(tempfile.mkdtemp(prefix="pliant-"))
-    atexit.register(shutil.rmtree, scratch)
-    with tarfile.open(archive) as files:
-        files.extractall(scratch)
+    scratch = unpack("iree-onnx-ops")
     return {m.parent.name: partial(_run, m.parent) for m in sorted(scratch.rglob("model.mlir"))}
 
 

@@ -1,5 +1,9 @@
 """What a suite is. To add one, write a module with a `SUITES` list and name it in `__main__`."""
 
+import atexit
+import shutil
+import tarfile
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +18,18 @@ Case = Callable[[], str | None]
 
 class UnavailableError(Exception):
     """A whole suite cannot run here. The message says why."""
+
+
+def unpack(name: str) -> Path:
+    """Extract one of the shared archives, for as long as this process runs."""
+    archive = SHARED / "conformance" / f"{name}.tar.xz"
+    if not archive.exists():
+        raise UnavailableError(f"{archive} is absent")
+    scratch = Path(tempfile.mkdtemp(prefix="pliant-"))
+    atexit.register(shutil.rmtree, scratch)
+    with tarfile.open(archive) as files:
+        files.extractall(scratch)
+    return scratch / name
 
 
 @dataclass(frozen=True)

@@ -63,10 +63,8 @@ Array cholesky(const Array &given, Triangle triangle) {
         return read(l, at(i, k)) * conjugate(read(l, at(j, k)));
       });
     };
-    forEachIndex({order}, [&](const Index &row) {
-      const Size &i = row[0];
-      forEachIndex({i}, [&](const Index &column) {
-        const Size &j = column[0];
+    forEach(0, order, [&](const Size &i) {
+      forEach(0, i, [&](const Size &j) {
         write(l, at(i, j), remainder(i, j) / l[0].read(at(j, j)));
       });
       l[0].write(at(i, i), sqrt(remainder(i, i).real));
@@ -84,8 +82,8 @@ static Array substituteForward(const Array &a, const Array &b, bool unitDiagonal
   requireShape(a.real, joined({firstOf(b.shape(), b.rank() - 2), order, order}), "the matrix");
   const auto solve = [&](const Index &row, llvm::ArrayRef<Buffer> x) {
     const llvm::ArrayRef<Size> batch = llvm::ArrayRef(row).drop_back();
-    forEachIndex({order}, [&](const Index &i) {
-      const Number rest = subtractAll(read(x, joined({row, i})), i[0], [&](const Size &k) {
+    forEach(0, order, [&](const Size &i) {
+      const Number rest = subtractAll(read(x, joined({row, i})), i, [&](const Size &k) {
         return a.at(joined({batch, i, k})) * read(x, joined({row, k}));
       });
       write(x, joined({row, i}), unitDiagonal ? rest : rest / a.at(joined({batch, i, i})));

@@ -92,7 +92,8 @@ def ReshapeOp : Pliant_Op<"reshape", [NoMemoryEffect]> {
 def GenerateOp : Pliant_Op<"generate", [NoMemoryEffect, SingleBlock]> {
   let summary = "Tensors whose elements are a function of their index";
   let description = [{
-    The body takes an index and yields one element of each result. It has no branches.
+    The body takes an index and yields one element of each result. It has no branches, and an
+    `scf.while` in it keeps it from becoming vector code.
 
     In a kernel of several stages, `rows` lists the axes that the stages share.
   }];

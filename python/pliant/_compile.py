@@ -12,20 +12,25 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from pliant._errors import CompileError, CompileWarning
 from pliant._module import LoadOptions, Module, Structure
 
 if TYPE_CHECKING:
+    import jax
     import onnx
     import torch
+
+    Model: TypeAlias = (
+        str | os.PathLike[str] | onnx.ModelProto | torch.export.ExportedProgram | jax.export.Exported
+    )
 
 EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
 
 
 def compile(
-    model: "str | os.PathLike[str] | onnx.ModelProto | torch.export.ExportedProgram",
+    model: "Model",
     *,
     target: str = "host",
     dims: Mapping[str, int | tuple[int, int]] | None = None,
@@ -37,8 +42,8 @@ def compile(
     """Compile a model once, for every input size.
 
     Args:
-        model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text; or an ONNX model or
-            a program from `torch.export`.
+        model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text; or MLIR text
+            itself, an ONNX model, or a program from `torch.export` or `jax.export`.
         target: The machine to compile for. A module for another one can be saved but not called.
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
         threads: As for `pliant.load`.
@@ -52,6 +57,11 @@ def compile(
         bounds = size if isinstance(size, tuple | list) else [size]
         flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
 
+    if isinstance(model, str) and re.search(r"\.func\b.*\{", model, re.S):
+        return compile_saved(partial(_save_text, model), "", flags, options)
+    if _is_instance(model, "jax.export", "Exported"):
+        written, trees = import_module("pliant._jax").write_exported(model)
+        return compile_saved(partial(_save_text, written), "", flags, options, trees)
     if isinstance(model, str | os.PathLike):
         path = os.fspath(model)
         if not path.endswith(".pt2"):
@@ -88,11 +98,17 @@ def _torch_support() -> ModuleType:
     return import_module("pliant._torch.exported")
 
 
+def _save_text(text: str, directory: Path) -> str:
+    path = directory / "model.mlir"
+    path.write_text(text, encoding="utf-8")
+    return str(path)
+
+
 def _save(model: "onnx.ModelProto", directory: Path) -> str:
     if not _is_instance(model, "onnx", "ModelProto"):
         raise CompileError(
-            "a model is a path, an onnx.ModelProto or a torch.export.ExportedProgram, not "
-            f"{type(model).__name__}"
+            "a model is a path, MLIR text, an onnx.ModelProto, a torch.export.ExportedProgram or a "
+            f"jax.export.Exported, not {type(model).__name__}"
         )
     from google.protobuf.message import EncodeError
 

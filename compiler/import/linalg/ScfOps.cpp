@@ -1,5 +1,6 @@
 //===- ScfOps.cpp - Structured control flow -------------------------------===//
 
+#include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/import/linalg/TensorOps.h"
@@ -106,6 +107,17 @@ static Results whileLoop(const Node &node) {
       }));
 }
 
+static Elements whileOnElements(const Node &node) {
+  Walker &walker = node.walker;
+  const auto valuesIn = [](const Scalars &state) { return Scalars(llvm::drop_begin(state)); };
+  return valuesIn(whileTrue(
+      walker.evaluate(node.region(0), walker.elementsOf(node.operands())),
+      [&](const Scalars &state) { return walker.reached & state.front(); },
+      [&](const Scalars &state) {
+        return walker.evaluate(node.region(0), walker.evaluate(node.region(1), valuesIn(state)));
+      }));
+}
+
 /// The trips run one after another, and the kernels within each in parallel.
 static Results forall(const Node &node) {
   auto op = mlir::cast<scf::ForallOp>(node.op);
@@ -145,7 +157,7 @@ Ops scfOps() {
       inlineOp("scf.execute_region", [](const Node &node) -> auto & { return node.region(); }),
       {"scf.for", forOnTensors, forOnElements},
       {"scf.forall", forall},
-      {"scf.while", whileLoop},
+      {"scf.while", whileLoop, whileOnElements},
       terminator("scf.condition"),
       terminator("scf.forall.in_parallel"),
       terminator("scf.yield"),

@@ -26,11 +26,7 @@ static Op scalarOp(const std::string &name, Elements (*compute)(const Node &)) {
 }
 
 static Shape broadcast(const Node &node) {
-  llvm::SmallVector<Shape> shapes = shapesOf(node);
-  for (Shape &shape : shapes)
-    for (Size &size : shape)
-      size = requireSize(size, "a shape cannot have the size {0}");
-  return broadcastShapes(shapes);
+  return broadcastShapes(llvm::map_to_vector(shapesOf(node), requireSizes));
 }
 
 static Elements isBroadcastable(const Node &node) {

@@ -55,6 +55,8 @@ static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder)
     const unsigned number = argument.getArgNumber();
     auto named = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
     std::string name = named ? named.getName().str() : "arg" + std::to_string(number);
+    if (auto given = function.getArgAttrOfType<mlir::StringAttr>(number, "pliant.name"))
+      name = given.str();
     while (!names.insert(name).second)
       name += "'";
     if (llvm::any_of(leavesOf(argument.getType()), llvm::IsaPred<mlir::UnrankedTensorType>))

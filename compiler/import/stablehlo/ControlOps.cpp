@@ -1,5 +1,6 @@
 //===- ControlOps.cpp - Control flow, tuples, tokens and assertions -------===//
 
+#include "compiler/builder/Control.h"
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Types.h"
 
@@ -28,6 +29,18 @@ static Results whileLoop(const Node &node) {
   };
   return walker.loop(walker.partsOf(node.operands()), test,
                      [&](const Tensors &state) { return walker.run(node.region(1), state); });
+}
+
+static Elements whileOnElements(const Node &node) {
+  Walker &walker = node.walker;
+  const auto test = [&](const Scalars &state) {
+    const Scalars more = walker.evaluate(node.region(0), state);
+    if (more.size() != 1)
+      invalid("its condition must return one bool");
+    return walker.reached & more.front();
+  };
+  return whileTrue(walker.elementsOf(node.operands()), test,
+                   [&](const Scalars &state) { return walker.evaluate(node.region(1), state); });
 }
 
 /// The parts of one member of a tuple.
@@ -113,7 +126,7 @@ Ops controlOps() {
       {"stablehlo.optimization_barrier", optimizationBarrier, identityOp("").onElements},
       {"stablehlo.partition_id", {}, firstDevice},
       {"stablehlo.replica_id", {}, firstDevice},
-      {"stablehlo.while", whileLoop},
+      {"stablehlo.while", whileLoop, whileOnElements},
   };
 }
 

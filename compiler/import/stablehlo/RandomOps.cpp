@@ -8,16 +8,10 @@
 
 namespace pliant::text::hlo {
 
-static Shape shapeIn(const Node &node, int64_t operand) {
-  return llvm::map_to_vector<4>(node.sizes(operand), [](const Size &size) {
-    return requireSize(size, "a tensor cannot have the size {0}");
-  });
-}
-
 static Results rng(const Node &node) {
   const Scalar a = node.scalar(0), b = node.scalar(1);
   const DType dtype = node.resultDType();
-  const Shape shape = shapeIn(node, 2);
+  const Shape shape = requireSizes(node.sizes(2));
   if (node.word("rng_distribution") == "NORMAL")
     return cast(randomNormal(shape, DType::F64, freshKey()) * cast(b, DType::F64) +
                     cast(a, DType::F64),
@@ -36,22 +30,30 @@ static Results rng(const Node &node) {
       randomUniform(shape, DType::F64, freshKey()));
 }
 
+/// XLA's state is made of u64. IREE also takes four i32, and has the counter's upper half first.
+static Tensor swapCounterHalves(const Tensor &state) {
+  if (bitWidth(state.dtype()) != 32 || state.count() != 4)
+    return state;
+  const Scalars words = state.elements();
+  return vectorOf({words[0], words[1], words[3], words[2]}, state.dtype());
+}
+
 static Results generateBits(const Node &node, const Shape &shape) {
   const Tensor given = requireRank(requireIntegers(node.tensor(0), "the state"), 1, "the state");
   const Tensor state =
-      repack(given, {floorDiv(given.count() * bitWidth(given.dtype()), 64)}, DType::U64);
+      repack(swapCounterHalves(given), {floorDiv(given.count() * bitWidth(given.dtype()), 64)}, DType::U64);
   // XLA's default on a CPU is Philox.
   const auto generator = node.word("rng_algorithm") == "THREE_FRY" ? threefry : philox;
   if (isComplex(node.resultDType(1)))
     invalid("random bits cannot be complex");
   const auto [next, bits] = generator(state, shape, node.resultDType(1));
-  return Tensors{repack(next, given.shape(), given.dtype()), bits};
+  return Tensors{swapCounterHalves(repack(next, given.shape(), given.dtype())), bits};
 }
 
 Ops randomOps() {
   return {
       {"stablehlo.custom_call @stablehlo.dynamic_rng_bit_generator",
-       [](const Node &node) { return generateBits(node, shapeIn(node, 1)); }},
+       [](const Node &node) { return generateBits(node, requireSizes(node.sizes(1))); }},
       {"stablehlo.rng", rng},
       {"stablehlo.rng_bit_generator",
        [](const Node &node) { return generateBits(node, node.resultShape(1)); }},

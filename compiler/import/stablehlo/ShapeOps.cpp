@@ -153,9 +153,7 @@ static Results concatenate(const Node &node) {
 }
 
 static Results iotaOf(const Node &node, const Sizes &sizes) {
-  const Shape shape = llvm::map_to_vector<4>(sizes, [](const Size &size) {
-    return requireSize(size, "a tensor cannot have the size {0}");
-  });
+  const Shape shape = requireSizes(sizes);
   const DType dtype = node.resultDType();
   return cast(Array(iota(shape, node.integer("iota_dimension"), partOf(dtype))), dtype);
 }

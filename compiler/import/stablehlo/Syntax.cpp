@@ -318,7 +318,8 @@ private:
     const Type type = op.operands.back().getType();
     mlir::Block &body = op.addRegion()->emplaceBlock();
     body.addArguments({type, type}, {op.location, op.location});
-    auto inside = mlir::OpBuilder::atBlockEnd(&body);
+    mlir::OpBuilder inside(parser.getContext());
+    inside.setInsertionPointToEnd(&body);
     const mlir::ValueRange result =
         inside.create(op.location, builder.getStringAttr(applied), body.getArguments(), type)
             ->getResults();
