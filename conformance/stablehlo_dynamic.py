@@ -83,7 +83,7 @@ def _run_in_jaxlib(text: str, variables: list[int], arrays: list[NDArray[Any]]) 
         with make_ir_context(), ir.Location.unknown():
             module = refine_polymorphic_shapes(ir.Module.parse(_specialized(text, variables, arrays)))
             executable = backend.compile_and_load(
-                module, backend.devices()[:1], get_compile_options(1, 1)
+                str(module), backend.devices()[:1], get_compile_options(1, 1)
             )
     except (ValueError, ir.MLIRError, jax.errors.JaxRuntimeError) as error:
         raise RefusedError(" ".join(str(error).split())) from error
