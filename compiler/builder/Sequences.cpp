@@ -132,13 +132,15 @@ Size Sequence::rankAt(const Size &position) const {
   return hasAnyRank() ? rankIn(pack().table, index) : itemRank().value_or(0);
 }
 
-Tensor Sequence::at(const Size &position, int64_t rank) const {
+Tensor Sequence::at(const Size &position, std::optional<int64_t> rank) const {
   Size index = resolvePosition(position, length(), 0);
   if (std::optional<int64_t> known = index.constant(); known && knownItems())
     return (*knownItems())[*known];
+  if (!rank && hasAnyRank())
+    unsupported("the items differ in rank, so the position must be known at compile time");
   Packed packed = pack();
   Size offset = packed.table.at({index, 0}).size();
-  Shape shape = itemShape(packed.table, index, rank);
+  Shape shape = itemShape(packed.table, index, rank.value_or(itemRank().value_or(0)));
   return generate(shape,
                   [&](const Index &i) { return packed.elements.at({offset + flatten(i, shape)}); });
 }

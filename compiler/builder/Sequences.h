@@ -34,8 +34,8 @@ public:
 
   // A negative position counts from the end. All four check it.
   Size rankAt(const Size &position) const;
-  /// The caller makes sure that the item has this rank.
-  Tensor at(const Size &position, int64_t rank) const;
+  /// If only the run will tell the item's rank, the caller has to settle it.
+  Tensor at(const Size &position, std::optional<int64_t> rank = std::nullopt) const;
   Sequence insert(const Size &position, const Tensor &item) const;
   Sequence erase(const Size &position) const;
   /// Takes time proportional to `item`, amortized, if this sequence is not used again.

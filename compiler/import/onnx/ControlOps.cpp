@@ -257,11 +257,8 @@ static Values sequenceMap(Node &node) {
     }
   auto mapItem = [&](const Size &position) {
     Values inputs;
-    auto itemOf = [&](const Sequence &items) {
-      return items.at(position, items.itemRank().value_or(0));
-    };
     for (const Value &input : operands)
-      inputs.push_back(input.isSequence() ? itemOf(input.sequence()) : input);
+      inputs.push_back(input.isSequence() ? input.sequence().at(position) : input);
     return node.importGraph("body", inputs);
   };
 

@@ -193,8 +193,8 @@ static void addOutput(const Value &value, const Type &type, ValueSignature signa
   } else if (isList) {
     signature.isSequence = true;
     signature.shape.resize(value.sequence().itemRank().value_or(0));
-    auto [elements, table] = value.sequence().pack(std::ssize(signature.shape));
-    tensors.append({elements, table});
+    Sequence::Packed packed = value.sequence().pack(std::ssize(signature.shape));
+    tensors.append({packed.elements, packed.table});
   } else {
     tensors.push_back(value.is<Scalar>() ? full({}, value.number()) : value.tensor());
   }

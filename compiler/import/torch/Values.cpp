@@ -121,8 +121,8 @@ public:
         layout.appendTensors(isAbsent ? Value(Uninitialized()) : value.items()[index], tensors);
     } else if (kind == Kind::Sequence) {
       bool isEmpty = isAbsent || (value.is<Values>() && value.items().empty());
-      auto [elements, table] = (isEmpty ? Sequence(dtype, {}) : value.sequence()).pack(rank);
-      tensors.append({elements, table});
+      Sequence::Packed packed = (isEmpty ? Sequence(dtype, {}) : value.sequence()).pack(rank);
+      tensors.append({packed.elements, packed.table});
     } else if (kind == Kind::Number || kind == Kind::Tensor) {
       if (isAbsent)
         tensors.push_back(zeros(Shape(rank, 0), dtype));
