@@ -3,12 +3,28 @@
 import argparse
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
-from bench import report
-from bench.engines import ENGINES
+from bench import chart, engines, loops, models, products, report, rivals
+from bench.engines import Engine
 from bench.measure import measure
-from bench.workloads import WORKLOADS
+from bench.peaks import measure_peaks
+from bench.workload import Workload
+
+_WORKLOADS: list[type[Workload]] = [
+    *(products.Expert, products.MatMul, products.Scores),
+    *(models.MiniLM, models.DistilGpt2, models.SmolLm2, models.Mixture, models.Dlrm),
+    *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm),
+]
+#: The first rival that can run a workload gives the results that the others are compared with.
+_ENGINES: list[type[Engine]] = [
+    *(engines.Pliant, engines.PliantMlir, engines.PliantPinned),
+    *(rivals.OnnxRuntime, rivals.OpenVino, rivals.TorchEager, rivals.Inductor),
+    *(rivals.Iree, rivals.IreeTiled, rivals.Xla),
+]
+WORKLOADS = {workload.name: workload for workload in _WORKLOADS}
+ENGINES = {engine.name: engine for engine in _ENGINES}
 
 T = TypeVar("T")
 
@@ -16,9 +32,7 @@ T = TypeVar("T")
 def entry_of(table: Mapping[str, T]) -> Callable[[str], T]:
     def look_up(name: str) -> T:
         if name not in table:
-            raise argparse.ArgumentTypeError(
-                f"'{name}' is not one of {', '.join(table)}"
-            )
+            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(table)}")
         return table[name]
 
     return look_up
@@ -46,30 +60,32 @@ def parse_options() -> argparse.Namespace:
         default=list(ENGINES.values()),
         help=f"some of {','.join(ENGINES)} (default: all)",
     )
+    parser.add_argument("--rounds", type=positive, default=5, help="turns per engine (default: 5)")
+    parser.add_argument("--threads", type=positive, default=2, help="per engine (default: 2)")
     parser.add_argument(
-        "--rounds", type=positive, default=5, help="turns per engine (default: 5)"
+        "--new-sizes", action="store_true", help="give every timed call a size that is new"
     )
-    parser.add_argument(
-        "--threads", type=positive, default=2, help="per engine (default: 2)"
-    )
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the figures")
     return parser.parse_args()
 
 
 def main() -> int:
     options = parse_options()
-    print(
-        f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds"
-    )
-    figures, all_columns = [], []
+    print(f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds")
+    peaks = measure_peaks(options.threads)
+    print(f"Peaks: {peaks.operations / 1e9:.0f} GFLOP/s of f32, {peaks.bytes / 1e9:.1f} GB/s read")
+    figures, all_columns = {}, []
     for workload in (make() for make in options.workloads):
-        columns = measure(workload, options.engines, options.threads, options.rounds)
-        figures.append(report.print_workload(workload, columns))
+        columns = measure(
+            workload, options.engines, options.threads, options.rounds, options.new_sizes
+        )
+        figures[workload.name] = report.print_workload(workload, columns, peaks)
         all_columns += columns
         sys.stdout.flush()
-    report.print_summary(figures, all_columns)
-    return int(
-        any(column.problems for column in all_columns if not column.engine.is_rival)
-    )
+    report.print_summary(list(figures.values()), all_columns)
+    if options.chart:
+        chart.draw({name: ratio for name, ratio in figures.items() if ratio}, options.chart)
+    return int(any(column.problems for column in all_columns if not column.engine.is_rival))
 
 
 if __name__ == "__main__":

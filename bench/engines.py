@@ -1,4 +1,4 @@
-"""What runs the workloads. To add an engine, subclass `Engine` and list it in `ENGINES`.
+"""What runs the workloads. To add an engine, subclass `Engine` and list it in `__main__.py`.
 
 An engine imports its package when it is built, which happens in a process of its own.
 """
@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.workloads import Array, Workload
+from bench.peaks import Rates
+from bench.workload import Array, Workload
 
 #: One call with its inputs in place. It returns the results in any form that NumPy can read.
 Call = Callable[[], Sequence[Any]]
@@ -34,6 +35,10 @@ class Engine(ABC):
     def bind(self, inputs: list[Array]) -> Call:
         """Converts the inputs, which is not timed."""
 
+    def work(self, inputs: list[Array]) -> Rates | None:
+        """The arithmetic and the operands of the matrix products in one call, if it can tell."""
+        return None
+
 
 class Pliant(Engine):
     name = "pliant"
@@ -53,6 +58,12 @@ class Pliant(Engine):
 
     def bind(self, inputs: list[Array]) -> Call:
         return partial(self.module.run, inputs)
+
+    def work(self, inputs: list[Array]) -> Rates | None:
+        if self.name != Pliant.name:
+            return None
+        products = [kernel for kernel in self.module.profile(*inputs) if kernel.operations]
+        return Rates(sum(it.operations for it in products), sum(it.bytes for it in products))
 
 
 class PliantMlir(Pliant):
@@ -75,44 +86,19 @@ class PliantMlir(Pliant):
         return super().bind(self.workload.mlir_arguments(inputs))
 
 
-class OnnxRuntime(Engine):
-    name = "onnxruntime"
+class PliantPinned(Pliant):
+    """Pliant with every size fixed, and so compiled again for each."""
 
-    def __init__(self, workload: Workload, threads: int) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        self.session = onnxruntime.InferenceSession(
-            workload.onnx_file(), options, providers=["CPUExecutionProvider"]
-        )
-        self.version = onnxruntime.__version__
+    name = "pliant-pinned"
 
     def bind(self, inputs: list[Array]) -> Call:
-        names = [parameter.name for parameter in self.session.get_inputs()]
-        return partial(self.session.run, None, dict(zip(names, inputs, strict=True)))
+        import pliant
 
-
-class TorchEager(Engine):
-    name = "torch"
-
-    def __init__(self, workload: Workload, threads: int) -> None:
-        import torch
-
-        torch.set_num_threads(threads)
-        self.function = workload.torch_function()
-        # Entered for good, as doing so on each call would show in the shortest ones.
-        self.mode = torch.inference_mode()
-        self.mode.__enter__()
-        self.version = str(torch.__version__)
-
-    def bind(self, inputs: list[Array]) -> Call:
-        import torch
-
-        return partial(self.function, *map(torch.from_numpy, inputs))
-
-
-#: The first rival that can run a workload gives the results that the others are compared with.
-ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (Pliant, PliantMlir, OnnxRuntime, TorchEager)
-}
+        dims = {
+            label: size
+            for port, x in zip(self.module.inputs, inputs, strict=True)
+            for label, size in zip(port.shape, x.shape, strict=True)
+            if isinstance(label, str)
+        }
+        pinned = pliant.compile(self.source(self.workload), dims=dims, threads=self.module.threads)
+        return partial(pinned.run, inputs)

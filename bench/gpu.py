@@ -52,7 +52,9 @@ def minilm() -> Any:
             return super().forward(tokens, mask).last_hidden_state
 
     sizes = {"num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
-    encoder = Encoder(BertConfig(vocab_size=VOCABULARY, hidden_size=384, **sizes), add_pooling_layer=False)
+    encoder = Encoder(
+        BertConfig(vocab_size=VOCABULARY, hidden_size=384, **sizes), add_pooling_layer=False
+    )
     generator = np.random.default_rng(0)
     for name, weight in sorted(encoder.named_parameters()):
         values = generator.normal("LayerNorm.weight" in name, 0.04, weight.shape)
@@ -73,7 +75,9 @@ def prepare(directory: Path, target: str) -> None:
         for name, graph in GRAPHS.items()
     }
     example = (torch.ones(2, 9, dtype=torch.int64), torch.ones(2, 9, dtype=torch.int64))
-    exported = torch.onnx.export(minilm(), example, dynamic_shapes=[{0: "batch", 1: "length"}] * 2, verbose=False)
+    exported = torch.onnx.export(
+        minilm(), example, dynamic_shapes=[{0: "batch", 1: "length"}] * 2, verbose=False
+    )
     models["minilm"] = exported.model_proto
     for name, model in models.items():
         pliant.compile(model, target=target).save(directory / f"{name}.pliant")
@@ -108,7 +112,14 @@ class Module:
 
     def __init__(self, path: Path) -> None:
         self.library = library = ctypes.CDLL(str(path.with_name(RUNTIME)))
-        for name in ("module_load", "module_function", "function_input", "tensor_wrap", "tensor_data", "call"):
+        for name in (
+            "module_load",
+            "module_function",
+            "function_input",
+            "tensor_wrap",
+            "tensor_data",
+            "call",
+        ):
             getattr(library, f"pliant_{name}").restype = c_void_p
         library.pliant_status_message.restype = c_char_p
         library.pliant_tensor_sizes.restype = ctypes.POINTER(c_int64)
@@ -124,17 +135,32 @@ class Module:
         library = self.library
         inputs = (c_void_p * len(tensors))()
         for index, tensor in enumerate(tensors):
-            dtype = library.pliant_port_dtype(c_void_p(library.pliant_function_input(self.function, c_size_t(index))))
+            dtype = library.pliant_port_dtype(
+                c_void_p(library.pliant_function_input(self.function, c_size_t(index)))
+            )
             sizes, value = (c_int64 * tensor.ndim)(*tensor.shape), c_void_p()
             data = c_void_p(tensor.data_ptr())
-            self.require(library.pliant_tensor_wrap(dtype, c_size_t(tensor.ndim), sizes, None, data, Device(CUDA, 0), byref(value)))
+            self.require(
+                library.pliant_tensor_wrap(
+                    dtype, c_size_t(tensor.ndim), sizes, None, data, Device(CUDA, 0), byref(value)
+                )
+            )
             inputs[index] = value
         # A pliant_call_options, of which the last field keeps results on the device.
         options = (c_uint64 * 5)(40, 0, 0, 0, 1)
 
         def call() -> Result:
             result = c_void_p()
-            self.require(library.pliant_call(self.function, options, inputs, c_size_t(len(tensors)), byref(result), c_size_t(1)))
+            self.require(
+                library.pliant_call(
+                    self.function,
+                    options,
+                    inputs,
+                    c_size_t(len(tensors)),
+                    byref(result),
+                    c_size_t(1),
+                )
+            )
             return Result(library, result)
 
         return call
@@ -151,13 +177,29 @@ def cases() -> Iterator[tuple[str, str, Callable[..., Any], list[Any]]]:
     def random(*shape: int, dtype: Any = torch.float16) -> Any:
         return torch.randn(shape, device="cuda", dtype=dtype)
 
-    for m, k, n in [(1, 1, 1), (17, 129, 15), (1000, 1001, 999), (1024,) * 3, (4096,) * 3, (5000, 4104, 3000), (8192,) * 3]:
+    for m, k, n in [
+        (1, 1, 1),
+        (17, 129, 15),
+        (1000, 1001, 999),
+        (1024,) * 3,
+        (4096,) * 3,
+        (5000, 4104, 3000),
+        (8192,) * 3,
+    ]:
         size = f"{m}x{k}x{n}"
         yield "product", size, torch.matmul, [random(m, k), random(k, n)]
         yield "product_transposed", size, torch.nn.functional.linear, [random(m, k), random(n, k)]
     for n in (129, 4096):
-        yield "product_f32", f"{n}x{n}x{n}", torch.matmul, [random(n, n, dtype=torch.float32) for _ in "ab"]
-    weights = [random(*shape) / shape[1] ** 0.5 for shape in [(HIDDEN, WIDTH), (HIDDEN, WIDTH), (WIDTH, HIDDEN)]]
+        yield (
+            "product_f32",
+            f"{n}x{n}x{n}",
+            torch.matmul,
+            [random(n, n, dtype=torch.float32) for _ in "ab"],
+        )
+    weights = [
+        random(*shape) / shape[1] ** 0.5
+        for shape in [(HIDDEN, WIDTH), (HIDDEN, WIDTH), (WIDTH, HIDDEN)]
+    ]
     for count in (1, 4, 16, 64, 256):
         yield "expert", str(count), expert, [random(count, WIDTH), *weights]
     encoder = minilm().cuda()
@@ -178,8 +220,12 @@ def seconds(call: Callable[[], Any]) -> float:
 
 
 def run(directory: Path) -> bool:
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, median of 5 alternating rounds")
-    print(f"{'workload':20}{'size':>16}{'Pliant ms':>11}{'PyTorch ms':>12}{'ratio':>8}{'difference':>12}")
+    print(
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, median of 5 alternating rounds"
+    )
+    print(
+        f"{'workload':20}{'size':>16}{'Pliant ms':>11}{'PyTorch ms':>12}{'ratio':>8}{'difference':>12}"
+    )
     modules = {path.stem: Module(path.resolve()) for path in directory.glob("*.pliant")}
     all_agree = True
     for name, size, function, inputs in cases():
@@ -190,12 +236,17 @@ def run(directory: Path) -> bool:
         all_agree &= agrees
         rounds = [(seconds(ours), seconds(theirs)) for _ in range(5)]
         mine, rival = (statistics.median(times) for times in zip(*rounds, strict=True))
-        print(f"{name:20}{size:>16}{mine * 1e3:11.3f}{rival * 1e3:12.3f}{rival / mine:7.2f}x{difference:12.1e}{'' if agrees else '  WRONG'}", flush=True)
+        print(
+            f"{name:20}{size:>16}{mine * 1e3:11.3f}{rival * 1e3:12.3f}{rival / mine:7.2f}x{difference:12.1e}{'' if agrees else '  WRONG'}",
+            flush=True,
+        )
     return all_agree
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("step", choices=["prepare", "run"])
     parser.add_argument("directory", type=Path)
     parser.add_argument("--target", default="sm_90", choices=["sm_80", "sm_90"])

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bench.engines import Engine
+from bench.peaks import Rates
 from bench.worker import EngineError, Worker
-from bench.workloads import Array, Size, Workload, label
+from bench.workload import Array, Size, Workload, label
 
 
 @dataclass
@@ -21,6 +22,10 @@ class Column:
     version: str | None = None
     compile_seconds: float | None = None
     seconds: dict[Size, float] = field(default_factory=dict)
+    #: With new sizes: the time of a first call over that of a repeat.
+    first_call_cost: dict[Size, float] = field(default_factory=dict)
+    work: dict[Size, Rates] = field(default_factory=dict)
+    peak_bytes: int | None = None
     #: The sizes at which its results differ from the reference.
     wrong: set[Size] = field(default_factory=set)
     #: Why any size has no time.
@@ -39,7 +44,8 @@ def difference(got: list[Array], want: list[Array]) -> float:
     if [(x.shape, x.dtype) for x in got] != [(x.shape, x.dtype) for x in want]:
         return float("inf")
     shares = [
-        np.abs(np.subtract(x, y, dtype=np.float64)).max() / float(np.abs(y).max() or 1)
+        np.abs(np.subtract(x, y, dtype=np.float64)).max(initial=0)
+        / float(np.abs(y).max(initial=0) or 1)
         for x, y in zip(got, want, strict=True)
     ]
     return float(np.nan_to_num(shares, nan=np.inf, posinf=np.inf).max())
@@ -52,11 +58,11 @@ def check(entrants: list[Entrant], size: Size, tolerance: float) -> list[Entrant
     """Returns those that run at `size` and agree with the first rival that does."""
     passed: list[Entrant] = []
     reference: list[Array] = []
-    for column, worker in sorted(
-        entrants, key=lambda entrant: not entrant[0].engine.is_rival
-    ):
+    for column, worker in sorted(entrants, key=lambda entrant: not entrant[0].engine.is_rival):
         with column.noting_failure():
-            results = worker.run(size)
+            results, work = worker.run(size)
+            if work:
+                column.work[size] = work
             reference = reference or results
             if (error := difference(results, reference)) > tolerance:
                 column.wrong.add(size)
@@ -77,9 +83,28 @@ def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
             column.seconds[size] = statistics.median(seconds)
 
 
+def race_at_new_sizes(entrants: list[Entrant], size: Size, varied: int, rounds: int) -> None:
+    """Each round has a size of its own, which each engine meets once and then once more."""
+    turns: list[list[tuple[float, float]]] = [[] for _ in entrants]
+    for step in range(1, rounds + 1):
+        new = tuple(number + step * (axis == varied) for axis, number in enumerate(size))
+        for (column, worker), pairs in zip(entrants, turns, strict=True):
+            with column.noting_failure():
+                pairs.append(worker.meet(new))
+    for (column, _worker), pairs in zip(entrants, turns, strict=True):
+        if len(pairs) == rounds:
+            column.seconds[size] = statistics.median(first for first, _ in pairs)
+            column.first_call_cost[size] = statistics.median(
+                first / again for first, again in pairs
+            )
+
+
 def measure(
-    workload: Workload, engines: Sequence[type[Engine]], threads: int, rounds: int
+    workload: Workload, engines: Sequence[type[Engine]], threads: int, rounds: int, new_sizes: bool
 ) -> list[Column]:
+    # Made here, the model's file counts toward no engine's memory.
+    with closing(Worker()) as maker:
+        maker.make_model(type(workload))
     columns = [Column(engine) for engine in engines if engine.applies_to(workload)]
     with ExitStack() as stack:
         entrants = []
@@ -90,5 +115,12 @@ def measure(
                 column.version, column.compile_seconds = loaded
                 entrants.append((column, worker))
         for size in workload.sizes:
-            race(check(entrants, size, workload.tolerance), size, rounds)
+            agreeing = check(entrants, size, workload.tolerance)
+            if new_sizes:
+                race_at_new_sizes(agreeing, size, workload.varied, rounds)
+            else:
+                race(agreeing, size, rounds)
+        for column, worker in entrants:
+            with column.noting_failure():
+                column.peak_bytes = worker.peak_bytes()
     return columns

@@ -7,19 +7,16 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.measure import Column
-from bench.workloads import Size, Workload, label
+from bench.peaks import Rates
+from bench.workload import Size, Workload, label
 
 
 def processor() -> str:
-    facts = dict(
-        re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    )
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     if "model name" not in facts or "cpu family" not in facts:
         return platform.machine()
     # Virtual machines often hide the product's name, but not these numbers.
-    return (
-        f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
-    )
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 def ratios(column: Column, others: Sequence[Column]) -> dict[Size, float]:
@@ -33,11 +30,7 @@ def ratios(column: Column, others: Sequence[Column]) -> dict[Size, float]:
 
 def mean_ratio(workload: Workload, by_size: dict[Size, float]) -> float | None:
     """A mean over only some sizes could flatter, so there is none unless all were timed."""
-    return (
-        geometric_mean(by_size.values())
-        if len(by_size) == len(workload.sizes)
-        else None
-    )
+    return geometric_mean(by_size.values()) if len(by_size) == len(workload.sizes) else None
 
 
 def show_time(column: Column, size: Size) -> str:
@@ -51,37 +44,52 @@ def show_ratio(ratio: float | None) -> str:
 
 
 def print_table(table: Sequence[Sequence[str]]) -> None:
-    """Prints a list of columns."""
-    widths = [max(map(len, cells)) for cells in table]
-    for row in zip(*table, strict=True):
+    widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
+    for row in table:
         print("  " + "   ".join(map(str.rjust, row, widths)).rstrip())
 
 
-def print_workload(workload: Workload, columns: Sequence[Column]) -> float | None:
+def print_workload(workload: Workload, columns: Sequence[Column], peaks: Rates) -> float | None:
     """Returns the workload's figure: how many times as fast Pliant is as the best rival."""
-    table = [[workload.axes, *map(label, workload.sizes), "geometric mean"]]
+    table = [[workload.axes, *map(label, workload.sizes), "geometric mean", "peak MB"]]
     for column in columns:
         table.append(
-            [column.engine.name, *(show_time(column, s) for s in workload.sizes), ""]
+            [
+                column.engine.name,
+                *(show_time(column, s) for s in workload.sizes),
+                "",
+                f"{column.peak_bytes / 1e6:.0f}" if column.peak_bytes else "-",
+            ]
         )
 
     def compare(column: Column, others: Sequence[Column], heading: str) -> float | None:
         by_size = ratios(column, others)
         mean = mean_ratio(workload, by_size)
-        table.append(
-            [heading, *map(show_ratio, [*map(by_size.get, workload.sizes), mean])]
-        )
+        table.append([heading, *map(show_ratio, [*map(by_size.get, workload.sizes), mean]), ""])
         return mean
 
     rivals = [column for column in columns if column.engine.is_rival]
     ours = [column for column in columns if not column.engine.is_rival]
     figure = None
     if ours:
-        for rival in rivals:
+        for rival in rivals[:1]:
             compare(ours[0], [rival], f"vs {rival.engine.name}")
         figure = compare(ours[0], rivals, "vs best rival")
         for variant in ours[1:]:
             compare(ours[0], [variant], f"vs {variant.engine.name}")
+
+    for column in columns:
+        if column.first_call_cost:
+            costs = [show_ratio(column.first_call_cost.get(size)) for size in workload.sizes]
+            table.append([f"{column.engine.name} first/repeat", *costs, "", ""])
+        for field, heading in enumerate(["of FMA peak", "of bandwidth"] if column.work else []):
+            shares = [
+                f"{column.work[size][field] / column.seconds[size] / peaks[field]:.0%}"
+                if size in column.seconds
+                else "-"
+                for size in workload.sizes
+            ]
+            table.append([heading, *shares, "", ""])
 
     print(f"\n{workload.name}")
     print_table(table)
@@ -101,8 +109,6 @@ def print_summary(figures: Sequence[float | None], columns: Sequence[Column]) ->
             f"Against the best rival, over {len(known)} of {len(figures)} workloads: "
             f"geometric mean {geometric_mean(known):.2f}x, lowest {min(known):.2f}x"
         )
-    versions = {
-        c.engine.name: c.version for c in columns if c.engine.is_rival and c.version
-    }
+    versions = {c.engine.name: c.version for c in columns if c.engine.is_rival and c.version}
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
     print(f"Rivals: {listed or 'none, so results are unchecked'}")

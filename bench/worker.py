@@ -1,16 +1,20 @@
 """Runs one engine in a process of its own, so that engines share no threads or libraries."""
 
 import multiprocessing
+import re
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bench.engines import Call, Engine
-from bench.workloads import Array, Size, Workload
+from bench.peaks import Rates
+from bench.workload import Array, Size, Workload
 
 T = TypeVar("T")
 
@@ -39,8 +43,19 @@ class Worker:
         """Returns the engine's version, and the seconds it took to compile."""
         return self._ask(_Child.load, engine, workload, threads)
 
-    def run(self, size: Size) -> list[Array]:
-        """Moves on to `size`, and returns the results."""
+    def make_model(self, workload: type[Workload]) -> None:
+        self._ask(_Child.make_model, workload)
+
+    def meet(self, size: Size) -> tuple[float, float]:
+        """Returns the seconds of the first call at `size`, and of the second."""
+        return self._ask(_Child.meet, size)
+
+    def peak_bytes(self) -> int:
+        """The most resident memory that the process has had."""
+        return self._ask(_Child.peak_bytes)
+
+    def run(self, size: Size) -> tuple[list[Array], Rates | None]:
+        """Moves on to `size`, and returns the results and what `Engine.work` does."""
         return self._ask(_Child.run, size)
 
     def time(self) -> float:
@@ -68,9 +83,25 @@ class _Child:
         self.engine = engine(self.workload, threads)
         return self.engine.version, self.engine.compile_seconds
 
-    def run(self, size: Size) -> list[Array]:
-        self.call = self.engine.bind(self.workload.inputs(size))
-        return [np.asarray(result) for result in self.call()]
+    def make_model(self, workload: type[Workload]) -> None:
+        workload().onnx_file()
+
+    def meet(self, size: Size) -> tuple[float, float]:
+        inputs = self.workload.inputs(size)
+        call = self.engine.bind(inputs)
+        # At a known size, this wakes the threads and brings the weights into the caches.
+        self.call()
+        return timeit.timeit(call, number=1), timeit.timeit(call, number=1)
+
+    def peak_bytes(self) -> int:
+        (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        return int(kilobytes) * 1024
+
+    def run(self, size: Size) -> tuple[list[Array], Rates | None]:
+        inputs = self.workload.inputs(size)
+        self.call = self.engine.bind(inputs)
+        work = self.engine.work(inputs)
+        return [np.asarray(result) for result in self.call()], work
 
     def time(self) -> float:
         seconds = []
@@ -90,7 +121,9 @@ def _serve(method: Callable[..., T], *arguments: Any) -> T:
         return method(_CHILD, *arguments)
     except Exception as error:
         # Unpickling the engine's own exception would import the engine into the parent.
-        raise EngineError(f"{type(error).__name__}: {error}") from error
+        raise EngineError(
+            f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
+        ) from error
     finally:
         _wait_until_idle()
 

@@ -12,41 +12,41 @@ from transformers import AutoModel, AutoModelForCausalLM, DynamicCache, ResNetFo
 Inputs = dict[str, tuple[Tensor, dict[int, str]]]
 
 
-def _export(path: Path, parts: nn.Module, forward: Callable[..., Any], inputs: Inputs) -> None:
-    """Export `forward`, which uses the weights of `parts`."""
+class Network(nn.Module):  # type: ignore[misc]
+    """Calls `function` with `parts`, which has the weights, and then the inputs."""
 
-    class Network(nn.Module):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.parts = parts
+    def __init__(self, parts: nn.Module, function: Callable[..., Any], inputs: Inputs) -> None:
+        super().__init__()
+        self.parts, self.function, self.inputs = parts, function, inputs
+        self.eval()
 
-        def forward(self, *arguments: Tensor) -> Any:
-            return forward(self.parts, *arguments)
+    def forward(self, *arguments: Tensor) -> Any:
+        return self.function(self.parts, *arguments)
 
-    examples, axes = zip(*inputs.values(), strict=True)
-    torch.onnx.export(
-        Network().eval(),
-        examples,
-        path,
-        input_names=list(inputs),
-        dynamic_shapes=(axes,),
-        opset_version=18,
-        verbose=False,
-    )
+    def export(self, path: Path) -> None:
+        examples, axes = zip(*self.inputs.values(), strict=True)
+        torch.onnx.export(
+            self,
+            examples,
+            path,
+            input_names=list(self.inputs),
+            dynamic_shapes=(axes,),
+            opset_version=18,
+            verbose=False,
+        )
 
 
-def minilm(path: Path) -> None:
+def minilm() -> Network:
     axes = {0: "batch", 1: "length"}
     names = ("input_ids", "attention_mask", "token_type_ids")
-    _export(
-        path,
+    return Network(
         AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2"),
         lambda model, *inputs: model(*inputs).last_hidden_state,
         {name: (torch.ones(2, 5, dtype=torch.int64), axes) for name in names},
     )
 
 
-def decoder(path: Path, repository: str) -> None:
+def decoder(repository: str) -> Network:
     """From new tokens, a mask, positions and the cache, to logits and the longer cache."""
 
     def forward(model: nn.Module, tokens: Tensor, mask: Tensor, at: Tensor, *past: Tensor) -> Any:
@@ -67,12 +67,11 @@ def decoder(path: Path, repository: str) -> None:
     }
     for number in range(2 * config.num_hidden_layers):
         inputs[f"past_{number}"] = (torch.zeros(2, heads, 5, width), {0: "batch", 2: "past"})
-    _export(path, model, forward, inputs)
+    return Network(model, forward, inputs)
 
 
-def resnet18(path: Path) -> None:
-    _export(
-        path,
+def resnet18() -> Network:
+    return Network(
         ResNetForImageClassification.from_pretrained("microsoft/resnet-18"),
         lambda model, images: model(images).logits,
         {"images": (torch.zeros(2, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})},
@@ -84,7 +83,7 @@ def _perceptron(*widths: int) -> nn.Module:
     return nn.Sequential(*(layer for pair in layers for layer in pair))[:-1]
 
 
-def dlrm(path: Path, tables: int, rows: int) -> None:
+def dlrm(tables: int, rows: int) -> Network:
     """Dense features, and for each table its indices and where each sample's start."""
 
     def forward(parts: nn.ModuleDict, dense: Tensor, *sparse: Tensor) -> Tensor:
@@ -108,10 +107,10 @@ def dlrm(path: Path, tables: int, rows: int) -> None:
     for table in range(tables):
         inputs[f"indices_{table}"] = (torch.arange(7), {0: f"count_{table}"})
         inputs[f"starts_{table}"] = (torch.tensor([0, 2, 5]), {0: "batch"})
-    _export(path, parts, forward, inputs)
+    return Network(parts, forward, inputs)
 
 
-def mixture(path: Path, width: int, experts: int) -> None:
+def mixture(width: int, experts: int) -> Network:
     """Each token goes to two experts. The second result counts each expert's tokens."""
 
     def forward(parts: nn.ModuleDict, tokens: Tensor) -> Sequence[Tensor]:
@@ -126,10 +125,10 @@ def mixture(path: Path, width: int, experts: int) -> None:
     torch.manual_seed(0)
     all_experts = nn.ModuleList(_perceptron(width, 4 * width, width) for _ in range(experts))
     parts = nn.ModuleDict({"router": nn.Linear(width, experts), "experts": all_experts})
-    _export(path, parts, forward, {"tokens": (torch.randn(64, width), {0: "tokens"})})
+    return Network(parts, forward, {"tokens": (torch.randn(64, width), {0: "tokens"})})
 
 
-def detection_head(path: Path, channels: int) -> None:
+def detection_head(channels: int) -> Network:
     """From a feature map to the boxes, scores and classes that survive suppression."""
 
     def forward(head: nn.Module, features: Tensor) -> Sequence[Tensor]:
@@ -152,4 +151,4 @@ def detection_head(path: Path, channels: int) -> None:
     torch.manual_seed(0)
     head = nn.Sequential(nn.Conv2d(channels, 32, 3, padding=1), nn.SiLU(), nn.Conv2d(32, 4 + 5, 1))
     axes = {0: "batch", 2: "height", 3: "width"}
-    _export(path, head, forward, {"features": (torch.randn(2, channels, 9, 7), axes)})
+    return Network(head, forward, {"features": (torch.randn(2, channels, 9, 7), axes)})

@@ -9,6 +9,7 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -30,18 +31,18 @@ def download(repository: str, name: str) -> Path:
     return Path(hf_hub_download(repository, name))
 
 
-def exported(network: str, *arguments: object) -> Path:
-    """The file that a function of `networks` writes, which is kept until that module changes."""
-    source = Path(__file__).with_name("networks.py").read_bytes()
+def exported(network: str, *arguments: object, package: str = "conformance") -> Path:
+    """A function of the package's `networks` as a file, which is kept until that module changes."""
+    source = (Path(__file__).parents[1] / package / "networks.py").read_bytes()
     directory = CACHE / f"{network}-{zlib.crc32(source + repr(arguments).encode()):08x}"
     if not directory.exists():
-        from conformance import networks
+        networks = import_module(f"{package}.networks")
 
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             unfinished = Path(scratch, network)
             unfinished.mkdir()
-            getattr(networks, network)(unfinished / "model.onnx", *arguments)
+            getattr(networks, network)(*arguments).export(unfinished / "model.onnx")
             unfinished.rename(directory)
     return directory / "model.onnx"
 

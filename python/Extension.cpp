@@ -167,7 +167,7 @@ public:
       sigaction(SIGINT, &previous, nullptr);
   }
 
-  pliant_call_options options{sizeof options};
+  pliant_call_options options;
   static inline pliant_canceller *canceller;
 
 private:
@@ -236,15 +236,13 @@ private:
   std::vector<nb::object> converted;
 };
 
-nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert,
-              bool resultsOnDevice) {
+nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert, pliant_call_options options) {
   const Inputs inputs(function, objects, convert);
   Values outputs(pliant_function_output_count(function));
   while (true) {
     pliant_status status = nullptr;
     {
-      Interruption interruption;
-      interruption.options.results_stay_on_device = resultsOnDevice;
+      const Interruption interruption(options);
       const nb::gil_scoped_release unlocked;
       status = pliant_call(function, &interruption.options, inputs.values.data(),
                            inputs.values.size(), outputs.data(), outputs.size());
@@ -292,7 +290,7 @@ struct Module {
   /// `source` is a path, or else the module's own bytes.
   Module(const nb::bytes &source, bool isPath, uint32_t threads, uint64_t memoryLimit, bool lazy,
          bool resultsOnDevice)
-      : resultsOnDevice(resultsOnDevice) {
+      : callOptions{.struct_size = sizeof callOptions, .results_stay_on_device = resultsOnDevice} {
     const pliant_load_options options{sizeof options, threads, lazy ? PLIANT_LOAD_LAZY : 0U,
                                       memoryLimit};
     check(isPath ? pliant_module_load(source.c_str(), &options, &handle)
@@ -316,8 +314,20 @@ struct Module {
   }
 
   pliant_module *handle = nullptr;
-  bool resultsOnDevice;
+  pliant_call_options callOptions;
 };
+
+nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
+  std::vector<pliant_kernel_report> reports;
+  pliant_call_options options = module.callOptions;
+  options.observer_context = &reports;
+  options.observe = [](void *all, const pliant_kernel_report *report) { static_cast<decltype(reports) *>(all)->push_back(*report); };
+  call(pliant_module_function(module.handle, index), inputs, convert, options);
+  nb::list kernels;
+  for (const pliant_kernel_report &report : reports)
+    kernels.append(nb::make_tuple(decode(report.origin), report.seconds, report.operations, report.bytes));
+  return kernels;
+}
 
 } // namespace
 
@@ -343,9 +353,9 @@ NB_MODULE(_runtime, extension) {
       .def("file", &Module::file)
       .def("call",
            [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
-             return call(pliant_module_function(module.handle, index), inputs, convert,
-                         module.resultsOnDevice);
+             return call(pliant_module_function(module.handle, index), inputs, convert, module.callOptions);
            })
+      .def("profile", profile)
       .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })
       .def("threads", [](const Module &it) { return pliant_module_threads(it.handle); })
       .def("memory_bytes", [](const Module &it) { return pliant_module_memory_bytes(it.handle); })

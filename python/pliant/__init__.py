@@ -10,7 +10,7 @@ from types import ModuleType
 from pliant._compile import compile
 from pliant._device import DeviceArray
 from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError
-from pliant._module import Function, Module, load
+from pliant._module import Function, KernelReport, Module, load
 from pliant._port import Port
 from pliant._runtime import version as __version__
 
@@ -20,6 +20,7 @@ __all__ = [
     "DeviceArray",
     "Error",
     "Function",
+    "KernelReport",
     "LoadError",
     "Module",
     "Port",

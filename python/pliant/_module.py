@@ -6,11 +6,23 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pliant import _inputs, _runtime
 from pliant._errors import LoadError, RunError
 from pliant._port import Port
+
+
+class KernelReport(NamedTuple):
+    """One launch of a kernel."""
+
+    origin: str
+    """The model's name for the node that does most of its work."""
+    seconds: float
+    operations: float
+    """The arithmetic of its matrix products."""
+    bytes: float
+    """The size of its operands and results."""
 
 
 class Function:
@@ -48,6 +60,11 @@ class Function:
         else:
             raise RunError(f"run takes a list or a dict of inputs, not {type(inputs).__name__}")
         return self._native.call(self._index, args, self._convert)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> list[KernelReport]:
+        """Make one call, and return its kernels in the order that they ran."""
+        reports = self._native.profile(self._index, self._bind(args, kwargs), self._convert)
+        return [KernelReport(*report) for report in reports]
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """Put the inputs in order. The runtime reports any that is missing or extra."""
@@ -145,8 +162,11 @@ class Module:
         """Take the inputs in order or by name, and return a list of the results."""
         return self._main().run(inputs)
 
-    @property
-    def inputs(self) -> tuple[Port, ...]:
+    def profile(self, /, *args: Any, **kwargs: Any) -> list[KernelReport]:
+        """Make one call, and return its kernels in the order that they ran."""
+        return self._main().profile(*args, **kwargs)
+
+    @property def inputs(self) -> tuple[Port, ...]:
         return self._main().inputs
 
     @property

@@ -52,13 +52,17 @@ def _label(size: torch.SymInt, symbol: Any) -> str:
     return next((name for name in names if name and name.isidentifier()), str(symbol))
 
 
-def write_shapes(text: Text, inputs: Sequence[tuple[Value, Any]], ranges: Mapping[Any, Any]) -> None:
+def write_shapes(
+    text: Text, inputs: Sequence[tuple[Value, Any]], ranges: Mapping[Any, Any]
+) -> None:
     """Name the inputs' sizes, bound them and relate them. Each input comes with its example."""
     symbols: dict[Any, Value] = {}
 
     def symbol_for(key: Any, label: str) -> str:
         if key not in symbols:
-            lowest, highest = (ranges[key].lower, ranges[key].upper) if key in ranges else (0, math.inf)
+            lowest, highest = (
+                (ranges[key].lower, ranges[key].upper) if key in ranges else (0, math.inf)
+            )
             bounds = {"min_val": str(max(lowest, 0)), "max_val": str(min(highest, 2**63 - 1))}
             symbols[key] = text.call("symbolic_int", [], INT, symbol_name=quoted(label), **bounds)
         return f"s{list(symbols).index(key)}"
@@ -79,7 +83,9 @@ def write_shapes(text: Text, inputs: Sequence[tuple[Value, Any]], ranges: Mappin
             sizes = ", ".join(map(formula, example.shape))
             names = ", ".join(f"s{number}" for number in range(len(symbols)))
             shape = f"affine_map<()[{names}] -> ({sizes})>"
-            text.emit("torch.bind_symbolic_shape", [value, *symbols.values()], shape_expressions=shape)
+            text.emit(
+                "torch.bind_symbolic_shape", [value, *symbols.values()], shape_expressions=shape
+            )
         elif example.node.expr in ranges:
             bounds = ranges[example.node.expr]
             limits = [int(b) if b.is_Integer else None for b in (bounds.lower, bounds.upper)]

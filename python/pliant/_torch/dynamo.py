@@ -65,12 +65,16 @@ class _CompiledGraph:
         require_support(graph)
         for example in examples:
             if isinstance(example, torch.Tensor) and example.device.type != "cpu":
-                raise CompileError(f"the tensors must be on the CPU, but one is on {example.device}")
+                raise CompileError(
+                    f"the tensors must be on the CPU, but one is on {example.device}"
+                )
         self._options, self._graph = options, graph
         self._inputs = graph.graph.find_nodes(op="placeholder")
         self._outputs = graph.graph.output_node().args[0]
         facts = torch._guards.TracingContext.get().fw_metadata
-        self._weights = sorted(set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices))
+        self._weights = sorted(
+            set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
+        )
         self._others = [i for i in range(len(examples)) if i not in self._weights]
         self._packed: dict[tuple[int, ...], _Packed] = {}
         self._packings = 0
@@ -161,7 +165,9 @@ def backend(
     """The `options` are `threads`, by default as many as PyTorch's, and `memory_limit`."""
     settings = {"threads": torch.get_num_threads(), "memory_limit": None, **(options or {})}
     if len(settings) > 2:
-        raise CompileError(f"the options are threads and memory_limit, not {', '.join(options or {})}")
+        raise CompileError(
+            f"the options are threads and memory_limit, not {', '.join(options or {})}"
+        )
     compiler = aot_autograd(
         fw_compiler=_refuse_gradients,
         inference_compiler=partial(_CompiledGraph, LoadOptions(**settings)),

@@ -42,7 +42,9 @@ class Structure:
             raise RunError(f"the arguments are not nested as they were exported: {error}") from None
         for position, fixed in self.fixed_inputs.items():
             if repr(leaves[position]) != repr(fixed):
-                raise RunError(f"an argument was exported as {fixed!r}, but is {leaves[position]!r}")
+                raise RunError(
+                    f"an argument was exported as {fixed!r}, but is {leaves[position]!r}"
+                )
         return [leaf for position, leaf in enumerate(leaves) if position not in self.fixed_inputs]
 
     def unflatten(self, results: list[Any]) -> Any:
@@ -125,4 +127,6 @@ def write_program(program: ExportedProgram) -> tuple[Text, Structure]:
         return {i: item for i, item in enumerate(items) if not isinstance(item, Value)}
 
     result = program.call_spec.out_spec
-    return text, Structure(pytree.tree_structure(named), list(named), result, fixed(leaves), fixed(outputs))
+    return text, Structure(
+        pytree.tree_structure(named), list(named), result, fixed(leaves), fixed(outputs)
+    )

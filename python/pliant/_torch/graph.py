@@ -63,7 +63,9 @@ def _place_of(node: Node) -> str:
 
 
 def _target_name(target: Any) -> str:
-    return name_of(target) if isinstance(target, OpOverload) else getattr(target, "__name__", target)
+    return (
+        name_of(target) if isinstance(target, OpOverload) else getattr(target, "__name__", target)
+    )
 
 
 def _is_supported(node: Node) -> bool:
@@ -219,7 +221,10 @@ class GraphWriter:
 
         length = call("aten.size.int", [scanned[0], 0], INT)
         last = self._loop(length, True, [*initial, *[[]] * (len(node.meta["val"]) - count)], body)
-        return [*last[:count], *(call("aten.stack", [x, 0], "!torch.vtensor") for x in last[count:])]
+        return [
+            *last[:count],
+            *(call("aten.stack", [x, 0], "!torch.vtensor") for x in last[count:]),
+        ]
 
 
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -1,0 +1,163 @@
+"""The engines that Pliant is compared with, each at its best settings for the same precision."""
+
+import os
+import subprocess
+import sys
+import zlib
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from bench.engines import Call, Engine
+from bench.workload import CACHE, Array, Workload
+
+
+class OnnxRuntime(Engine):
+    name = "onnxruntime"
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        self.session = onnxruntime.InferenceSession(
+            workload.onnx_file(), options, providers=["CPUExecutionProvider"]
+        )
+        self.version = onnxruntime.__version__
+
+    def bind(self, inputs: list[Array]) -> Call:
+        names = [parameter.name for parameter in self.session.get_inputs()]
+        return partial(self.session.run, None, dict(zip(names, inputs, strict=True)))
+
+
+class OpenVino(Engine):
+    name = "openvino"
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        import openvino
+
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        self.request = (
+            openvino.Core()
+            .compile_model(workload.onnx_file(), "CPU", settings)
+            .create_infer_request()
+        )
+        self.version = version("openvino")
+
+    def bind(self, inputs: list[Array]) -> Call:
+        return lambda: self.request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+class TorchEager(Engine):
+    name = "torch"
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        import torch
+
+        torch.set_num_threads(threads)
+        self.function = workload.torch_function()
+        # Entered for good, as doing so on each call would show in the shortest ones.
+        self.mode = torch.inference_mode()
+        self.mode.__enter__()
+        self.version = str(torch.__version__)
+
+    def bind(self, inputs: list[Array]) -> Call:
+        import torch
+
+        return partial(self.function, *map(torch.from_numpy, inputs))
+
+
+class Inductor(TorchEager):
+    """Each workload has a process of its own, so none counts toward another's recompile limit."""
+
+    name = "inductor"
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        import torch
+
+        super().__init__(workload, threads)
+        torch._dynamo.config.fail_on_recompile_limit_hit = True
+        self.function = torch.compile(self.function, dynamic=True, options={"freezing": True})
+
+
+class Iree(Engine):
+    name = "iree"
+    data_tiling = False
+    #: It is shown as unable to run a workload that takes longer than this to compile.
+    patience = 240
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        from iree import runtime
+
+        runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+        self.version = version("iree-base-compiler")
+        self.runtime, self.config = runtime, runtime.Config("local-task")
+        module = runtime.VmModule.mmap(self.config.vm_instance, str(self.compiled(workload)))
+        name = next(name for name in module.function_names if "$" not in name and name != "__init")
+        self.function = runtime.load_vm_module(module, self.config)[name]
+
+    def compiled(self, workload: Workload) -> Path:
+        """Both a module and a failure to make one are kept."""
+        source, tools = workload.onnx_file(), Path(sys.executable).parent
+        key = zlib.crc32(f"{source}{self.version}".encode())
+        module = CACHE / f"{workload.name}-{self.name}-{key:08x}.vmfb"
+        text, failure = module.with_suffix(".mlir"), module.with_suffix(".failed")
+        flags = [
+            "--iree-hal-target-device=local",
+            "--iree-hal-local-target-device-backends=llvm-cpu",
+            "--iree-llvmcpu-target-cpu=host",
+            "--iree-opt-level=O3",
+            f"--iree-opt-data-tiling={str(self.data_tiling).lower()}",
+        ]
+        if not module.exists() and not failure.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            step = partial(subprocess.run, check=True, capture_output=True, timeout=self.patience)
+            try:
+                step([tools / "iree-import-onnx", source, "-o", text])
+                step([tools / "iree-compile", *flags, text, "-o", module])
+            except subprocess.TimeoutExpired:
+                failure.write_text(f"it does not compile within {self.patience} s")
+            except subprocess.CalledProcessError as error:
+                reason = error.stderr.decode(errors="replace").partition("error: ")[2]
+                failure.write_text(f"it does not compile: {reason.partition(chr(10))[0][:100]}")
+            text.unlink(missing_ok=True)
+        if failure.exists():
+            raise RuntimeError(failure.read_text())
+        return module
+
+    def bind(self, inputs: list[Array]) -> Call:
+        arguments = [self.runtime.asdevicearray(self.config.device, x) for x in inputs]
+        return lambda: (
+            results if isinstance(results := self.function(*arguments), tuple) else [results]
+        )
+
+
+class IreeTiled(Iree):
+    name = "iree-tiled"
+    data_tiling = True
+
+
+class Xla(Engine):
+    """It compiles again for each size, which is not timed."""
+
+    name = "xla"
+
+    @classmethod
+    def applies_to(cls, workload: Workload) -> bool:
+        return type(workload).jax_function is not Workload.jax_function
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        # It starts a thread for each CPU that it may use.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+        self.function, self.version = workload.jax_function(), version("jaxlib")
+
+    def bind(self, inputs: list[Array]) -> Call:
+        import jax
+
+        arguments = jax.device_put(inputs)
+        return lambda: jax.block_until_ready(self.function(*arguments))

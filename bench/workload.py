@@ -1,0 +1,78 @@
+"""What is timed. To add a workload, subclass `Workload` and list it in `__main__.py`.
+
+Every engine's process makes its own inputs and weights, so they are seeded.
+"""
+
+import os
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Size = tuple[int, ...]
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant" / "bench"
+FOUNDING = Path(__file__).resolve().parents[2] / "shared" / "founding"
+
+
+class Workload(ABC):
+    """One function, compiled once and run at several sizes."""
+
+    name: str
+    #: What the numbers of a size stand for.
+    axes: str
+    sizes: Sequence[Size]
+    #: Which number of a size changes when every call has a new size.
+    varied = 0
+    #: How far two engines may differ, as a share of the largest value in a result.
+    tolerance = 1e-4
+    #: The same function as MLIR text.
+    mlir_file: Path | None = None
+
+    @abstractmethod
+    def inputs(self, size: Size) -> list[Array]:
+        """Returns the inputs, in the order of the ONNX model's."""
+
+    @abstractmethod
+    def onnx_file(self) -> Path:
+        """Downloads or generates the model, unless it is cached."""
+
+    @abstractmethod
+    def torch_function(self) -> Callable[..., Any]:
+        """Returns a function from tensors to a list of tensors."""
+
+    def jax_function(self) -> Callable[..., Any]:
+        """The same in JAX, if the workload exists there."""
+        raise NotImplementedError
+
+    def mlir_arguments(self, inputs: list[Array]) -> list[Array]:
+        return inputs
+
+
+def label(size: Size) -> str:
+    return "x".join(map(str, size))
+
+
+def random_arrays(dtype: DTypeLike, *shapes: Size) -> list[Array]:
+    generator = np.random.default_rng(0)
+    return [generator.standard_normal(shape, np.float32).astype(dtype) for shape in shapes]
+
+
+def cached_model(name: str, graph: str, weights: Callable[[], dict[str, Array]] = dict) -> Path:
+    """Returns a file with `graph`, which is in ONNX's text syntax, and its named weights."""
+    path = CACHE / f"{name}-{zlib.crc32(graph.encode()):08x}.onnx"
+    if not path.exists():
+        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {graph}')
+        for weight, array in weights().items():
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, weight))
+        CACHE.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(model.SerializeToString())
+        partial.replace(path)
+    return path
