@@ -149,7 +149,7 @@ nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor, nb::handle dtypeOf) {
 /// thread, SIGINT also cancels the running call.
 class Interruption {
 public:
-  Interruption() {
+  explicit Interruption(const pliant_call_options &given) : options(given) {
     static thread_local const bool isMainThread = gettid() == getpid();
     if (!isMainThread || sigaction(SIGINT, nullptr, &previous) != 0 ||
         previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN)
@@ -236,7 +236,8 @@ private:
   std::vector<nb::object> converted;
 };
 
-nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert, pliant_call_options options) {
+nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert,
+              pliant_call_options options) {
   const Inputs inputs(function, objects, convert);
   Values outputs(pliant_function_output_count(function));
   while (true) {
@@ -321,11 +322,14 @@ nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb
   std::vector<pliant_kernel_report> reports;
   pliant_call_options options = module.callOptions;
   options.observer_context = &reports;
-  options.observe = [](void *all, const pliant_kernel_report *report) { static_cast<decltype(reports) *>(all)->push_back(*report); };
+  options.observe = [](void *all, const pliant_kernel_report *report) {
+    static_cast<decltype(reports) *>(all)->push_back(*report);
+  };
   call(pliant_module_function(module.handle, index), inputs, convert, options);
   nb::list kernels;
   for (const pliant_kernel_report &report : reports)
-    kernels.append(nb::make_tuple(decode(report.origin), report.seconds, report.operations, report.bytes));
+    kernels.append(
+        nb::make_tuple(decode(report.origin), report.seconds, report.operations, report.bytes));
   return kernels;
 }
 
@@ -353,7 +357,8 @@ NB_MODULE(_runtime, extension) {
       .def("file", &Module::file)
       .def("call",
            [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
-             return call(pliant_module_function(module.handle, index), inputs, convert, module.callOptions);
+             return call(pliant_module_function(module.handle, index), inputs, convert,
+                         module.callOptions);
            })
       .def("profile", profile)
       .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })
