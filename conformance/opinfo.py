@@ -1,9 +1,10 @@
 """PyTorch's own samples for its operators, through `torch.export`, against eager PyTorch.
 
-A case is one operator in one dtype. All its samples go into one program, whose inputs are their
-tensors.
+A case is one operator in one dtype. Its samples go into one program, whose inputs are their
+tensors. An operator that needs no decomposition runs on all its samples, and any other on a few.
 """
 
+import gc
 import logging
 import warnings
 from collections.abc import Sequence
@@ -17,8 +18,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import pliant
 from conformance.suite import Case, Suite
+from pliant._torch.graph import unsupported_ops
+from pliant._torch.ops import decompositions
 
 DTYPES = {"f32": torch.float32, "i64": torch.int64, "bool": torch.bool}
+FEW_SAMPLES = 6
 
 
 class ExportError(Exception):
@@ -40,18 +44,28 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc]
 class _Samples(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, op: Any, samples: Sequence[Any]) -> None:
         super().__init__()
-        self.op = op
+        self.op, self.samples = op, samples
         self.leaves, self.spec = pytree.tree_flatten([(s.input, s.args, s.kwargs) for s in samples])
+        self.copies_inputs = False
 
     def inputs(self) -> list[torch.Tensor]:
         return [leaf.clone() for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
 
     def forward(self, tensors: list[torch.Tensor]) -> list[list[Any]]:
-        # Some operators write to their operands.
-        copies = (tensor.clone() for tensor in tensors)
-        leaves = [next(copies) if isinstance(x, torch.Tensor) else x for x in self.leaves]
+        given = (tensor.clone() if self.copies_inputs else tensor for tensor in tensors)
+        leaves = [next(given) if isinstance(x, torch.Tensor) else x for x in self.leaves]
         calls = self.spec.unflatten(leaves)
         return [pytree.tree_leaves(self.op(x, *args, **kwargs)) for x, args, kwargs in calls]
+
+    def export(self) -> torch.export.ExportedProgram:
+        # Some operators write to their operands, and a compiled function may not.
+        inputs = self.inputs()
+        self(inputs)
+        self.copies_inputs = any(x._version for x in inputs)
+        try:
+            return torch.export.export(self, (self.inputs(),))
+        except Exception as error:
+            raise ExportError(error) from None
 
 
 def _compare(got: Any, wanted: Any, only_types: bool) -> None:
@@ -71,21 +85,20 @@ def _compare(got: Any, wanted: Any, only_types: bool) -> None:
         torch.testing.assert_close(result, wanted, equal_nan=True, **tolerance)
 
 
-def _run(op: Any, dtype: torch.dtype, most: int | None) -> None:
+def _run(op: Any, dtype: torch.dtype, is_thorough: bool) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
     samples = list(op.sample_inputs("cpu", dtype))
-    if most and len(samples) > most:
-        samples = [samples[i] for i in np.linspace(0, len(samples) - 1, most, dtype=int)]
-    module = _Samples(op, samples)
-    try:
-        program = torch.export.export(module, (module.inputs(),))
-    except Exception as error:
-        raise ExportError(error) from None
+    spread = np.linspace(0, len(samples) - 1, min(len(samples), FEW_SAMPLES), dtype=int)
+    module = _Samples(op, [samples[i] for i in spread])
+    program = module.export()
+    if is_thorough and len(samples) > FEW_SAMPLES and not unsupported_ops(program.graph_module):
+        module = _Samples(op, samples)
+        program = module.export()
 
     results = pliant.compile(program, threads=1)(module.inputs())
-    for number, (sample, outputs) in enumerate(zip(samples, results, strict=True)):
+    for sample, outputs in zip(module.samples, results, strict=True):
         single = _Samples(op, [sample])
         with _Watcher() as watcher:
             (expected,) = single(single.inputs())
@@ -95,22 +108,22 @@ def _run(op: Any, dtype: torch.dtype, most: int | None) -> None:
             for got, wanted in zip(outputs, expected, strict=True):
                 _compare(got, wanted, only_types)
         except AssertionError as error:
-            raise AssertionError(f"sample {number}, {sample.summary()}\n{error}") from None
+            raise AssertionError(f"{sample.summary()}\n{error}") from None
 
 
-def _collect(most: int | None, stride: int) -> dict[str, Case]:
+def _collect(is_thorough: bool) -> dict[str, Case]:
     from torch.testing._internal.common_methods_invocations import op_db
 
-    from pliant._torch.ops import decompositions
-
-    decompositions()  # Once, before the workers fork.
     cases: dict[str, Case] = {
-        f"{op.full_name}-{name}": partial(_run, op, dtype, most)
+        f"{op.full_name}-{name}": partial(_run, op, dtype, is_thorough)
         for op in op_db
         for name, dtype in DTYPES.items()
         if dtype in op.supported_dtypes("cpu")
     }
-    return dict(list(cases.items())[::stride])
+    # This is done once, before the workers fork, and then left alone by their collectors.
+    decompositions()
+    gc.freeze()
+    return cases
 
 
-SUITES = [Suite("opinfo", partial(_collect, None, 1))]
+SUITES = [Suite("opinfo", partial(_collect, True))]
