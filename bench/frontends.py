@@ -41,7 +41,10 @@ def compare(name: str, network: Network, rounds: int, threads: int) -> None:
         turns = [[turn(partial(module.run, inputs)) for module in modules] for _ in range(rounds)]
         direct, through_onnx = (1000 * statistics.median(x) for x in zip(*turns, strict=True))
         label = "x".join(map(str, size))
-        print(f"{name:14}{label:>11}{direct:10.3f}{through_onnx:10.3f}{direct / through_onnx:7.2f}", flush=True)
+        print(
+            f"{name:14}{label:>11}{direct:10.3f}{through_onnx:10.3f}{direct / through_onnx:7.2f}",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -50,7 +53,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    print(f"{processor()}, {options.threads} threads, milliseconds, median of {options.rounds} rounds")
+    print(
+        f"{processor()}, {options.threads} threads, milliseconds, median of {options.rounds} rounds"
+    )
     print(f"{'model':14}{'size':>11}{'export':>10}{'ONNX':>10}{'ratio':>7}")
     for name in options.models:
         compare(name, REAL[name], options.rounds, options.threads)

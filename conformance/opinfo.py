@@ -7,7 +7,7 @@ tensors. An operator that needs no decomposition runs on all its samples, and an
 import gc
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -61,14 +61,19 @@ class _Samples(torch.nn.Module):  # type: ignore[misc]
         # Some operators write to their operands, and a compiled function may not.
         inputs = self.inputs()
         self(inputs)
-        self.copies_inputs = any(x._version for x in inputs)
+        self.copies_inputs = any(
+            x._version or not torch.allclose(x, y, 0, 0, equal_nan=True)
+            for x, y in zip(inputs, self.inputs(), strict=True)
+            if x.layout == torch.strided
+        )
         try:
             return torch.export.export(self, (self.inputs(),))
         except Exception as error:
             raise ExportError(error) from None
 
 
-def _compare(got: Any, wanted: Any, only_types: bool) -> None:
+def _compare(got: Any, wanted: Any, only_types: bool, exact: Callable[[], Any]) -> None:
+    """Where f32 is too coarse for the two to agree, ours must be the nearer to the f64 result."""
     if not isinstance(wanted, torch.Tensor):
         assert got == wanted, f"got {got}, wanted {wanted}"
         return
@@ -78,11 +83,21 @@ def _compare(got: Any, wanted: Any, only_types: bool) -> None:
     else:
         result = torch.from_numpy(got)
     assert result.dtype == wanted.dtype, f"got {result.dtype}, wanted {wanted.dtype}"
-    if not only_types:
-        # `pliant run`'s tolerance. For other dtypes than these, PyTorch's own.
-        is_single = wanted.dtype in (torch.float32, torch.complex64)
-        tolerance = {"atol": 1e-4, "rtol": 1e-5} if is_single else {}
-        torch.testing.assert_close(result, wanted, equal_nan=True, **tolerance)
+    if only_types:
+        return
+    if wanted.dtype not in (torch.float32, torch.complex64):
+        torch.testing.assert_close(result, wanted, equal_nan=True)
+    elif not torch.allclose(result, wanted, rtol=1e-5, atol=1e-4, equal_nan=True):
+        ours, theirs = ((x - exact()).abs().max() for x in (result, wanted))
+        assert ours <= theirs, (
+            f"differs from the f64 result by {ours:.2g}, and eager by {theirs:.2g}"
+        )
+
+
+def _in_f64(samples: _Samples, number: int) -> Any:
+    return samples([x.double() if x.is_floating_point() else x for x in samples.inputs()])[0][
+        number
+    ]
 
 
 def _run(op: Any, dtype: torch.dtype, is_thorough: bool) -> None:
@@ -105,8 +120,8 @@ def _run(op: Any, dtype: torch.dtype, is_thorough: bool) -> None:
         # Random numbers and uninitialized memory agree only in their shapes and dtypes.
         only_types = watcher.drew or "empty" in op.name
         try:
-            for got, wanted in zip(outputs, expected, strict=True):
-                _compare(got, wanted, only_types)
+            for number, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
+                _compare(got, wanted, only_types, partial(_in_f64, single, number))
         except AssertionError as error:
             raise AssertionError(f"{sample.summary()}\n{error}") from None
 
@@ -118,7 +133,7 @@ def _collect(is_thorough: bool) -> dict[str, Case]:
         f"{op.full_name}-{name}": partial(_run, op, dtype, is_thorough)
         for op in op_db
         for name, dtype in DTYPES.items()
-        if dtype in op.supported_dtypes("cpu")
+        if dtype in op.supported_dtypes("cpu") and not op.name.startswith("jiterator")  # CUDA only.
     }
     # This is done once, before the workers fork, and then left alone by their collectors.
     decompositions()

@@ -117,7 +117,9 @@ def _encoder(build: Callable[[], nn.Module]) -> Network:
 
 
 def _decoder(build: Callable[[], nn.Module]) -> Network:
-    return Network(lambda: Headed(build(), "logits"), _text, (0, 1), ((2, 9), (1, 1), (1, 100), (3, 33)))
+    return Network(
+        lambda: Headed(build(), "logits"), _text, (0, 1), ((2, 9), (1, 1), (1, 100), (3, 33))
+    )
 
 
 def _classifier(build: Callable[[], nn.Module]) -> Network:
@@ -126,7 +128,9 @@ def _classifier(build: Callable[[], nn.Module]) -> Network:
 
 
 def _dlrm(tables: int) -> Network:
-    return Network(partial(Dlrm, tables), partial(_clicks, tables), (0,), ((16,), (1,), (7,), (203,)))
+    return Network(
+        partial(Dlrm, tables), partial(_clicks, tables), (0,), ((16,), (1,), (7,), (203,))
+    )
 
 
 def _mixture(experts: int, width: int, hidden: int) -> Network:
@@ -157,7 +161,9 @@ REAL = {
 SMALL = {
     "distilbert": _encoder(
         lambda: transformers.DistilBertModel(
-            transformers.DistilBertConfig(vocab_size=1000, n_layers=2, n_heads=4, dim=64, hidden_dim=96)
+            transformers.DistilBertConfig(
+                vocab_size=1000, n_layers=2, n_heads=4, dim=64, hidden_dim=96
+            )
         )
     ),
     "llama": _decoder(

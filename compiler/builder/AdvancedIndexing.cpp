@@ -111,6 +111,15 @@ Tensor putIndexed(const Tensor &x, llvm::ArrayRef<Tensor> indices, const Tensor 
   return update({x}, selection.outer, putRow).front();
 }
 
+Tensor writeThrough(const Tensor &x, llvm::function_ref<Tensor(const Tensor &)> view,
+                    const Tensor &values) {
+  Shape shape = x.shape();
+  Tensor places = view(generate(shape, [&](const Index &i) { return flatten(i, shape); }));
+  Tensor fitted = requireShape(castLike(values, x), places.shape(), "what is written to a view");
+  auto replace = [](Scalar, Scalar next) { return next; };
+  return reshape(putIndexed(flattened(x), {places}, fitted, replace, BadIndex::Fail), shape);
+}
+
 Tensors indexOnAxis(const Tensor &index, int64_t axis) {
   Tensors indices(axis);
   indices.push_back(index);

@@ -15,6 +15,10 @@ Tensor indexed(const Tensor &x, llvm::ArrayRef<Tensor> indices, BadIndex policy)
 Tensor putIndexed(const Tensor &x, llvm::ArrayRef<Tensor> indices, const Tensor &values,
                   Combiner combine, BadIndex policy);
 
+/// `x` with `values` in the places that `view` shows. It must only select and arrange elements.
+Tensor writeThrough(const Tensor &x, llvm::function_ref<Tensor(const Tensor &)> view,
+                    const Tensor &values);
+
 /// The indices that put `index` on `axis`, which is counted from 0.
 Tensors indexOnAxis(const Tensor &index, int64_t axis);
 

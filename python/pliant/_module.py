@@ -118,7 +118,9 @@ class Module:
     `module[name]` gives any other.
     """
 
-    def __init__(self, source: Path | bytes, options: LoadOptions, structure: Structure | None = None) -> None:
+    def __init__(
+        self, source: Path | bytes, options: LoadOptions, structure: Structure | None = None
+    ) -> None:
         self._options = options
         self._structure = structure
         self._native = _runtime.Module(

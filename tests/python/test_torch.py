@@ -98,7 +98,13 @@ def test_scan():
 def test_sizes_that_depend_on_the_data():
     def function(x):
         count = (x > 0).sum().item()
-        return x[x > 0], x.nonzero(), torch.arange(count), x.round().unique(), x.masked_select(x < 0)
+        return (
+            x[x > 0],
+            x.nonzero(),
+            torch.arange(count),
+            x.round().unique(),
+            x.masked_select(x < 0),
+        )
 
     module = dynamic(function, torch.randn(4, 3))
     for x in torch.randn(7, 3), torch.zeros(1, 3), torch.zeros(0, 3):
@@ -150,7 +156,9 @@ def test_arguments_and_results_keep_their_structure():
 def test_bounds_and_relations_of_sizes_are_checked_but_admit_0_and_1():
     n = Dim("n", min=2, max=6)
     function = lambda x, y: torch.cat([x, y])  # noqa: E731
-    module = pliant.compile(export(function, torch.ones(3), torch.ones(6), dims=({0: n}, {0: 2 * n})))
+    module = pliant.compile(
+        export(function, torch.ones(3), torch.ones(6), dims=({0: n}, {0: 2 * n}))
+    )
     assert module.inputs[0].shape == ("n",)
     for size in 0, 1, 6:
         agree(module, function, torch.randn(size), torch.randn(2 * size))
@@ -221,10 +229,15 @@ def backward_ops(x, weight, scale):
     geometry, everything = ([2, 1], [1, 0], [1, 2]), [True] * 3
     for transposed, extra in (False, [0, 0]), (True, [1, 0]):
         y = aten.convolution(x, weight, None, *geometry, transposed, extra, 2).sin()
-        yield aten.convolution_backward(y, x, weight, [4], *geometry, transposed, extra, 2, everything)
+        yield aten.convolution_backward(
+            y, x, weight, [4], *geometry, transposed, extra, 2, everything
+        )
     y, at = aten.max_pool2d_with_indices(x, [3, 2], [2, 1], [1, 0])
     yield aten.max_pool2d_with_indices_backward(y, x, [3, 2], [2, 1], [1, 0], [1, 1], False, at)
-    for pool in ([3, 2], [2, 2], [1, 0], True, False, None), ([2, 2], [1, 2], [1, 1], False, True, 3):
+    for pool in (
+        ([3, 2], [2, 2], [1, 0], True, False, None),
+        ([2, 2], [1, 2], [1, 1], False, True, 3),
+    ):
         yield aten.avg_pool2d_backward(aten.avg_pool2d(x, *pool), x, *pool)
     yield aten._adaptive_avg_pool2d_backward(aten._adaptive_avg_pool2d(x, [4, 9]), x)
     yield aten.embedding_dense_backward(x[0, 0], (x[0, 0, :, 0].abs() * 9).long() % 3, 4, 1, True)
@@ -236,7 +249,9 @@ def backward_ops(x, weight, scale):
 
 
 def test_backward_ops():
-    inputs = [torch.randn(shape, dtype=torch.float64) for shape in [(2, 4, 6, 7), (4, 2, 3, 2), (4,)]]
+    inputs = [
+        torch.randn(shape, dtype=torch.float64) for shape in [(2, 4, 6, 7), (4, 2, 3, 2), (4,)]
+    ]
     function = lambda *inputs: list(backward_ops(*inputs))  # noqa: E731
     agree(pliant.compile(export(function, *inputs)), function, *inputs)
 
@@ -247,6 +262,21 @@ def test_recurrent_layers(kind):
     with warnings.catch_warnings(action="ignore"):
         program = torch.export.export(net, (torch.randn(2, 4, 3),))
     agree(pliant.compile(program), net, torch.randn(2, 4, 3))
+
+
+def test_random_ops_have_the_right_distributions():
+    def function(weights):
+        draws = [torch.rand(20000), torch.randn(20000), torch.randint(3, 8, (20000,))]
+        draws += [nn.functional.dropout(torch.ones(20000), 0.75), torch.randperm(1000)]
+        return [*draws, weights.multinomial(20000, True), weights.expand(20000, 2).multinomial(1)]
+
+    weights = torch.tensor([1.0, 3.0])
+    draws = pliant.compile(export(function, weights))(weights)
+    moments = [(0.5, 1 / 12), (0, 1), (5, 2), (1, 3), (499.5, 83333), *[(0.75, 3 / 16)] * 2]
+    for values, (mean, variance) in zip(draws, moments, strict=True):
+        # Both bounds are more than eight standard errors.
+        assert abs(values.mean() - mean) < 0.06 * variance**0.5
+        assert abs(values.var() / variance - 1) < 0.1
 
 
 # torch.compile

@@ -212,6 +212,21 @@ def test_writes_reach_aliases_views_and_what_follows_a_region(compile_text):
     assert run(20, False) == [[1, 2, 3], [1, 3], [1, 2, 3]]
 
 
+def test_a_list_sees_writes_to_its_items_and_a_copy_of_it_grows_alone(compile_text):
+    body = """
+  %start = torch.tensor_static_info_cast %x : $X to $V
+  %t = torch.copy.to_tensor %start : $M
+  %list = torch.prim.ListConstruct %t : ($M) -> !torch.list<tensor>
+  %copy = torch.aten.list.t %list : !torch.list<tensor> -> !torch.list<tensor>
+  %longer = torch.aten.append.t %copy, %t : !torch.list<tensor>, $M -> !torch.list<tensor>
+  %same = torch.aten.neg_ %t : $M -> $M
+  %a = torch.aten.cat %list, %0 : !torch.list<tensor>, $I -> $M
+  %b = torch.aten.cat %copy, %0 : !torch.list<tensor>, $I -> $M
+  return %a, %b : $M, $M"""
+    results = compile_text(function("%x: $X", "$M, $M", body))(floats(3))
+    assert [y.tolist() for y in results] == [[-3], [-3, -3]]
+
+
 def either(returned):
     body = f"""
   %start = torch.tensor_static_info_cast %x : $X to $V
@@ -293,7 +308,11 @@ def test_onnx_and_aten_ops_mix_and_the_first_region_is_else(compile_text):
 @pytest.mark.parametrize(
     ("arguments", "op", "words"),
     [
-        ("%x: $X", "torch.aten.frobnicate %x : $X -> $V", r"unsupported ops: aten.frobnicate \(1\)"),
+        (
+            "%x: $X",
+            "torch.aten.frobnicate %x : $X -> $V",
+            r"unsupported ops: aten.frobnicate \(1\)",
+        ),
         ("%x: $V", "torch.aten.neg %x : $V -> $V", "input 'arg0': its type must give a rank"),
         ("%x: $X", "torch.aten.neg %0 : $I -> $V", "line 8 .*expected a tensor, but found 0"),
         ("%x: $X", "torch.aten.add.Tensor %x : $X -> $V", "expected a number, but found None"),

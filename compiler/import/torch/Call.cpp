@@ -31,9 +31,10 @@ DType Call::dtypeOrComplex(size_t index) const {
   unsupported("the dtype with the code {0} is not supported", integer(index));
 }
 
-Call Call::on(const Value &self) const {
+Call Call::on(const Value &argument, size_t index) const {
   Call other = *this;
-  other.arguments.front() = self;
+  other.arguments.resize(std::max(arguments.size(), index + 1));
+  other.arguments[index] = argument;
   return other;
 }
 

@@ -24,8 +24,8 @@ public:
   Call(Values arguments, Expected expected, Decisions &decisions)
       : expected(std::move(expected)), arguments(std::move(arguments)), decisions(decisions) {}
 
-  /// The same call with another first argument.
-  Call on(const Value &self) const;
+  /// The same call with one argument replaced.
+  Call on(const Value &argument, size_t index = 0) const;
 
   bool has(size_t index) const { return !value(index).is<None>(); }
   const Value &value(size_t index) const;

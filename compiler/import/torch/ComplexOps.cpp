@@ -89,6 +89,16 @@ static Value convertTo(Call &call) {
   return call.has(1) ? cast(z, call.dtypeOrComplex(1)) : z;
 }
 
+/// The value that pads is real.
+static Import padComplex(const Import &import) {
+  return [=](Call &call) {
+    Call real = call.on(partOf(call.value(0), &Array::real));
+    Call imaginary = call.on(partOf(call.value(0), &Array::imaginary)).on(Size(0), 2);
+    Value padded = import(real).values.front();
+    return fromParts(padded, import(imaginary).values.front());
+  };
+}
+
 static Results onComplex(llvm::StringRef name, const Op &op, Call &call) {
   using Z = llvm::ArrayRef<Number>;
   Import import =
@@ -99,6 +109,7 @@ static Results onComplex(llvm::StringRef name, const Op &op, Call &call) {
           .Case("div", onNumbers(2, [](Z z, Call &) { return z[0] / z[1]; }))
           .Case("abs", onNumbers(1, [](Z z, Call &) { return abs(z[0]); }))
           .Case("exp", onNumbers(1, [](Z z, Call &) { return exp(z[0]); }))
+          .Case("constant_pad_nd", padComplex(op.import))
           .Cases({"neg",
                   "clone",
                   "lift_fresh_copy",

@@ -3,8 +3,6 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
-#include "compiler/builder/Random.h"
-#include "compiler/builder/Sorting.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
@@ -16,13 +14,6 @@ using Maker = Tensor (*)(llvm::ArrayRef<Size>, DType);
 static Tensor ones(llvm::ArrayRef<Size> shape, DType dtype) {
   return full(shape, Scalar::integer(1, dtype));
 }
-static Tensor uniform(llvm::ArrayRef<Size> shape, DType dtype) {
-  return randomUniform(shape, dtype, freshKey());
-}
-static Tensor normal(llvm::ArrayRef<Size> shape, DType dtype) {
-  return randomNormal(shape, dtype, freshKey());
-}
-
 /// `zeros(size, dtype)`, `zeros_like(self, dtype)` and `new_zeros(self, size, dtype)`.
 static Import ofSize(Maker make, size_t dtypeAt = 1) {
   return [=](Call &call) { return make(call.shape(0), call.dtype(dtypeAt, DType::F32)); };
@@ -84,27 +75,6 @@ static Tensor eye(const Size &rows, const Size &columns, DType dtype) {
                   [&](const Index &i) { return cast(equal(i[0], i[1]), dtype); });
 }
 
-static Tensor randomPermutation(Call &call) {
-  Tensor keys = uniform(call.shape(0), DType::F64);
-  return cast(sort(keys, 0, Extremum::Smallest).positions, call.dtype(1, DType::I64));
-}
-
-static Tensor randomIntegers(const Size &low, const Size &high, const Shape &shape, DType dtype) {
-  check(low < Scalar(high), "there is no integer from {0} up to {1}", {low, high});
-  Tensor steps = cast(uniform(shape, DType::F64) * cast(high - low, DType::F64), DType::I64);
-  return cast(min(steps + Scalar(low), Scalar(high - 1)), dtype);
-}
-
-/// The result, and which elements it kept.
-static Tensors dropout(Call &call) {
-  Tensor x = call.tensor(0);
-  if ((call.has(2) && !call.flag(2)) || call.real(1) == 0)
-    return {x, ones(x.shape(), DType::Bool)};
-  double share = call.real(1);
-  Tensor kept = uniform(x.shape(), DType::F32) >= share;
-  return {x * cast(kept, x.dtype()) * (share < 1 ? 1 / (1 - share) : 0), kept};
-}
-
 static Import convertTo(size_t dtypeAt) {
   return [=](Call &call) {
     return convert(call.tensor(0), call.dtype(dtypeAt, call.tensor(0).dtype()));
@@ -157,23 +127,6 @@ Ops creationOps() {
        [](Call &call) { return eye(call.size(0), call.size(0), call.dtype(1, DType::F32)); }},
       {"eye.m",
        [](Call &call) { return eye(call.size(0), call.size(1), call.dtype(2, DType::F32)); }},
-
-      {"rand", ofSize(uniform)},
-      {"rand_like", likeSelf(uniform)},
-      {"randn", ofSize(normal)},
-      {"randn_like", likeSelf(normal)},
-      {"randperm", randomPermutation},
-      {"randint",
-       [](Call &call) {
-         return randomIntegers(0, call.size(0), call.shape(1), call.dtype(2, DType::I64));
-       }},
-      {"randint.low",
-       [](Call &call) {
-         return randomIntegers(call.size(0), call.size(1), call.shape(2),
-                               call.dtype(3, DType::I64));
-       }},
-      {"native_dropout", dropout},
-      {"dropout", dropout, Aliasing::Unknown},
 
       {"clone lift_fresh_copy", self},
       {"alias detach lift_fresh prims.view_of", self, Aliasing::View},

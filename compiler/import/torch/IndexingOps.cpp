@@ -157,6 +157,22 @@ static Tensor scatterReduce(Call &call) {
       reduced, counts);
 }
 
+/// The same, with one index for each slice of the source.
+static Tensor indexReduce(Call &call) {
+  Tensor source = atLeastVector(call.tensor(3));
+  Call spread =
+      call.on(broadcastInto(flattened(call.tensor(2)), source.shape(), call.integer(1)), 2);
+  return scatterReduce(spread);
+}
+
+static Tensor put(Call &call) {
+  Tensor x = call.tensor(0), index = flattened(call.tensor(1));
+  Tensor values = requireShape(flattened(call.tensor(2)), index.shape(), "the source");
+  return reshape(
+      putIndexed(flattened(x), {index}, values, call.flag(3) ? add : replace, BadIndex::WrapOrFail),
+      x.shape());
+}
+
 //===----------------------------------------------------------------------===//
 // Sizes that depend on the data
 //===----------------------------------------------------------------------===//
@@ -194,6 +210,14 @@ static Value coordinateLists(Call &call) {
   return Value::listOf(lists);
 }
 
+/// `nonzero`, cut or filled to a given number of rows.
+static Tensor nonZeroRows(Call &call) {
+  Tensor coordinates = nonZero(call.tensor(0));
+  return generate({call.shape(1).front(), coordinates.dim(0)}, [&](const Index &i) {
+    return coordinates.atIf(i[0] < Scalar(coordinates.dim(1)), {i[1], i[0]}, call.size(2, -1));
+  });
+}
+
 /// `i`, `repeats[i]` times, for each `i`.
 static Tensor repeatPositions(Call &call) {
   Tensor repeats = requireRank(requireIntegers(call.tensor(0), "the repeats"), 1, "the repeats");
@@ -223,6 +247,25 @@ static Tensor bincount(Call &call) {
   Size bins = max(max(largest(x, {0}).item().size(), -1) + 1, call.size(2, 0));
   return putIndexed(zeros({requireSize(bins, "there cannot be {0} bins")}, weights.dtype()), {x},
                     weights, add, BadIndex::Fail);
+}
+
+/// `(self, bins, min, max)`. Equal limits stand for those of the data.
+static Tensor histogram(Call &call) {
+  Tensor x = flattened(requireFloats(call.tensor(0), "the input"));
+  Size bins = call.shape(1).front();
+  Scalar low = cast(call.number(2), x.dtype()), high = cast(call.number(3), x.dtype());
+  Scalar isOpen = equal(low, high) & (x.dim(0) > 0);
+  low = select(isOpen, smallest(x, {0}).item(), low);
+  high = select(isOpen, largest(x, {0}).item(), high);
+  Scalar margin = cast(equal(low, high), x.dtype());
+  auto binOf = [&](Scalar value) {
+    Scalar scaled = (value - low + margin) * cast(bins, x.dtype()) / (high - low + 2 * margin);
+    Scalar isInside = (value >= low - margin) & (value <= high + margin);
+    return select(isInside, min(cast(scaled, DType::I64), bins - 1), -1);
+  };
+  return castLike(putIndexed(zeros({bins}, DType::I64), {map(binOf, x)}, full({}, Size(1)), add,
+                             BadIndex::Skip),
+                  x);
 }
 
 //===----------------------------------------------------------------------===//
@@ -315,13 +358,17 @@ Ops indexingOps() {
          return scatterAlong(call.tensor(0), call, call.value(3), add);
        })},
       {"scatter_reduce.two", withScalars(scatterReduce)},
+      {"index_reduce", withScalars(indexReduce)},
+      {"put", put},
 
       {"nonzero", [](Call &call) { return transpose(nonZero(call.tensor(0)), {1, 0}); }},
       {"nonzero_numpy where", coordinateLists},
+      {"nonzero_static", nonZeroRows},
       {"masked_select", maskedSelect},
       {"masked_scatter", maskedScatter},
       {"repeat_interleave.Tensor", repeatPositions},
       {"bincount", bincount},
+      {"histc", histogram},
 
       {"embedding",
        [](Call &call) { return gather(call.tensor(0), call.tensor(1), 0, BadIndex::Fail); }},

@@ -266,37 +266,43 @@ Values Interpreter::tableOp(const Use &use) {
         result = convert(result.tensor(), *declared);
   if (!hasWrites)
     return results;
+  return isInPlace ? Values{writeBack(use, *row, results.front())}
+                   : holdAll(use, *row, call, results);
+}
 
+Value Interpreter::writeBack(const Use &use, const Op &row, Value content) {
   const Reference *self = use.operands.empty() ? nullptr : use.operands[0].as<Reference>();
-  if (isInPlace && !self)
+  if (!self)
     unsupported("only a list or a real !torch.tensor can be written to");
-  if (isInPlace) {
-    Value content = results.front();
-    Memory::Storages shared;
-    if (content.is<Sequence>())
-      shared = memory.storagesOf(Value::listOf(use.operands));
-    if (content.is<Tensor>() && row->aliasing != Aliasing::None)
-      unsupported("a tensor's shape cannot be changed in place");
-    if (content.is<Tensor>())
-      content = convert(content.tensor(), call.tensor(0).dtype());
-    memory.write(*self, content, placeOf(use.op), shared);
-    return {*self};
-  }
-  if (self && row->aliasing == Aliasing::View && results.front().is<Tensor>()) {
-    auto view = [row, arguments, expected = call.expected](const Tensor &base) {
+  if (row.aliasing == Aliasing::View && operatorName(use.op) != "aten.detach_")
+    unsupported("a tensor's shape cannot be changed in place");
+  Memory::Storages shared;
+  if (content.is<Sequence>())
+    shared = memory.storagesOf(Value::listOf(use.operands));
+  if (content.is<Tensor>())
+    content = convert(content.tensor(), memory.read(*self).tensor().dtype());
+  memory.write(*self, content, placeOf(use.op), shared);
+  return *self;
+}
+
+Values Interpreter::holdAll(const Use &use, const Op &row, const Call &call, Values results) {
+  const Reference *self = use.operands.empty() ? nullptr : use.operands[0].as<Reference>();
+  // A view that needs a decision cannot be taken again later.
+  if (self && row.aliasing == Aliasing::View && results.front().is<Tensor>() &&
+      (use.decisions.answers.empty() || call.expected.shape)) {
+    Values arguments = call.values().vec();
+    return {memory.addView(*self, [&row, arguments, expected = call.expected](const Tensor &base) {
       Decisions none;
       Call again = Call(arguments, expected, none).on(base);
-      return row->import(again).values.front().tensor();
-    };
-    // A view that needs a decision cannot be taken again later.
-    if (use.decisions.answers.empty() || call.expected.shape)
-      return {memory.addView(*self, view)};
+      return row.import(again).values.front().tensor();
+    })};
   }
-  Memory::Storages shared;
-  if (self && row->aliasing != Aliasing::None)
-    shared = memory.storagesOf(*self);
-  for (auto [result, type] : llvm::zip(results, use.op->getResultTypes()))
-    result = held(result, type, shared);
+  for (auto [result, type] : llvm::zip(results, use.op->getResultTypes())) {
+    // A new list of references shares nothing but those.
+    bool isFresh =
+        row.aliasing == Aliasing::None || (row.aliasing == Aliasing::Items && result.is<Values>());
+    result = held(result, type, self && !isFresh ? memory.storagesOf(*self) : Memory::Storages());
+  }
   return results;
 }
 

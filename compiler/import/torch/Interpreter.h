@@ -52,6 +52,9 @@ private:
   Value held(const Value &value, mlir::Type type, const Memory::Storages &shared = {});
   /// Reads the lists among `operands`, and leaves references to tensors as they are if it can.
   Values openLists(ValuesRef operands) const;
+  /// Both give an op of the table its effect on memory: the first if it works in place.
+  Value writeBack(const Use &use, const Op &row, Value content);
+  Values holdAll(const Use &use, const Op &row, const Call &call, Values results);
   Scalar truthOf(const Value &value) const;
 
   Values tableOp(const Use &use);

@@ -1,9 +1,7 @@
 //===- Memory.cpp - Mutable tensors and lists, as plain values ------------===//
 #include "compiler/import/torch/Memory.h"
 
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/AdvancedIndexing.h"
 
 #include "llvm/ADT/SetOperations.h"
 
@@ -68,17 +66,6 @@ Value Memory::snapshot(const Value &value) const {
     return content;
   auto items = llvm::map_to_vector(content.items(), [&](const Value &x) { return snapshot(x); });
   return presentLike(Value::listOf(items), content);
-}
-
-/// `base` with `elements` in the places that `view` shows.
-static Tensor writeThrough(const Tensor &base, const Memory::View &view, const Tensor &elements) {
-  Shape shape = base.shape();
-  Tensor places = view(generate(shape, [&](const Index &i) { return flatten(i, shape); }));
-  Tensor shaped = requireShape(elements, places.shape(), "what is written to a view");
-  return reshape(scatterElements(
-                     flattened(base), flattened(places), flattened(castLike(shaped, base)), 0,
-                     [](Scalar, Scalar next) { return next; }, BadIndex::Fail),
-                 shape);
 }
 
 void Memory::write(Reference target, const Value &content, const std::string &place,

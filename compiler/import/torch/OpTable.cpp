@@ -7,8 +7,9 @@ namespace pliant::torch {
 
 const std::map<std::string, const Op *, std::less<>> &allOps() {
   static const std::vector<Ops> kFamilies = {
-      complexOps(), creationOps(), elementwiseOps(), gradientOps(),  indexingOps(), listOps(),
-      normOps(),    numberOps(),   productOps(),     reductionOps(), shapeOps(),    windowOps(),
+      complexOps(),   creationOps(), elementwiseOps(), gradientOps(), indexingOps(),
+      listOps(),      normOps(),     numberOps(),      productOps(),  randomOps(),
+      reductionOps(), sortingOps(),  shapeOps(),       windowOps(),
   };
   static const auto kByName = [] {
     std::map<std::string, const Op *, std::less<>> byName;

@@ -1,7 +1,9 @@
 //===- ProductOps.cpp - Matrix products, attention and recurrent layers ---===//
 #include "compiler/builder/Activations.h"
 #include "compiler/builder/Attention.h"
+#include "compiler/builder/Determinant.h"
 #include "compiler/builder/Einsum.h"
+#include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
@@ -20,11 +22,11 @@ static Tensor batchProduct(const Tensor &a, const Tensor &b) {
 }
 
 /// `beta * self + alpha * product`, where a `beta` of 0 ignores even NaN.
-static Tensor addProduct(Call &call) {
+static Tensor addProduct(Call &call, const Tensor &unscaled) {
   auto scaled = [&](const Tensor &x, size_t index) {
     return call.number(index).knownFloat() == 1.0 ? x : x * asFactor(call.number(index), x.dtype());
   };
-  Tensor product = scaled(batchProduct(call.tensor(1), call.tensor(2)), 4);
+  Tensor product = scaled(unscaled, 4);
   if (call.number(3).knownFloat() == 0.0)
     return product;
   return product + broadcastTo(scaled(call.tensor(0), 3), product.shape());
@@ -38,21 +40,45 @@ static Tensor linear(Call &call) {
   return call.has(2) ? product + call.tensor(2) : product;
 }
 
+static Triangle triangleOf(bool isUpper) { return isUpper ? Triangle::Upper : Triangle::Lower; }
+
+static Tensor choleskyFactor(Call &call) {
+  Tensor factor = cholesky(call.tensor(0), triangleOf(call.flag(1))).real;
+  check(~largest(notEqual(factor, factor), axesFrom(0, factor)).item(),
+        "the matrix is not positive definite");
+  return factor;
+}
+
+/// `(self, B, upper, left, unitriangular)`
+static Tensor solveTriangle(Call &call) {
+  auto batchOf = [&](size_t index) {
+    Tensor x = requireMinRank(call.tensor(index), 2, "each operand");
+    return firstOf(x.shape(), x.rank() - 2);
+  };
+  Shape batch = broadcastShapes({batchOf(0), batchOf(1)});
+  auto spread = [&](const Tensor &x) {
+    return broadcastTo(x, joined({batch, x.dim(-2), x.dim(-1)}));
+  };
+  Tensor matrix = spread(call.tensor(0));
+  return solveTriangular(matrix, spread(call.tensor(1)),
+                         {triangleOf(call.flag(2)), call.flag(3), call.flag(4)})
+      .real;
+}
+
 //===----------------------------------------------------------------------===//
 // Attention
 //===----------------------------------------------------------------------===//
 
 /// The result, and the logarithm of each row's sum of powers.
 static Tensors attention(Call &call, const Tensor &mask, size_t dropoutAt, size_t scaleAt) {
-  if (call.real(dropoutAt) != 0)
-    unsupported("attention with dropout is not supported; call eval() on the model");
   Tensor scores = attentionScores(call.tensor(0), call.tensor(1),
                                   call.has(scaleAt) ? call.number(scaleAt) : Scalar());
   if (call.flag(dropoutAt + 1))
     scores = masked(scores, causalMask(scores.dim(-2), scores.dim(-1)));
   if (mask.exists())
     scores = masked(scores, mask);
-  return {castLike(attend(attentionWeights(scores), call.tensor(2)), call.tensor(0)),
+  Tensor weights = dropOut(attentionWeights(scores), call.real(dropoutAt))[0];
+  return {castLike(attend(weights, call.tensor(2)), call.tensor(0)),
           logSumExp(scores, {-1}, DropDims)};
 }
 
@@ -106,7 +132,15 @@ Ops productOps() {
   return {
       {"matmul mm mv dot", [](Call &call) { return matmul(call.tensor(0), call.tensor(1)); }},
       {"bmm", [](Call &call) { return batchProduct(call.tensor(0), call.tensor(1)); }},
-      {"addmm addmv baddbmm", addProduct},
+      {"addmm addmv baddbmm",
+       [](Call &call) { return addProduct(call, batchProduct(call.tensor(1), call.tensor(2))); }},
+      {"addbmm",
+       [](Call &call) {
+         return addProduct(call, sum(batchProduct(call.tensor(1), call.tensor(2)), {0}));
+       }},
+      {"linalg_det", [](Call &call) { return determinant(call.tensor(0)); }},
+      {"linalg_cholesky", choleskyFactor},
+      {"linalg_solve_triangular", solveTriangle},
       {"linear", linear},
       {"einsum", [](Call &call) { return einsum(call.value(0).text(), call.tensors(1)); }},
       {"scaled_dot_product_attention",

@@ -1,11 +1,10 @@
-//===- ReductionOps.cpp - Reductions, scans and sorts ---------------------===//
+//===- ReductionOps.cpp - Reductions and scans ----------------------------===//
+#include "compiler/builder/Activations.h"
 #include "compiler/builder/Attention.h"
 #include "compiler/builder/Control.h"
-#include "compiler/builder/Indexing.h"
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Scans.h"
-#include "compiler/builder/Sorting.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
@@ -144,7 +143,7 @@ static Tensor safeSoftmax(Call &call) {
 }
 
 //===----------------------------------------------------------------------===//
-// Scans and sorts
+// Scans
 //===----------------------------------------------------------------------===//
 
 /// The running extremum, and the last position that has it.
@@ -161,72 +160,6 @@ static Import runningExtreme(Extremum which) {
     });
     return Tensors{best, scan(records, axis, Size(0), larger)};
   });
-}
-
-static Extremum firstIf(bool largest) { return largest ? Extremum::Largest : Extremum::Smallest; }
-static Tensors both(const Ranked &ranked) { return {ranked.values, ranked.positions}; }
-
-/// The axis and the direction are the last two arguments. Every sort is stable.
-static Ranked sortOf(Call &call) {
-  size_t last = std::max<size_t>(call.values().size(), 3) - 1;
-  return sort(call.tensor(0), call.integer(last - 1), firstIf(call.flag(last)));
-}
-
-static Tensors top(Call &call) {
-  return both(topK(call.tensor(0), call.integer(2), call.size(1), firstIf(call.flag(3))));
-}
-
-static Tensors rankedAt(const Tensor &x, int64_t axis, const Size &rank, ReducedAxes keep) {
-  check(inBounds(rank, x.dim(axis)), "there is no element of rank {0} among {1}",
-        {rank + 1, x.dim(axis)});
-  Tensors results = both(sort(x, axis, Extremum::Smallest));
-  for (Tensor &result : results)
-    result = keep == KeepDims ? narrow(result, axis, rank, 1) : pick(result, axis, rank);
-  return results;
-}
-
-/// The lower of the two middle elements, or the first NaN.
-static Tensors median(const Tensor &x, int64_t axis, ReducedAxes keep) {
-  Tensors middle = rankedAt(x, axis, floorDiv(x.dim(axis) - 1, 2), keep);
-  Tensor highest = largest(x, {axis}, keep), hasNaN = notEqual(highest, highest);
-  return {select(hasNaN, highest, middle[0]),
-          select(hasNaN, argExtremum(x, axis, Extremum::Largest, Tie::First, keep), middle[1])};
-}
-
-/// The inverse and the counts are empty unless the flags from `flagsAt` on ask for them.
-static Tensors distinct(Call &call, const Tensor &x, int64_t axis, const Shape &inverse,
-                        size_t flagsAt) {
-  Unique found = unique(x, axis, /*sorted=*/true);
-  Tensor nothing = zeros({0}, DType::I64);
-  return {found.values, call.flag(flagsAt) ? reshape(found.inverse, inverse) : nothing,
-          call.flag(flagsAt + 1) ? found.counts : nothing};
-}
-
-/// Bisects each row of `sorted`, or its only one, for the elements of the same row of `values`.
-static Tensor searchSorted(Tensor sorted, const Value &values, Call &call) {
-  DType dtype = resultType({sorted, values});
-  sorted = convert(requireMinRank(sorted, 1, "the sorted sequence"), dtype);
-  if (call.has(5))
-    sorted = gatherElements(sorted, call.tensor(5), -1, BadIndex::Fail);
-  Tensor wanted = asTensor(values, dtype);
-  int64_t rowRank = sorted.rank() - 1;
-  if (rowRank > 0)
-    wanted = requireShape(wanted, replaced(sorted.shape(), rowRank, wanted.dim(-1)), "the values");
-  bool isRight = call.flag(3) || (call.has(4) && call.value(4).text() == "right");
-
-  auto search = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
-    Scalars bounds = whileTrue(
-        {Size(0), sorted.dim(-1)}, [](const Scalars &range) { return range[0] < range[1]; },
-        [&](const Scalars &range) {
-          Size middle = floorDiv(range[0].size() + range[1].size(), 2);
-          Scalar element = sorted.at(joined({firstOf(i, rowRank), middle}));
-          Scalar isBelow = isRight ? element > wanted.at(i) : element >= wanted.at(i);
-          return Scalars{select(isBelow, range[0], middle + 1), select(isBelow, middle, range[1])};
-        });
-    out[0].write(i, cast(bounds[0], out[0].dtype()));
-  };
-  Tensor positions = zeros(wanted.shape(), call.flag(2) ? DType::I32 : DType::I64);
-  return update({positions}, wanted.shape(), search).front();
 }
 
 Ops reductionOps() {
@@ -268,31 +201,12 @@ Ops reductionOps() {
       {"cumprod", withScalars([](Call &call) {
          return cumulativeProduct(totalled(call, 2), call.integer(1));
        })},
+      {"logcumsumexp", withScalars([](Call &call) {
+         Tensor x = requireFloats(call.tensor(0), "the input");
+         return scan(x, call.integer(1), Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
+       })},
       {"cummax", runningExtreme(Extremum::Largest)},
       {"cummin", runningExtreme(Extremum::Smallest)},
-      {"sort sort.stable", withScalars([](Call &call) { return both(sortOf(call)); })},
-      {"argsort argsort.stable", withScalars([](Call &call) { return sortOf(call).positions; })},
-      {"topk", withScalars(top)},
-      {"kthvalue", withScalars([](Call &call) {
-         return rankedAt(call.tensor(0), call.integer(2), call.size(1) - 1, call.keep(3));
-       })},
-      {"median", [](Call &call) { return median(flattened(call.tensor(0)), 0, DropDims)[0]; }},
-      {"median.dim", withScalars([](Call &call) {
-         return median(call.tensor(0), call.integer(1), call.keep(2));
-       })},
-      {"_unique _unique2",
-       [](Call &call) {
-         return distinct(call, flattened(call.tensor(0)), 0, call.tensor(0).shape(), 2);
-       }},
-      {"unique_dim",
-       [](Call &call) {
-         int64_t axis = call.integer(1);
-         return distinct(call, call.tensor(0), axis, {call.tensor(0).dim(axis)}, 3);
-       }},
-      {"searchsorted.Tensor searchsorted.Scalar",
-       [](Call &call) { return searchSorted(call.tensor(0), call.value(1), call); }},
-      {"bucketize.Tensor bucketize.Scalar",
-       [](Call &call) { return searchSorted(call.tensor(1), call.value(0), call); }},
   };
 }
 

@@ -1,5 +1,5 @@
 //===- ShapeOps.cpp - Views, pieces, joins and padding --------------------===//
-#include "compiler/builder/Indexing.h"
+#include "compiler/builder/AdvancedIndexing.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
@@ -80,10 +80,10 @@ static Tensor narrowChecked(Call &call) {
   return narrow(x, call.integer(1), start, length);
 }
 
-static Tensor diagonal(Call &call) {
-  Tensor x = call.tensor(0);
-  Size offset = call.size(1);
-  int64_t row = x.axis(call.integer(2)), column = x.axis(call.integer(3));
+/// The offset and the two axes are the arguments from `first` on.
+static Tensor diagonal(const Tensor &x, Call &call, size_t first) {
+  Size offset = call.size(first);
+  int64_t row = x.axis(call.integer(first + 1)), column = x.axis(call.integer(first + 2));
   Axes pair = normalizeAxes({row, column}, x.rank());
   Size down = max(-offset, 0), right = max(offset, 0);
   Shape shape = erased(erased(x.shape(), pair[1]), pair[0]);
@@ -94,6 +94,11 @@ static Tensor diagonal(Call &call) {
     source[column] = i.back() + right;
     return x.at(source);
   });
+}
+
+static Tensor diagonalScatter(Call &call) {
+  return writeThrough(
+      call.tensor(0), [&](const Tensor &x) { return diagonal(x, call, 2); }, call.tensor(1));
 }
 
 static Tensor unfold(Call &call) {
@@ -271,7 +276,8 @@ Ops shapeOps() {
        [](Call &call) { return broadcastInto(call.tensor(0), call.sizes(1), call.integers(2)); },
        View},
       {"narrow", narrowChecked, View},
-      {"diagonal", diagonal, View},
+      {"diagonal", [](Call &call) { return diagonal(call.tensor(0), call, 1); }, View},
+      {"diagonal_scatter", diagonalScatter},
       {"unfold", unfold, View},
       {"as_strided", asStrided, View},
       {"resize", resizeMemory},

@@ -143,7 +143,8 @@ static Import upsample(ResizeOptions given) {
     Tensor x = requireMinRank(call.tensor(0), 3, "the input");
     ResizeOptions options = given;
     bool isNearest = options.interpolation == Interpolation::Nearest;
-    if (!isNearest && call.flag(2))
+    bool alignsCorners = !isNearest && call.flag(2);
+    if (alignsCorners && !options.antialias)
       options.alignment = Alignment::Corners;
     size_t scalesAt = isNearest ? 2 : 3, count = x.rank() - 2;
     Values scales = call.value(scalesAt).is<Values>() ? call.value(scalesAt).items() : Values();
@@ -158,9 +159,11 @@ static Import upsample(ResizeOptions given) {
               ? call.sizes(1, count)[axis - 2]
               : cast(cast(x.dim(axis), DType::F64) * cast(scale.number(), DType::F64), DType::I64)
                     .size();
-      bool usesScale = scale.is<Scalar>() && options.alignment != Alignment::Corners;
-      axes.push_back({axis, requireSize(size, "cannot resize to a size of {0}"),
-                      usesScale ? scale.number() : Scalar()});
+      Scalar ratio = scale.is<Scalar>() && !alignsCorners ? scale.number() : Scalar();
+      // With antialiasing, PyTorch takes only the ratio from the corners, and not the alignment.
+      if (alignsCorners && options.antialias)
+        ratio = cast(max(size - 1, 1), DType::F64) / cast(max(x.dim(axis) - 1, 1), DType::F64);
+      axes.push_back({axis, requireSize(size, "cannot resize to a size of {0}"), ratio});
     }
     return resize(x, axes, options);
   };

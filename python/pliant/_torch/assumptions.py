@@ -86,7 +86,7 @@ def write_shapes(
             text.emit(
                 "torch.bind_symbolic_shape", [value, *symbols.values()], shape_expressions=shape
             )
-        elif example.node.expr in ranges:
+        elif isinstance(example, torch.SymInt) and example.node.expr in ranges:
             bounds = ranges[example.node.expr]
             limits = [int(b) if b.is_Integer else None for b in (bounds.lower, bounds.upper)]
             text.emit("torch.aten.sym_constrain_range", [value, *limits])

@@ -21,7 +21,7 @@ from pliant._torch.assumptions import write_shapes
 from pliant._torch.cache import compile_cached
 from pliant._torch.graph import GraphWriter, memory_order, require_support
 from pliant._torch.ops import decompositions
-from pliant._torch.text import Text
+from pliant._torch.text import INT, Text, Value
 from pliant._torch.watch import state_of
 
 # Packing weights costs a compilation. After this many for one model, or for all the models that
@@ -43,6 +43,22 @@ def _to_torch(array: NDArray[Any], example: Any, axes: Sequence[int] | None) -> 
     else:
         tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(example.dtype)
     return tensor if axes is None else tensor.permute(axes)
+
+
+def _with_sizes_of_tensors(text: Text, inputs: list[Value], examples: list[Any]) -> list[Value]:
+    """PyTorch passes each dynamic size again as a number, which says less to the compiler."""
+    sources = {
+        size.node.expr: [value, axis]
+        for value, example in zip(inputs, examples, strict=True)
+        for axis, size in enumerate(getattr(example, "shape", ()))
+        if isinstance(size, torch.SymInt)
+    }
+    return [
+        text.call("aten.size.int", sources[example.node.expr], INT)
+        if isinstance(example, torch.SymInt) and example.node.expr in sources
+        else value
+        for value, example in zip(inputs, examples, strict=True)
+    ]
 
 
 @dataclass
@@ -106,7 +122,7 @@ class _CompiledGraph:
         ]
         examples = [node.meta["val"] for node in self._inputs]
         write_shapes(text, [(inputs[i], x) for i, x in enumerate(examples) if i not in weights], {})
-        writer.write(inputs)
+        writer.write(_with_sizes_of_tensors(text, inputs, examples))
         results = []
         for node, axes in self._computed.items():
             value = text.value(writer.look_up(node))

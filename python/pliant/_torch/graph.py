@@ -68,11 +68,18 @@ def _target_name(target: Any) -> str:
     )
 
 
+def _writes(node: Node) -> bool:
+    # These two do not declare that they update their running statistics in training.
+    if node.target in (torch.ops.aten.batch_norm.default, torch.ops.aten.native_batch_norm.default):
+        return bool(node.args[5]) and node.args[3] is not None
+    return bool(node.target._schema.is_mutable)
+
+
 def _is_supported(node: Node) -> bool:
     if node.target is torch.ops.higher_order.wrap_with_autocast:
         return not node.args[2]
     if isinstance(node.target, OpOverload) and is_supported(node.target):
-        return not node.target._schema.is_mutable
+        return not _writes(node)
     return node.target in NUMBER_OPS or node.target in _WRITERS
 
 
