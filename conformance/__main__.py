@@ -66,6 +66,8 @@ def run(suite: Suite, arguments: argparse.Namespace) -> int:
     everything = suite.collect()
     known = known_failures(suite)
     cases = {name: case for name, case in everything.items() if arguments.match.search(name)}
+    if not arguments.suites:
+        cases = dict(list(cases.items())[:: suite.thinning])
     stale = known.keys() - everything.keys()
     for name in sorted(stale):
         report("NO SUCH CASE", name, "remove it from the list of known failures")

@@ -100,7 +100,7 @@ def _in_f64(samples: _Samples, number: int) -> Any:
     ]
 
 
-def _run(op: Any, dtype: torch.dtype, is_thorough: bool) -> None:
+def _run(op: Any, dtype: torch.dtype) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
@@ -108,7 +108,7 @@ def _run(op: Any, dtype: torch.dtype, is_thorough: bool) -> None:
     spread = np.linspace(0, len(samples) - 1, min(len(samples), FEW_SAMPLES), dtype=int)
     module = _Samples(op, [samples[i] for i in spread])
     program = module.export()
-    if is_thorough and len(samples) > FEW_SAMPLES and not unsupported_ops(program.graph_module):
+    if len(samples) > FEW_SAMPLES and not unsupported_ops(program.graph_module):
         module = _Samples(op, samples)
         program = module.export()
 
@@ -126,11 +126,11 @@ def _run(op: Any, dtype: torch.dtype, is_thorough: bool) -> None:
             raise AssertionError(f"{sample.summary()}\n{error}") from None
 
 
-def _collect(is_thorough: bool) -> dict[str, Case]:
+def _collect() -> dict[str, Case]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     cases: dict[str, Case] = {
-        f"{op.full_name}-{name}": partial(_run, op, dtype, is_thorough)
+        f"{op.full_name}-{name}": partial(_run, op, dtype)
         for op in op_db
         for name, dtype in DTYPES.items()
         if dtype in op.supported_dtypes("cpu") and not op.name.startswith("jiterator")  # CUDA only.
@@ -141,4 +141,4 @@ def _collect(is_thorough: bool) -> dict[str, Case]:
     return cases
 
 
-SUITES = [Suite("opinfo", partial(_collect, True))]
+SUITES = [Suite("opinfo", _collect, thinning=13)]
