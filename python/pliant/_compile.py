@@ -57,7 +57,7 @@ def compile(
         bounds = size if isinstance(size, tuple | list) else [size]
         flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
 
-    if isinstance(model, str) and re.search(r"\.func\b.*\{", model, re.S):
+    if isinstance(model, str) and re.search(r"\bfunc\b.*\{", model, re.S):
         return compile_saved(partial(_save_text, model), "", flags, options)
     if _is_instance(model, "jax.export", "Exported"):
         written, trees = import_module("pliant._jax").write_exported(model)

@@ -27,7 +27,7 @@ def parse(spec):
 
 
 def exported(function, *specs, **options):
-    scope = export.SymbolicScope(["n >= 4"])
+    scope = export.SymbolicScope(["n >= 4"] if "n" in "".join(specs) else [])
     arguments = [
         jax.ShapeDtypeStruct(export.symbolic_shape(shape, scope=scope), dtype)
         for dtype, shape in map(parse, specs)

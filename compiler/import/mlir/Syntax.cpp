@@ -66,6 +66,8 @@ ParseResult parsePlain(AsmParser &parser, Attribute &value) {
       return finish(false, builder.getBoolAttr(word == "true"));
     return finish(false, builder.getStringAttr(word));
   }
+  if (std::string text; succeeded(parser.parseOptionalString(&text)))
+    return finish(false, builder.getStringAttr(text));
   // A colon after a number belongs to the op, so the number's type is given. The text ends in a
   // null.
   const char *next = parser.getCurrentLocation().getPointer();
