@@ -393,7 +393,8 @@ def test_f64_special_functions():
         return (
             special.gammaln(x * 20),
             special.digamma(x * 20),
-            special.erfinv(jnp.tanh(x * 4)),
+            special.erfinv(jnp.sign(x) - x / 2**30),
+            special.erfinv(x / 8),
             special.i1e(x * 20),
             special.zeta(abs(x) * 5 + 1.1, abs(x) + 0.1),
             jnp.arccosh(x + 1j * x[::-1]),
@@ -433,6 +434,12 @@ def test_a_key_is_an_argument():
     key = jax.random.key(3)
     draw = partial(jax.random.uniform, shape=(4,))
     assert_same(pliant.compile(export.export(jax.jit(draw))(key))(key), draw(key), tolerance=0)
+
+
+def test_shardings_over_one_device_are_ignored():
+    mesh = jax.sharding.Mesh(jax.devices()[:1], ("data",))
+    sharding = jax.NamedSharding(mesh, jax.P("data", None))
+    agree(lambda x: lax.with_sharding_constraint(x * 2, sharding), X)
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -93,8 +93,9 @@ def test_dynamic_slices_and_pads():
         padded = np.full(a + 20 + 19 * c + b, 9, np.float32)
         padded[a : len(padded) - b : c + 1] = x
         same(module(x, [a], [b], [c]), (x[a:b:c], padded))
+    same(module(x, [3], [22], [1])[0], x[1:])
     for a, b, c, message in [
-        (3, 22, 1, "19 elements from 3 on, 1 apart, does not fit into axis 0 of size 20"),
+        (3, 24, 1, "21 elements does not fit into axis 0 of size 20"),
         (3, 2, 1, "limit less its start is -1"),
         (0, 2, 0, "stride must be positive"),
     ]:

@@ -61,7 +61,8 @@ mlir::ParseResult parseTypedValue(mlir::OpAsmParser &parser, mlir::OperationStat
 void addCheckSyntax(mlir::DialectRegistry &registry);
 namespace hlo {
 void addDialects(mlir::DialectRegistry &registry);
-}
+void addShardySyntax(mlir::DialectRegistry &registry);
+} // namespace hlo
 namespace upstream {
 void addDialects(mlir::DialectRegistry &registry);
 void addIreeSyntax(mlir::DialectRegistry &registry);

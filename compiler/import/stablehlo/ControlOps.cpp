@@ -117,6 +117,7 @@ Ops controlOps() {
       choiceOp("stablehlo.if", ifChoice),
       composite(),
       getTupleElement(),
+      identityOp("sdy.sharding_constraint"),
       identityOp("stablehlo.custom_call @Sharding"),
       identityOp("stablehlo.tuple"),
       terminator("stablehlo.return"),

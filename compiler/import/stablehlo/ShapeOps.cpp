@@ -74,7 +74,7 @@ static Tensor staticReshape(const Node &node, const Tensor &x) {
                           }));
 }
 
-static Tensor sliceBetween(const Tensor &x, const Sizes &starts, const Sizes &limits,
+static Box boxBetween(const Sizes &starts, const Sizes &limits,
                            const Sizes &strides) {
   if (limits.size() != starts.size() || strides.size() != starts.size())
     invalid("found {0} starts, {1} limits and {2} strides", starts.size(), limits.size(),
@@ -85,16 +85,21 @@ static Tensor sliceBetween(const Tensor &x, const Sizes &starts, const Sizes &li
     box.lengths.push_back(
         ceilDiv(requireSize(limit - start, "a slice's limit less its start is {0}"), stride));
   }
-  return extractBox(x, box);
+  return box;
 }
 
 static Tensor slice(const Node &node, const Tensor &x) {
-  return sliceBetween(x, sizesIn(node, "start_indices"), sizesIn(node, "limit_indices"),
-                      sizesIn(node, "strides"));
+  return extractBox(x, boxBetween(sizesIn(node, "start_indices"), sizesIn(node, "limit_indices"),
+                      sizesIn(node, "strides")));
 }
 
+/// JAX writes a `dynamic_slice` of dynamic sizes this way, so the slice is moved into range too.
 static Tensor realDynamicSlice(const Node &node, const Tensor &x) {
-  return sliceBetween(x, node.sizes(1), node.sizes(2), node.sizes(3));
+  const Sizes starts = node.sizes(1), limits = node.sizes(2);
+  const Box whole = boxBetween(starts, limits, Sizes(starts.size(), 1));
+  Box box = boxBetween(starts, limits, node.sizes(3));
+  box.starts = clampedBox(x.shape(), Scalars(starts.begin(), starts.end()), whole.lengths).starts;
+  return extractBox(x, box);
 }
 
 static Tensor dynamicSlice(const Node &node, const Tensor &x) {

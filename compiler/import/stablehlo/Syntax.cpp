@@ -345,6 +345,7 @@ static constexpr Syntax kChlo{"chlo", parseOp, parseAttribute};
 
 void addDialects(mlir::DialectRegistry &registry) {
   registry.insert<SyntaxDialect<kStableHlo>, SyntaxDialect<kChlo>>();
+  addShardySyntax(registry);
 }
 
 } // namespace pliant::text::hlo
