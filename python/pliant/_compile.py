@@ -23,7 +23,11 @@ if TYPE_CHECKING:
     import torch
 
     Model: TypeAlias = (
-        str | os.PathLike[str] | onnx.ModelProto | torch.export.ExportedProgram | jax.export.Exported
+        str
+        | os.PathLike[str]
+        | onnx.ModelProto
+        | torch.export.ExportedProgram
+        | jax.export.Exported
     )
 
 EXECUTABLE = Path(__file__).parent / "bin" / "pliant"

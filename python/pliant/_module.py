@@ -168,7 +168,8 @@ class Module:
         """Make one call, and return its kernels in the order that they ran."""
         return self._main().profile(*args, **kwargs)
 
-    @property def inputs(self) -> tuple[Port, ...]:
+    @property
+    def inputs(self) -> tuple[Port, ...]:
         return self._main().inputs
 
     @property
