@@ -145,6 +145,9 @@ Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updat
 static Shape paddedShape(const Tensor &x, llvm::ArrayRef<Size> low, llvm::ArrayRef<Size> high) {
   if (std::ssize(low) != x.rank() || std::ssize(high) != x.rank())
     invalid("found padding for {0} axes, but the input is {1}", low.size(), x.str());
+  for (const Size &amount : llvm::concat<const Size>(low, high))
+    if (amount.mayWrap())
+      check((amount >= -kLargestSize) & (amount <= kLargestSize), "cannot pad by {0}", {amount});
   Shape shape;
   for (auto [size, before, behind] : llvm::zip(x.shape(), low, high))
     shape.push_back(requireSize(before + size + behind, "padding leaves a size of {0}"));
@@ -237,6 +240,20 @@ Tensors split(const Tensor &x, int64_t axis, llvm::ArrayRef<Size> lengths) {
   return pieces;
 }
 
+/// How many steps it takes to reach or pass `limit`; 0 if they lead away from it.
+static Size stepsBetween(const Size &start, const Size &limit, const Size &step) {
+  if (!start.mayWrap() && !limit.mayWrap() && !step.mayWrap())
+    return max(-floorDiv(start - limit, step), 0);
+  if (start == 0 && step == 1)
+    return max(limit, 0);
+  // Any distance between two i64s fits a u64.
+  Scalar up = step > 0;
+  Scalar distance = cast(select(up, limit - start, start - limit), DType::U64);
+  Scalar steps = (distance - 1) / cast(select(up, step, -step), DType::U64) + 1;
+  Scalar capped = cast(min(steps, std::numeric_limits<int64_t>::max()), DType::I64);
+  return select(select(up, start < limit, limit < start), capped, 0).size();
+}
+
 Tensor arange(Scalar start, Scalar limit, Scalar step) {
   check(notEqual(step, 0), "the step of a range cannot be 0");
   DType dtype = start.dtype();
@@ -249,8 +266,7 @@ Tensor arange(Scalar start, Scalar limit, Scalar step) {
     });
   }
   Size first = cast(start, DType::I64).size(), stride = cast(step, DType::I64).size();
-  Size span = cast(limit, DType::I64).size() - first;
-  Size count = requireSize(max(-floorDiv(-span, stride), 0), tooLong);
+  Size count = requireSize(stepsBetween(first, cast(limit, DType::I64).size(), stride), tooLong);
   return generate({count}, [&](const Index &i) { return cast(first + i[0] * stride, dtype); });
 }
 

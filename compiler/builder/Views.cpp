@@ -2,8 +2,10 @@
 
 #include "compiler/builder/Views.h"
 #include "compiler/builder/Builder.h"
+#include "compiler/builder/Control.h"
 #include "compiler/builder/Known.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/Sequence.h"
 
 namespace pliant {
@@ -206,6 +208,10 @@ Tensor slice(const Tensor &x, int64_t axis, const Size &start, const Size &end, 
   Size first = clamped(start), direction = 1 - 2 * backward;
   Size stride = min(max(step, -kLargestSize), kLargestSize);
   Size span = max((clamped(end) - first) * direction, 0);
+  // Wherever `x[i : i + 1]` lies, it has at most one element.
+  if (std::optional<int64_t> most = (end - start).constant();
+      most >= 0 && !start.constant() && backward == 0)
+    span = min(span, *most);
   return narrow(x, axis, first, ceilDiv(span, max(stride * direction, 1)), stride);
 }
 
@@ -226,6 +232,15 @@ Tensor reverse(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
   return result;
 }
 
+/// Whether `x` is a loop's carried value, with a length that changes from trip to trip.
+static bool growsInLoop(const Tensor &x) {
+  auto argument = mlir::dyn_cast<mlir::BlockArgument>(memoryOf(x.value()));
+  const Atom *length = x.dim(0).atom();
+  return argument && length && length->handle &&
+         !mlir::isa<mlir::func::FuncOp>(argument.getOwner()->getParentOp()) &&
+         SizeAnalysis::valueOf(*length).getParentBlock() == argument.getOwner();
+}
+
 Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   if (parts.empty())
     invalid("there is nothing to concatenate");
@@ -244,6 +259,8 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   }
   if (filled.size() <= 1)
     return filled.empty() ? parts.front() : filled.front();
+  if (axis == 0 && growsInLoop(filled.front()))
+    return append(filled.front(), concat(llvm::ArrayRef(filled).drop_front(), 0));
   shape[axis] = total;
   return generate(shape, [&](Index i) {
     Scalar element = 0;

@@ -140,14 +140,32 @@ static Tensors split(Node &node) {
 
 static Sizes firstAxes(size_t count) { return llvm::to_vector_of<Size, 4>(llvm::seq(count)); }
 
+/// One of a Slice's lists, with an entry for each axis.
+static Sizes sliceList(Node &node, llvm::StringRef attribute, size_t input, const Sizes &defaults) {
+  std::optional<Sizes> axes = node.list("axes", 3);
+  if (!node.has(input)) {
+    Sizes given = requiredList(node, attribute, input);
+    return spreadOverAxes(given, axes.value_or(firstAxes(given.size())), defaults);
+  }
+  Tensor list = cast(flattened(requireIntegers(node.input(input), attribute)), DType::I64);
+  Size length = requireEqual(list.count(), axes ? axes->size() : node.input(1).count(),
+                             "found {0} " + attribute.str() + " for {1} axes");
+  if (axes)
+    return spreadOverAxes(requireShape(list, {length}, attribute.str()).sizes(), *axes, defaults);
+  // The list is for the first axes, so its length need not be known.
+  check(length <= defaults.size(), "{0} axes are too many for rank {1}", {length, defaults.size()});
+  Sizes entries = defaults;
+  for (auto [axis, entry] : llvm::enumerate(entries))
+    entry = list.atIf(axis < length, {axis}, entry).size();
+  return entries;
+}
+
 static Tensor slice(Node &node) {
   Tensor x = node.input(0);
-  Sizes givenStarts = requiredList(node, "starts", 1);
-  Sizes axes = node.list("axes", 3).value_or(firstAxes(givenStarts.size()));
-  Sizes givenSteps = node.list("steps", 4).value_or(Sizes(axes.size(), 1));
-  Sizes starts = spreadOverAxes(givenStarts, axes, Sizes(x.rank(), 0));
-  Sizes ends = spreadOverAxes(requiredList(node, "ends", 2), axes, x.shape());
-  Sizes steps = spreadOverAxes(givenSteps, axes, Sizes(x.rank(), 1));
+  Sizes ones(x.rank(), 1);
+  Sizes starts = sliceList(node, "starts", 1, Sizes(x.rank(), 0));
+  Sizes ends = sliceList(node, "ends", 2, x.shape());
+  Sizes steps = node.has(4) ? sliceList(node, "steps", 4, ones) : ones;
 
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     Size start = starts[axis];
