@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import chart, engines, loops, models, products, report, rivals
+from bench import block, chart, engines, loops, models, products, report, rivals
 from bench.engines import Engine
 from bench.measure import measure
 from bench.peaks import measure_peaks
@@ -15,11 +15,11 @@ from bench.workload import Workload
 _WORKLOADS: list[type[Workload]] = [
     *(products.Expert, products.MatMul, products.Scores),
     *(models.MiniLM, models.DistilGpt2, models.SmolLm2, models.Mixture, models.Dlrm),
-    *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm),
+    *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm, block.Block),
 ]
 #: The first rival that can run a workload gives the results that the others are compared with.
 _ENGINES: list[type[Engine]] = [
-    *(engines.Pliant, engines.PliantMlir, engines.PliantPinned),
+    *(engines.Pliant, engines.PliantMlir, engines.PliantJax, engines.PliantPinned),
     *(rivals.OnnxRuntime, rivals.OpenVino, rivals.TorchEager, rivals.Inductor),
     *(rivals.Iree, rivals.IreeTiled, rivals.Xla),
 ]

@@ -53,7 +53,7 @@ class Pliant(Engine):
         self.compile_seconds = time.perf_counter() - start
         self.workload = workload
 
-    def source(self, workload: Workload) -> Path:
+    def source(self, workload: Workload) -> Any:
         return workload.onnx_file()
 
     def bind(self, inputs: list[Array]) -> Call:
@@ -84,6 +84,24 @@ class PliantMlir(Pliant):
 
     def bind(self, inputs: list[Array]) -> Call:
         return super().bind(self.workload.mlir_arguments(inputs))
+
+
+class PliantJax(Pliant):
+    """Pliant on the workload's JAX form, exported with symbolic sizes."""
+
+    name = "pliant-jax"
+
+    @classmethod
+    def applies_to(cls, workload: Workload) -> bool:
+        return bool(workload.jax_shapes)
+
+    def source(self, workload: Workload) -> Any:
+        import jax
+
+        scope = jax.export.SymbolicScope()
+        shapes = (jax.export.symbolic_shape(shape, scope=scope) for shape in workload.jax_shapes)
+        specs = (jax.ShapeDtypeStruct(shape, "float32") for shape in shapes)
+        return jax.export.export(jax.jit(workload.jax_function()))(*specs)
 
 
 class PliantPinned(Pliant):

@@ -34,6 +34,8 @@ class Workload(ABC):
     tolerance = 1e-4
     #: The same function as MLIR text.
     mlir_file: Path | None = None
+    #: The symbolic shapes of the f32 inputs, with which `jax_function` is exported.
+    jax_shapes: Sequence[str] = ()
 
     @abstractmethod
     def inputs(self, size: Size) -> list[Array]:
