@@ -1,4 +1,7 @@
-"""Time the same PyTorch models through `torch.export` and through ONNX, both compiled by Pliant."""
+"""Time the same PyTorch models through `torch.export` and through ONNX, both compiled by Pliant.
+
+Each runs on one thread, and what counts is its processor time, which other processes disturb least.
+"""
 
 import argparse
 import statistics
@@ -21,21 +24,20 @@ TURN_SECONDS = 0.15
 
 def turn(call: Callable[[], object]) -> float:
     seconds = []
-    deadline = time.perf_counter() + TURN_SECONDS
-    while (start := time.perf_counter()) < deadline:
+    deadline = time.thread_time() + TURN_SECONDS
+    while (start := time.thread_time()) < deadline:
         call()
-        seconds.append(time.perf_counter() - start)
-    time.sleep(0.02)  # For its threads to stop spinning.
+        seconds.append(time.thread_time() - start)
     return min(seconds)
 
 
-def compare(name: str, network: Network, rounds: int, threads: int) -> None:
+def compare(name: str, network: Network, rounds: int) -> None:
     program = network.export()
-    modules = [pliant.compile(program, threads=threads)]
+    modules = [pliant.compile(program, threads=1)]
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "model.onnx")
         torch.onnx.export(program, f=path, verbose=False)
-        modules.append(pliant.compile(path, threads=threads))
+        modules.append(pliant.compile(path, threads=1))
     for size in network.sizes:
         inputs = [x.numpy() for x in tree_leaves(network.inputs(size))]
         turns = [[turn(partial(module.run, inputs)) for module in modules] for _ in range(rounds)]
@@ -51,14 +53,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.frontends", description=__doc__)
     parser.add_argument("--models", nargs="+", choices=REAL, default=list(REAL))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    print(
-        f"{processor()}, {options.threads} threads, milliseconds, median of {options.rounds} rounds"
-    )
+    print(f"{processor()}, 1 thread, milliseconds, median of {options.rounds} rounds")
     print(f"{'model':14}{'size':>11}{'export':>10}{'ONNX':>10}{'ratio':>7}")
     for name in options.models:
-        compare(name, REAL[name], options.rounds, options.threads)
+        compare(name, REAL[name], options.rounds)
 
 
 if __name__ == "__main__":

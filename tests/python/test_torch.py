@@ -162,16 +162,16 @@ def test_bounds_and_relations_of_sizes_are_checked_but_admit_0_and_1():
     assert module.inputs[0].shape == ("n",)
     for size in 0, 1, 6:
         agree(module, function, torch.randn(size), torch.randn(2 * size))
-    with pytest.raises(pliant.RunError, match="is 7, but .* 0 to 6"):
+    with pytest.raises(pliant.RunError, match=r"is 7, but .* 0 to 6"):
         module(torch.ones(7), torch.ones(14))
-    with pytest.raises(pliant.RunError, match="it is 5, but .* 4"):
+    with pytest.raises(pliant.RunError, match=r"it is 5, but .* 4"):
         module(torch.ones(2), torch.ones(5))
 
 
 def test_a_branch_on_a_size_that_export_took_is_checked():
     module = dynamic(lambda x: x + 1 if x.shape[0] % 3 == 2 else x - 1, torch.ones(5))
     assert module(torch.ones(8))[0] == 2
-    with pytest.raises(pliant.RunError, match="exported assuming .*% 3"):
+    with pytest.raises(pliant.RunError, match=r"exported assuming .*% 3"):
         module(torch.ones(9))
 
 
@@ -186,11 +186,11 @@ def test_saved_program_with_tied_narrow_weights(tmp_path):
 
 def test_errors_name_the_cause(tmp_path):
     (tmp_path / "bad.pt2").write_text("nonsense")
-    with pytest.raises(pliant.CompileError, match="bad.pt2: .* not an archive"):
+    with pytest.raises(pliant.CompileError, match=r"bad.pt2: .* not an archive"):
         pliant.compile(tmp_path / "bad.pt2")
     with pytest.raises(pliant.CompileError, match=r"unsupported ops: aten.linalg_eig \(1\)"):
         pliant.compile(export(torch.linalg.eig, torch.eye(2)))
-    with pytest.raises(pliant.CompileError, match="writes to 'running_mean'.*eval"):
+    with pytest.raises(pliant.CompileError, match=r"writes to 'running_mean'.*eval"):
         pliant.compile(torch.export.export(nn.BatchNorm1d(2), (torch.ones(3, 2),)))
     with pytest.raises(pliant.CompileError, match="'weight' holds no data"):
         net = nn.Linear(2, 2, device="meta")

@@ -2,6 +2,7 @@
 
 import subprocess
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def test_founding_loop_sums_bags_that_are_empty_or_have_negative_indices():
     indices = random.integers(-1460, 1460, 128)
     starts = np.sort(random.integers(0, 129, 129))
     assert (indices < 0).any() and (np.diff(starts) == 0).any()
-    wanted = [table[indices[a:b]].sum(0) for a, b in zip(starts, starts[1:], strict=False)]
+    wanted = [table[indices[a:b]].sum(0) for a, b in pairwise(starts)]
     assert_allclose(module(table, indices, starts, starts[1:]), wanted, atol=1e-5)
 
 

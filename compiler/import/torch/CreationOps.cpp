@@ -62,10 +62,13 @@ static Import range(size_t count) {
     Values bounds{count > 1 ? call.value(0) : Size(0), call.value(count > 1),
                   count > 2 ? call.value(2) : Size(1)};
     DType dtype = call.dtype(count, totalFor(resultType(bounds)));
-    // Integers are counted exactly, whatever they are converted to.
-    DType exact = isFloat(resultType(bounds)) && dtype != DType::I64 ? DType::F64 : DType::I64;
+    DType exact = isFloat(resultType(bounds)) ? DType::F64 : DType::I64;
     auto bound = [&](size_t index) { return cast(bounds[index].number(), exact); };
-    return convert(arange(bound(0), bound(1), bound(2)), dtype);
+    Tensor values = arange(bound(0), bound(1), bound(2));
+    // For integers, fractions count toward the length, and are then dropped from start and step.
+    if (isFloat(exact) && !isFloat(dtype))
+      values = iota(values.shape(), 0, exact) * trunc(bound(2)) + trunc(bound(0));
+    return convert(values, dtype);
   };
 }
 
