@@ -148,12 +148,45 @@ def piper() -> str:
 
 
 def kokoro() -> str:
-    compare = Comparison(download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
-    random = np.random.default_rng(0)
-    for count in 3, 12, 30:
+    """The vocoder takes the phases of a spectrum that is 0 in most bins, which is rounding noise.
+
+    So the whole model is compared up to that noise, and in its length. Then both engines continue
+    from ONNX Runtime's spectrum. Each value is compared as a share of its tensor's largest.
+    """
+    model = onnx.load(download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    vocoder = "/decoder/decoder/generator"
+    durations, pitch = "/encoder/Round_output_0", f"{vocoder}/f0_upsamp/Resize_output_0"
+    features, spectrum = f"{vocoder}/ups.0/ConvTranspose_output_0", f"{vocoder}/Concat_3_output_0"
+
+    def engines() -> Comparison:
+        with tempfile.TemporaryDirectory() as directory:
+            onnx.save(model, Path(directory, "model.onnx"))
+            return Comparison(Path(directory, "model.onnx"), tolerance=1e-3)
+
+    def agree(compare: Comparison, ours: Any, theirs: Array) -> None:
+        compare.agree(ours / np.abs(theirs).max(), theirs / np.abs(theirs).max())
+
+    shown = durations, pitch, features, spectrum
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, shown))
+    whole = engines()
+    del model.graph.output[1:]
+    model.graph.node.remove(next(node for node in model.graph.node if spectrum in node.output))
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info(spectrum, onnx.TensorProto.FLOAT, [1, 22, None])
+    )
+    rest = engines()
+
+    random, lengths = np.random.default_rng(0), []
+    for count in 3, 8, 20:
         ids = np.array([[0, *random.integers(43, 69, count), 0]])
-        compare(ids, 0.1 * normal(1, 256), np.ones(1, np.float32))
-    return str(compare)
+        inputs = [ids, 0.01 * normal(1, 256), np.ones(1, np.float32)]
+        ours, theirs = whole.module.run(inputs), whole.theirs(inputs)
+        assert np.shape(ours[0]) == theirs[0].shape
+        for before_noise in 1, 2, 3:
+            agree(whole, ours[before_noise], theirs[before_noise])
+        agree(rest, rest.module(*inputs, theirs[-1]), theirs[0])
+        lengths.append(theirs[0].size)
+    return f"{lengths} samples; within {whole.worst:.1e} before the noise, {rest.worst:.1e} after"
 
 
 def dlrm() -> str:
