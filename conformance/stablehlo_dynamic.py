@@ -37,7 +37,9 @@ def _random(rng: np.random.Generator, shape: list[int], dtype: np.dtype[Any]) ->
     return np.asarray(rng.standard_normal(shape) + imaginary).astype(dtype)
 
 
-def _inputs(module: pliant.Module, sizes: tuple[int, ...], relation: tuple[int, int]) -> tuple[list[int], list[NDArray[Any]]]:
+def _inputs(
+    module: pliant.Module, sizes: tuple[int, ...], relation: tuple[int, int]
+) -> tuple[list[int], list[NDArray[Any]]]:
     """Give the values of the leading size variables, and the other inputs."""
     leading = itertools.takewhile(lambda p: not p.shape and p.dtype == np.int64, module.inputs)
     variables = list(sizes[: len(list(leading))])
@@ -66,7 +68,10 @@ def _specialized(text: str, variables: list[int], arrays: list[NDArray[Any]]) ->
     operands = ", ".join(f"%a{i}" for i in range(len(callee.inputs)))
     results = ", ".join(f"%r{i}" for i in range(len(callee.results)))
     types = ", ".join(map(str, callee.results))
-    lines += [f"{results} = call @polymorphic({operands}) : {callee}", f"return {results} : {types}"]
+    lines += [
+        f"{results} = call @polymorphic({operands}) : {callee}",
+        f"return {results} : {types}",
+    ]
     main = f"func.func @main({', '.join(parameters)}) -> ({types}) {{\n" + "\n".join(lines) + "}"
     return re.sub(r"\}\s*$", lambda _: main + "}", text)
 
@@ -81,7 +86,9 @@ def _run_in_jaxlib(text: str, variables: list[int], arrays: list[NDArray[Any]]) 
     backend = get_backend("cpu")
     try:
         with make_ir_context(), ir.Location.unknown():
-            module = refine_polymorphic_shapes(ir.Module.parse(_specialized(text, variables, arrays)))
+            module = refine_polymorphic_shapes(
+                ir.Module.parse(_specialized(text, variables, arrays))
+            )
             executable = backend.compile_and_load(
                 str(module), backend.devices()[:1], get_compile_options(1, 1)
             )

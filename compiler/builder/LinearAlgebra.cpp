@@ -64,9 +64,8 @@ Array cholesky(const Array &given, Triangle triangle) {
       });
     };
     forEach(0, order, [&](const Size &i) {
-      forEach(0, i, [&](const Size &j) {
-        write(l, at(i, j), remainder(i, j) / l[0].read(at(j, j)));
-      });
+      forEach(0, i,
+              [&](const Size &j) { write(l, at(i, j), remainder(i, j) / l[0].read(at(j, j))); });
       l[0].write(at(i, i), sqrt(remainder(i, i).real));
     });
   };

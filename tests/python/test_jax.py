@@ -97,7 +97,9 @@ def transformer_block(x):
 def test_a_transformer_block(tmp_path):
     program = agree(transformer_block, "f32[b, n, 32]", sizes=[*SIZES, {"b": 2, "n": 65}])
     # Sizes stay scalars, and the score matrix never reaches memory.
-    launches = re.findall(r"pliant\.launch.*-> (.*)", emit(program.mlir_module(), "fused", tmp_path))
+    launches = re.findall(
+        r"pliant\.launch.*-> (.*)", emit(program.mlir_module(), "fused", tmp_path)
+    )
     assert not [result for result in launches if "xi32" in result or "?x4x?x?x" in result]
 
 
@@ -244,7 +246,14 @@ CASES = {
         X,
     ),
     "pooling_and_its_gradient": (
-        each(pooled, jax.grad(lambda x: lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 3, 2), (1, 1, 2, 1), "VALID").sum())),
+        each(
+            pooled,
+            jax.grad(
+                lambda x: lax.reduce_window(
+                    x, -jnp.inf, lax.max, (1, 1, 3, 2), (1, 1, 2, 1), "VALID"
+                ).sum()
+            ),
+        ),
         IMAGE,
     ),
     "sorts": (
@@ -274,7 +283,9 @@ CASES = {
         each(
             lambda x, w: lax.conv(x, w, (2, 1), "SAME"),
             lambda x, w: lax.conv_general_dilated(x, w, (1, 2), ((2, 1), (-1, 3)), (2, 1), (1, 2)),
-            lambda x, w: lax.conv_general_dilated(x, w[:, :2], (1, 1), "VALID", feature_group_count=2),
+            lambda x, w: lax.conv_general_dilated(
+                x, w[:, :2], (1, 1), "VALID", feature_group_count=2
+            ),
             lambda x, w: lax.conv_general_dilated(x, w, (1, 1), "VALID", batch_group_count=2),
             lambda x, w: lax.conv_transpose(x.transpose(0, 2, 3, 1), w.T, (2, 2), "SAME"),
             jax.grad(lambda x, w: (lax.conv(x, w, (1, 1), "SAME") ** 2).mean(), (0, 1)),
@@ -296,7 +307,7 @@ CASES = {
             *(jnp.abs, jnp.angle, jnp.conj, jnp.sign, jnp.sqrt, lax.rsqrt, jnp.exp, jnp.expm1),
             *(jnp.log, jnp.log1p, jnp.sin, jnp.cos, jnp.tan, jnp.sinh, jnp.cosh, jnp.tanh),
             *(jnp.arcsin, jnp.arccos, jnp.arctan, jnp.arcsinh, jnp.arccosh, jnp.arctanh),
-            lambda z: z**z.conj() / (1 + z * z),
+            lambda z: z ** z.conj() / (1 + z * z),
         ),
         Z,
     ),
@@ -378,7 +389,9 @@ def test_factors_and_solves(dtype):
         a = m @ m.conj().mT + 4 * jnp.eye(m.shape[-1])
         solver = lax.linalg.triangular_solve
         return lax.linalg.cholesky(a), [
-            solver(a, b if left else b.mT, left_side=left, lower=lower, transpose_a=t, conjugate_a=c)
+            solver(
+                a, b if left else b.mT, left_side=left, lower=lower, transpose_a=t, conjugate_a=c
+            )
             for left in (True, False)
             for lower in (True, False)
             for t, c in ((False, False), (True, False), (True, True))

@@ -5,10 +5,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from mlir_text import RNG, expand, floats, founding, function, same
 from numpy.lib.stride_tricks import sliding_window_view
 
 import pliant
+from mlir_text import RNG, expand, floats, founding, function, same
 from pliant._compile import EXECUTABLE
 
 # The founding programs.
@@ -46,7 +46,9 @@ def test_batch_matmul_check():
 
 def test_the_expert():
     path = founding("moe_expert.mlir")
-    fused = subprocess.check_output([EXECUTABLE, "compile", path, "--emit=fused", "-o=-"], text=True)
+    fused = subprocess.check_output(
+        [EXECUTABLE, "compile", path, "--emit=fused", "-o=-"], text=True
+    )
     assert fused.count("pliant.launch") <= 3
     assert fused.count("pliant.generate") == fused.count("pliant.reduce") == 3
 
@@ -118,14 +120,16 @@ def test_convolutions_and_pools():
     steps = "{strides = dense<[2, 1]> : <2xi64>, dilations = dense<[1, 2]> : <2xi64>}"
     windows = sliding_window_view(x, (3, 3), (1, 2))[:, ::2, ..., ::2]
     zeros = np.zeros((2, 5, 7, 4), "f4")
-    same(named("conv_2d_nhwc_hwcf", [x, w], zeros, steps), np.einsum("nhwcij,ijcf->nhwf", windows, w))
+    same(
+        named("conv_2d_nhwc_hwcf", [x, w], zeros, steps), np.einsum("nhwcij,ijcf->nhwf", windows, w)
+    )
     same(
         named("depthwise_conv_2d_nhwc_hwc", [x, w[..., 0]], zeros[..., :3], steps),
         np.einsum("nhwcij,ijc->nhwc", windows, w[..., 0]),
     )
     lowest = np.full((2, 5, 7, 3), -np.inf, "f4")
     same(named("pooling_nhwc_max", [x, floats(3, 2)], lowest, steps), windows.max((4, 5)))
-    with pytest.raises(pliant.RunError, match="from 0 to 10 along dimension 1 .* size is 10"):
+    with pytest.raises(pliant.RunError, match=r"from 0 to 10 along dimension 1 .* size is 10"):
         named("conv_2d_nhwc_hwcf", [x[:, :10], w], zeros, steps)
 
 
@@ -232,7 +236,9 @@ def test_pack_and_unpack():
         return %packed, %back : <?x?x?x2xf32>, <?x?xf32>""",
     )
     x = floats(5, 7)
-    packed = np.pad(x, ((0, 1), (0, 2)), constant_values=9).reshape(3, 2, 3, 3).transpose(2, 0, 3, 1)
+    packed = (
+        np.pad(x, ((0, 1), (0, 2)), constant_values=9).reshape(3, 2, 3, 3).transpose(2, 0, 3, 1)
+    )
     same(module(x, 0 * packed, 3), (packed, x))
     with pytest.raises(pliant.RunError, match="axis 1 has 7 elements, but its tiles hold 6"):
         module(x, packed[:2], 3)
@@ -265,7 +271,8 @@ def test_making_and_reshaping_tensors():
         %flat = tensor.collapse_shape %x [[0, 1]] : <?x4xi64> into <?xi64>
         %count = tensor.dim %flat, %c0 : <?xi64>
         %rest = arith.divui %count, %n : index
-        %split = tensor.expand_shape %flat [[0, 1]] output_shape [%n, %rest] : <?xi64> into <?x?xi64>
+        %split = tensor.expand_shape %flat [[0, 1]] output_shape [%n, %rest]
+            : <?xi64> into <?x?xi64>
         %padded = tensor.pad %x low[%n, 0] high[0, 2] {
         ^bb0(%i: index, %j: index):
           %k = affine.apply affine_map<(i, j) -> (10 * i + j)>(%i, %j)

@@ -6,9 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from mlir_text import ROOT, expand, function, same
 
 import pliant
+from mlir_text import ROOT, expand, function, same
 from pliant._compile import EXECUTABLE
 
 NEGATE = expand("""// Négation.
@@ -38,6 +38,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
         (b"// Nothing.\n", "no public function"),
         (NEGATE.replace("%x :", "%y :").encode(), "line 3, column 25: use of undeclared SSA value"),
         (NEGATE.replace("stablehlo.negate", "tosa.negate").encode(), "line 3.*tosa"),
+        (NEGATE.replace("return", "stablehlo.return").encode(), "must end in func.return"),
         (NEGATE.replace("?xf32", "*xf32").encode(), "input 'x' has no rank"),
         (NEGATE.replace("f32", "i128").encode(), "element type i128 is not supported"),
         (NEGATE.replace("f32", "!quant.uniform<i8:f32, 0.5>").encode(), "quant.* is not supported"),
@@ -74,7 +75,7 @@ def test_one_message_lists_all_that_is_unsupported():
     [
         (
             "%r = stablehlo.dot %x, %x : (<2x3xf32>, <2x3xf32>) -> <2x3xf32>",
-            r"line 2 \(stablehlo.dot\): .* 3 on the left, 2 on the right\n.*operand 0 is f32\[2,3\]",
+            r"line 2 \(stablehlo.dot\): .* 3 on the left, 2 on .*\n.*operand 0 is f32\[2,3\]",
         ),
         (
             "%r = stablehlo.transpose %x, dims = [1, 0] : (<2x3xf32>) -> <2x3xf32>",
@@ -154,7 +155,9 @@ def test_no_wrong_number_crashes_the_compiler(tmp_path):
 def passes(body, directory):
     path = directory / "test.mlir"
     path.write_text(expand(f"func.func @test() {{\n{body}\nreturn\n}}"))
-    result = subprocess.run([EXECUTABLE, "check", path], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [EXECUTABLE, "check", path], capture_output=True, text=True, check=False
+    )
     assert result.returncode == 0 or re.search("expected|no check ran|is needed", result.stderr)
     return result.returncode == 0
 

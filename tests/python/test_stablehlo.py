@@ -6,9 +6,9 @@ import threading
 import ml_dtypes
 import numpy as np
 import pytest
-from mlir_text import floats, function, same
 
 import pliant
+from mlir_text import floats, function, same
 
 
 def test_an_f16_sum_does_not_stall():
@@ -64,13 +64,14 @@ def test_a_broadcast_without_hints_is_decided_by_the_run():
         x = floats(*shape)
         same(module(x, [3, 2, 5]), np.broadcast_to(x.T[:, None], (3, 2, 5)))
     assert module(floats(1, 1), [0, 2, 0]).shape == (0, 2, 0)
-    with pytest.raises(pliant.RunError, match="line 2 .*cannot broadcast size 4 to 5"):
+    with pytest.raises(pliant.RunError, match=r"line 2 .*cannot broadcast size 4 to 5"):
         module(floats(4, 3), [3, 2, 5])
 
 
 def test_the_hints_of_a_broadcast_are_checked():
     module = broadcaster(
-        "{known_expanding_dimensions = array<i64: 0>, known_nonexpanding_dimensions = array<i64: 1>}"
+        """{known_expanding_dimensions = array<i64: 0>,
+        known_nonexpanding_dimensions = array<i64: 1>}"""
     )
     x = floats(1, 3)
     same(module(x, [3, 2, 5]), np.broadcast_to(x.T[:, None], (3, 2, 5)))
@@ -138,7 +139,8 @@ def test_shape_constraints_and_assumptions():
           %q = chlo.broadcast_add %p, %y : (<?x?xf32>, <?xf32>) -> <?x?xf32>
           shape.assuming_yield %q : <?x?xf32>
         }
-        %head, %tail = "shape.split_at"(%a, %one) : (<2xindex>, index) -> (!shape.shape, !shape.shape)
+        %head, %tail = "shape.split_at"(%a, %one)
+            : (<2xindex>, index) -> (!shape.shape, !shape.shape)
         %equal = shape.shape_eq %tail, %b : !shape.shape, <1xindex>
         return %sum, %count, %equal : <?x?xf32>, index, i1""",
     )
@@ -147,7 +149,7 @@ def test_shape_constraints_and_assumptions():
         same(module(x, y), (x + y, np.int64(x.size), np.bool_(left[1] == right)))
     with pytest.raises(pliant.RunError, match=r"cstr_broadcastable.*size 4 against 3"):
         module(floats(2, 3), floats(4))
-    with pytest.raises(pliant.RunError, match="x is {empty}"):
+    with pytest.raises(pliant.RunError, match=r"x is {empty}"):
         module(floats(0, 3), floats(3))
 
 
@@ -155,7 +157,8 @@ def test_chlo_places_the_smaller_operand():
     module = function(
         "%x: <?xf32>, %y: <?x?xf32> -> <?x?xi1>",
         """%r = chlo.broadcast_compare %x, %y {broadcast_dimensions = array<i64: 0>,
-            comparison_direction = #chlo<comparison_direction LT>} : (<?xf32>, <?x?xf32>) -> <?x?xi1>""",
+            comparison_direction = #chlo<comparison_direction LT>}
+                : (<?xf32>, <?x?xf32>) -> <?x?xi1>""",
     )
     x, y = floats(3), floats(3, 5)
     same(module(x, y), x[:, None] < y)
@@ -249,7 +252,8 @@ def test_batch_norm_training_and_gradient():
             : (<?x?x3xf32>, <3xf32>, <3xf32>) -> (<?x?x3xf32>, <3xf32>, <3xf32>)
         %d:3 = "stablehlo.batch_norm_grad"(%x, %scale, %mean, %variance, %g)
             {epsilon = 0.5 : f32, feature_index = 2}
-            : (<?x?x3xf32>, <3xf32>, <3xf32>, <3xf32>, <?x?x3xf32>) -> (<?x?x3xf32>, <3xf32>, <3xf32>)
+            : (<?x?x3xf32>, <3xf32>, <3xf32>, <3xf32>, <?x?x3xf32>)
+            -> (<?x?x3xf32>, <3xf32>, <3xf32>)
         return %y, %d#0, %d#1 : <?x?x3xf32>, <?x?x3xf32>, <3xf32>""",
     )
     import jax
@@ -269,7 +273,8 @@ def test_ragged_products():
             f"%a: <?x?xf32>, %b: <{b}xf32>, %sizes: <?xi32> -> <{result}xf32>",
             f"""%r = "chlo.ragged_dot"(%a, %b, %sizes) {{ragged_dot_dimension_numbers =
               #chlo.ragged_dot<lhs_contracting_dimensions = [1],
-                rhs_contracting_dimensions = [{contracted}], lhs_ragged_dimensions = [{ragged_axis}],
+                rhs_contracting_dimensions = [{contracted}],
+                lhs_ragged_dimensions = [{ragged_axis}],
                 rhs_group_dimensions = {groups}>}}
               : (<?x?xf32>, <{b}xf32>, <?xi32>) -> <{result}xf32>""",
         )
@@ -286,7 +291,8 @@ def test_random_numbers_have_their_distribution():
         "%n: <1xi64> -> <?xf32>, <?xi32>",
         """%a = stablehlo.constant dense<3.0> : <f32>
         %b = stablehlo.constant dense<2.0> : <f32>
-        %normal = stablehlo.rng %a, %b, %n, distribution = NORMAL : (<f32>, <f32>, <1xi64>) -> <?xf32>
+        %normal = stablehlo.rng %a, %b, %n, distribution = NORMAL
+            : (<f32>, <f32>, <1xi64>) -> <?xf32>
         %low = stablehlo.constant dense<-2> : <i32>
         %high = stablehlo.constant dense<3> : <i32>
         %dice = stablehlo.rng %low, %high, %n, distribution = UNIFORM

@@ -35,6 +35,8 @@ struct Op {
   /// If there is none, `onElements` serves in a function too.
   std::function<Results(const Node &)> onTensors;
   std::function<Elements(const Node &)> onElements;
+
+  bool isTerminator() const { return !onTensors && !onElements; }
 };
 
 using Ops = std::vector<Op>;

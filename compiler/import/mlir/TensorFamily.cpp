@@ -76,8 +76,10 @@ static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder)
 
 static void addOutputs(FunctionOpInterface function, llvm::ArrayRef<Tensor> parts,
                        FunctionBuilder &builder) {
-  if (parts.size() != partCount(function.getResultTypes()))
-    invalid("the function does not return what it declares");
+  // That is the only terminator whose operands have been verified.
+  for (mlir::Operation &op : function.getFunctionBody().front())
+    if (const Op *row = findOp(rowNameOf(&op)); row->isTerminator() && !op.isRegistered())
+      invalid("{0}: a function must end in func.return", placeOf(&op));
   for (const auto [i, type] : llvm::enumerate(function.getResultTypes())) {
     auto given = function.getResultAttrOfType<mlir::StringAttr>(i, "jax.result_info");
     const std::string name = given && !given.empty() ? given.str() : "result" + std::to_string(i);

@@ -3,6 +3,7 @@
 #include "compiler/import/mlir/Walker.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
+#include "compiler/builder/Views.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Types.h"
 
@@ -78,6 +79,10 @@ static auto distribute(mlir::ValueRange values, llvm::ArrayRef<Part> parts, llvm
           invalid("{0} holds {1}, but is declared as {2}", what, nameOf(part.dtype()),
                   spelling(leaf));
         dealt[i].push_back(adapt(part, leaf, what));
+        // The parts of a complex tensor leave a loop or a branch with sizes of their own.
+        if constexpr (std::is_same_v<Part, Tensor>)
+          if (isComplex(leafDType(leaf)) && left == 1)
+            dealt[i].back() = requireShape(dealt[i].back(), dealt[i].end()[-2].shape(), what);
       }
   }
   return dealt;
@@ -136,7 +141,7 @@ mlir::ValueRange Walker::walk(mlir::Region &region,
     if (++opsWalked > kMostOps)
       unsupported("with its calls inlined, the function has more than {0} ops", kMostOps);
     try {
-      if (const Op &row = rowOf(&op); !row.onTensors && !row.onElements)
+      if (rowOf(&op).isTerminator())
         return op.getOperands();
       const Origin origin(placeOf(&op));
       import(&op);

@@ -115,7 +115,8 @@ static Axes layoutOf(const Node &node, const std::string &tensor, const std::str
 
 /// Groups of the batch become groups of features.
 static Tensor batchToFeatures(const Tensor &x, int64_t groups) {
-  const Size batch = divideEvenly(x.dim(0), groups, "a batch of {0} cannot be split into {1} groups");
+  const Size batch =
+      divideEvenly(x.dim(0), groups, "a batch of {0} cannot be split into {1} groups");
   const Tensor split = reshape(x, joined({Size(groups), batch, after(x.shape(), 1)}));
   return reshape(moveAxis(split, 0, 1), joined({batch, x.dim(1) * groups, after(x.shape(), 2)}));
 }

@@ -40,8 +40,8 @@ static Tensor swapCounterHalves(const Tensor &state) {
 
 static Results generateBits(const Node &node, const Shape &shape) {
   const Tensor given = requireRank(requireIntegers(node.tensor(0), "the state"), 1, "the state");
-  const Tensor state =
-      repack(swapCounterHalves(given), {floorDiv(given.count() * bitWidth(given.dtype()), 64)}, DType::U64);
+  const Tensor state = repack(swapCounterHalves(given),
+                              {floorDiv(given.count() * bitWidth(given.dtype()), 64)}, DType::U64);
   // XLA's default on a CPU is Philox.
   const auto generator = node.word("rng_algorithm") == "THREE_FRY" ? threefry : philox;
   if (isComplex(node.resultDType(1)))

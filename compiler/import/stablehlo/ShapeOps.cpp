@@ -74,8 +74,7 @@ static Tensor staticReshape(const Node &node, const Tensor &x) {
                           }));
 }
 
-static Box boxBetween(const Sizes &starts, const Sizes &limits,
-                           const Sizes &strides) {
+static Box boxBetween(const Sizes &starts, const Sizes &limits, const Sizes &strides) {
   if (limits.size() != starts.size() || strides.size() != starts.size())
     invalid("found {0} starts, {1} limits and {2} strides", starts.size(), limits.size(),
             strides.size());
@@ -90,7 +89,7 @@ static Box boxBetween(const Sizes &starts, const Sizes &limits,
 
 static Tensor slice(const Node &node, const Tensor &x) {
   return extractBox(x, boxBetween(sizesIn(node, "start_indices"), sizesIn(node, "limit_indices"),
-                      sizesIn(node, "strides")));
+                                  sizesIn(node, "strides")));
 }
 
 /// JAX writes a `dynamic_slice` of dynamic sizes this way, so the slice is moved into range too.

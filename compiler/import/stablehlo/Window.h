@@ -19,7 +19,8 @@ inline Window windowOf(int64_t rank, const WindowLists &lists) {
     if (list.empty())
       return;
     // StableHLO does not verify these lengths in a dynamic op, and files with a surplus exist.
-    if (std::ssize(list) < rank * step || (std::ssize(list) > rank * step && !llvm::all_equal(list)))
+    if (std::ssize(list) < rank * step ||
+        (std::ssize(list) > rank * step && !llvm::all_equal(list)))
       invalid("found {0} {1} for a window with {2} axes", list.size(), what, rank);
     for (int64_t axis = 0; axis < rank; ++axis)
       window[axis].*field = list[first + axis * step];
