@@ -9,7 +9,7 @@ from pliant._compile import EXECUTABLE
 
 
 def _check(path: Path) -> None:
-    command = [EXECUTABLE, "check", path.name]
+    command = [str(EXECUTABLE), "check", path.name]
     process = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise AssertionError(process.stderr or f"stopped with status {process.returncode}")

@@ -123,8 +123,8 @@ def _compare(path: Path) -> str | None:
                 np.testing.assert_array_equal(got, want)
             else:
                 tolerance = TOLERANCES.get(got.dtype, DEFAULT_TOLERANCE)
-                wide = (array.astype(np.complex128) for array in (got, want))
-                np.testing.assert_allclose(*wide, rtol=tolerance, atol=tolerance)
+                a, b = got.astype(np.complex128), want.astype(np.complex128)
+                np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
     return None
 
 

@@ -29,7 +29,7 @@ void checkAndLearn(Scalar condition, const std::string &message, llvm::ArrayRef<
 
 Size refine(const Size &size, Range range, int64_t divisor) {
   Builder &builder = Builder::current();
-  const Size resolved = builder.resolve(size);
+  Size resolved = builder.resolve(size);
   if (resolved.constant() || builder.inKernel())
     return resolved;
   const int64_t lowest =

@@ -30,7 +30,7 @@ static void requireSupport(llvm::ArrayRef<FunctionOpInterface> functions) {
         ++counts[*name];
     });
   }
-  std::vector<std::string> ops;
+  llvm::SmallVector<std::string> ops;
   for (const auto &[name, count] : counts)
     ops.push_back(name + " (" + std::to_string(count) + ")");
   if (!ops.empty())
