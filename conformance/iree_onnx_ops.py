@@ -10,7 +10,7 @@ from pliant._compile import EXECUTABLE
 
 def _run(directory: Path) -> None:
     flags = (directory / "run_module_io_flags.txt").read_text().split()
-    command = [EXECUTABLE, "run", "model.mlir", *flags]
+    command = [str(EXECUTABLE), "run", "model.mlir", *flags]
     process = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise AssertionError(process.stderr)
