@@ -8,6 +8,7 @@
 #include "compiler/builder/Products.h"
 #include "compiler/builder/Resize.h"
 #include "compiler/builder/Views.h"
+#include "compiler/builder/Winograd.h"
 
 namespace pliant {
 
@@ -54,7 +55,13 @@ static Tensor convolveWith(const Tensor &x, const Tensor &weights, const Sliding
 
 Tensor convolve(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
                 int64_t groups, DType dtype) {
-  Sliding sliding(x.shape(), windowOf(x, weights, window));
+  Window sized = windowOf(x, weights, window);
+  Sliding sliding(x.shape(), sized);
+  if (groups == 1 && dtype == x.dtype()) {
+    requireChannels(x, weights.dim(1));
+    if (std::optional<Tensor> result = convolveByTiles(x, weights, sized))
+      return *result;
+  }
   return convolveWith(x, weights, sliding, groups, dtype,
                       [&](const Index &place, const Index &tap) {
                         auto [index, valid] = sliding.source(place, tap);

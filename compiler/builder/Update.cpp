@@ -2,6 +2,7 @@
 
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/Control.h"
+#include "compiler/builder/Known.h"
 #include "compiler/builder/Views.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -26,6 +27,10 @@ static Tensor own(const Tensor &x, llvm::ArrayRef<Size> shape) {
   return {builder.create<ir::OwnOp>(builder.tensorType(shape, x.dtype()), x.value(),
                                     builder.valuesOf(shape)),
           x.dtype()};
+}
+
+Tensor uninitialized(llvm::ArrayRef<Size> shape, DType dtype) {
+  return own(constant(dtype, {0}, Bytes()), shape);
 }
 
 static Tensors updateOwned(Tensors owned, llvm::ArrayRef<Size> rows,

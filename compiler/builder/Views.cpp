@@ -4,6 +4,7 @@
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Known.h"
+#include "compiler/builder/Operands.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/Sequence.h"
@@ -64,6 +65,34 @@ static std::optional<Axes> splitRuns(llvm::ArrayRef<Size> from, llvm::ArrayRef<S
   return product(to) == 1 ? std::optional(runs) : std::nullopt;
 }
 
+/// Merges outer axes of a broadcast by dividing the index, so that the repeats are never stored.
+/// That is how several attention heads share one head of keys.
+static std::optional<Tensor> mergeRepeats(const Tensor &x, llvm::ArrayRef<Size> target) {
+  Shape shape = x.shape();
+  std::optional<Axes> runs = splitRuns(target, shape);
+  auto view = x.value().getDefiningOp<ir::GenerateOp>();
+  if (!view || !runs || runs->empty() || runs->back() != 1)
+    return std::nullopt;
+  bool repeats = false;
+  size_t first = 0;
+  for (int64_t length : *runs) {
+    for (size_t axis = first; length > 1 && axis < first + length; ++axis) {
+      if (!(shape[axis].constant() > 0))
+        return std::nullopt;
+      repeats |= shape[axis] != 1 && view.getBody()->getArgument(axis).use_empty();
+    }
+    first += length;
+  }
+  if (!repeats || first != shape.size())
+    return std::nullopt;
+  return generate(target, [&](const Index &i) {
+    Index source;
+    for (auto [position, length] : llvm::zip_equal(i, *runs))
+      source.append(unflatten(position, llvm::ArrayRef(shape).slice(source.size(), length)));
+    return x.at(source);
+  });
+}
+
 Tensor reshape(const Tensor &x, llvm::ArrayRef<Size> shape) {
   Shape target;
   for (const Size &size : shape)
@@ -81,6 +110,8 @@ Tensor reshape(const Tensor &x, llvm::ArrayRef<Size> shape) {
     return x;
 
   std::optional<Axes> runs = splitRuns(x.shape(), target);
+  if (std::optional<Tensor> merged = runs ? std::nullopt : mergeRepeats(x, target))
+    return *merged;
   if (!runs || isKnown(x.value()))
     return reinterpret(x, target);
   return generate(target, [&](const Index &i) {

@@ -167,6 +167,12 @@ Registers Code::whileLoop(ArrayRef<Register> initial,
 
 Registers Code::forLoop(Register begin, Register end, Register step, ArrayRef<Register> initial,
                         function_ref<Registers(Register, const Registers &)> body) {
+  auto isNever = [](Register condition) {
+    return isa<ConstantInt>(condition) && cast<ConstantInt>(condition)->isZero();
+  };
+  if (all_of(std::array{begin, end, step}, IsaPred<ConstantInt>) &&
+      isNever(less(add(begin, step), end)))
+    return isNever(less(begin, end)) ? Registers(initial) : body(begin, Registers(initial));
   Registers start(initial);
   start.push_back(begin);
   Registers results = whileLoop(

@@ -41,6 +41,7 @@ static void fuse(Program &program, const Target &target) {
 
   // A layout fixes the order of a sum's terms, and weights are packed in that order.
   chooseLayouts(program);
+  foldConstants(program);
   packWeights(program, target);
   simplify(program);
 

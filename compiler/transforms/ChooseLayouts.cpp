@@ -89,6 +89,30 @@ static void layOut(Contraction contraction) {
     storeLast(contraction.stage, contraction.columns);
 }
 
+/// If `load` jumps through a weight as `index` counts, makes it read a transposed one.
+static void transposeWeight(ir::LoadOp load, Value index, ir::GenerateOp reader) {
+  auto weight = load.getTensor().getDefiningOp<ir::WeightOp>();
+  SizeAnalysis sizes;
+  Sizes place = sizes.of(load.getIndex());
+  int64_t axis = llvm::find(place, sizes.of(index)) - place.begin();
+  if (!weight || axis == std::ssize(place) ||
+      product(ArrayRef<Size>(sizes.shapeOf(weight)).drop_front(axis + 1)) == 1)
+    return;
+  OpBuilder builder(reader);
+  Location location = weight.getLoc();
+  auto extents = llvm::map_to_vector(weight.getType().getShape(), [&](int64_t size) {
+    return constantI64(builder, location, size);
+  });
+  auto copy = ir::GenerateOp::create(builder, location, weight.getType(), extents, nullptr);
+  Block *body = builder.createBlock(&copy.getRegion(), {}, ValueRange(extents).getTypes(),
+                                    SmallVector<Location>(extents.size(), location));
+  Value element =
+      ir::LoadOp::create(builder, location, load.getType(), weight, body->getArguments(), Value());
+  ir::YieldOp::create(builder, location, element);
+  load.getTensorMutable().assign(copy.getResult(0));
+  storeLast(copy, axis);
+}
+
 static void layOut(ir::GenerateOp formula) {
   SmallVector<int64_t> axes = spanningAxes(formula);
   SmallVector<ir::LoadOp> loads;
@@ -97,6 +121,12 @@ static void layOut(ir::GenerateOp formula) {
       axes, [&](int64_t axis) -> Value { return formula.getBody()->getArgument(axis); });
   if (std::optional<int64_t> best = betterInnermost(index, loads))
     storeLast(formula, axes[*best]);
+
+  // A small weight that is read over and over, as by a depthwise convolution, follows suit.
+  axes = spanningAxes(formula);
+  for (ir::LoadOp load : loads)
+    if (axes.size() > 1 && isa<ir::ReduceOp>(load->getParentOp()))
+      transposeWeight(load, formula.getBody()->getArgument(axes.back()), formula);
 }
 
 void chooseLayouts(Program &program) {

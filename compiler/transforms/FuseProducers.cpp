@@ -99,8 +99,10 @@ static bool suitsReader(ir::GenerateOp producer, ir::GenerateOp reader, ir::Load
   std::optional<Contraction> contraction = Contraction::match(reader);
   if (contraction && sourcesOf(contraction->sum.getResult(0), reader).contains(load))
     return false;
-  if (holds<ir::ReduceOp>(producer) &&
-      (load->getParentOp() != reader || load.getGuard() || holds<ir::ReduceOp>(reader)))
+  // A guard only stops reads. The arithmetic would run for all of the reader, as of a
+  // concatenation.
+  if (load.getGuard() || (holds<ir::ReduceOp>(producer) &&
+                          (load->getParentOp() != reader || holds<ir::ReduceOp>(reader))))
     return false;
   return isOneToOne(sizes.of(load.getIndex()), loopsAround(load, {}, sizes));
 }

@@ -1,5 +1,8 @@
 //===- Emulator.cpp - A GPU's kernels on the CPU, a lane at a time --------===//
 
+// The checked longjmp refuses to change stacks, which is what fibers use it for.
+#undef _FORTIFY_SOURCE
+
 #include "runtime/SharedObject.h"
 #include "runtime/emulator/Lane.h"
 
@@ -33,13 +36,13 @@ private:
   void runBlock() {
     for (size_t i = 0; i < lanes.size(); ++i) {
       lanes[i].context.uc_stack = {.ss_sp = &stacks[i * kStackBytes], .ss_size = kStackBytes};
-      lanes[i].context.uc_link = &scheduler;
+      lanes[i].state = Lane::State::New;
       lanes[i].copies.assign(1, {});
       makecontext(
           &lanes[i].context,
           [] {
             running->kernel(emulate, running->launch.parameters.data());
-            running->lane->state = Lane::State::Done;
+            running->pause(Lane::State::Done);
           },
           0);
     }
@@ -58,8 +61,7 @@ private:
   void runWarp(std::span<Lane, kWarpLanes> warp) {
     while (true) {
       for (Lane &each : warp) {
-        lane = &each;
-        swapcontext(&scheduler, &each.context);
+        resume(each);
         if (!trap.empty())
           raise(PLIANT_CHECK_FAILED, "lane ", lane - lanes.data(), " of block ", block, " ", trap);
       }
@@ -69,6 +71,15 @@ private:
     }
   }
 
+  [[gnu::noinline]] void resume(Lane &next) {
+    lane = &next;
+    if (_setjmp(scheduler) != 0)
+      return;
+    if (lane->state == Lane::State::New)
+      setcontext(&lane->context);
+    _longjmp(lane->paused, 1);
+  }
+
   /// On a lane's stack from here on, where nothing may throw.
   static void emulate(Instruction instruction, const void *operands, void *results) {
     running->step(instruction, operands, results);
@@ -76,7 +87,8 @@ private:
 
   void pause(Lane::State state) {
     lane->state = state;
-    swapcontext(&lane->context, &scheduler);
+    if (_setjmp(lane->paused) == 0)
+      _longjmp(scheduler, 1);
   }
 
   void demand(bool condition, const char *complaint) {
@@ -154,7 +166,7 @@ private:
   std::vector<std::span<const char>> memory;
   std::vector<Lane> lanes;
   std::unique_ptr<char[]> stacks;
-  ucontext_t scheduler{};
+  std::jmp_buf scheduler{};
   int64_t block = 0;
   Lane *lane = nullptr;
   std::string_view trap;

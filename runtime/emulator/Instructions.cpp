@@ -7,7 +7,6 @@
 
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 namespace pliant::runtime::emulation {
@@ -32,13 +31,11 @@ void setResults(const Lane &lane, const T &results) {
 float widen(uint16_t bits, bool isBF16) {
   if (isBF16)
     return std::bit_cast<float>(uint32_t{bits} << 16);
-  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const float special = fraction == 0 ? HUGE_VALF : NAN;
-  const float size =
-      exponent == 31
-          ? special
-          : std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction),
-                       exponent - 25);
+  // In an f32's fields, the exponent is short by the difference of the two biases.
+  const uint32_t fields = (bits & 0x7fffU) << 13;
+  const bool isSpecial = (bits & 0x7c00) == 0x7c00;
+  const float size = isSpecial ? std::bit_cast<float>(fields | 0x7f800000)
+                               : std::bit_cast<float>(fields) * 0x1p112F;
   return bits >> 15 ? -size : size;
 }
 

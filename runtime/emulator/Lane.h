@@ -7,6 +7,7 @@
 
 #include "runtime/Device.h"
 
+#include <csetjmp>
 #include <deque>
 #include <ucontext.h>
 
@@ -15,14 +16,16 @@ namespace pliant::runtime::emulation {
 inline constexpr int kWarpLanes = 32;
 
 struct Lane {
-  enum class State : uint8_t { Ready, AtInstruction, AtBarrier, Done };
+  enum class State : uint8_t { New, AtInstruction, AtBarrier, Done };
   struct Copy {
     char *to;
     const char *from;
     size_t bytes;
   };
 
+  /// It starts from the first, and goes on from the second, which takes no system call.
   ucontext_t context;
+  std::jmp_buf paused;
   State state;
   /// What the lane is waiting to do.
   abi::Instruction instruction;

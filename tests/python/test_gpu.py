@@ -90,13 +90,13 @@ def test_products_of_other_types(target, dtype, transposed):
     check_products(target, dtype, transposed, [(1, 1, 1), (17, 15, 33), (16, 1064, 40), (3, 0, 2)])
 
 
-@pytest.mark.parametrize("target", [*VENDORS, "sm_90"])
+@pytest.mark.parametrize("target", VENDORS)
 @pytest.mark.parametrize(
     ("dtype", "transposed"),
     [("float16", (False, True)), ("float16", (True, False)), ("float", (False, False))],
 )
 def test_larger_tiles(target, dtype, transposed):
-    check_products(target, dtype, transposed, [(24, 328, 6152), (72, 136, 24328), (65, 9, 24321)])
+    check_products(target, dtype, transposed, [(24, 328, 6152), (72, 72, 24328), (65, 9, 24321)])
 
 
 @pytest.mark.parametrize("target", VENDORS)

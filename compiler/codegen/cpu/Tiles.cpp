@@ -13,6 +13,9 @@ using namespace mlir;
 namespace pliant::cpu {
 namespace {
 
+/// A window over a few channels is many short runs, which a loop would spend its time getting to.
+constexpr int64_t kShortRun = 8, kMostShortRuns = 32;
+
 class Description : ProductLoops {
 public:
   Description(TaskEmitter &emitter, const Contraction &contraction)
@@ -74,8 +77,23 @@ private:
     Nest nest(across, opsFor(factor), sizes);
     return blockFunction(
         "compute", down, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
-          inner.sweep(nest, begin, end, nullptr,
-                      [&](Register j) { inner.storeRun(inner.get(factor), address(j)); });
+          auto sweep = [&](Register from, Register to) {
+            inner.sweep(nest, from, to, nullptr,
+                        [&](Register j) { inner.storeRun(inner.get(factor), address(j)); });
+            return Registers();
+          };
+          auto *all = dyn_cast<llvm::ConstantInt>(inner.countOf(across)),
+               *run = dyn_cast<llvm::ConstantInt>(inner.countOf(nest.inner));
+          if (!all || !run || run->isZero() || run->getSExtValue() > kShortRun ||
+              all->getSExtValue() > kMostShortRuns * run->getSExtValue())
+            return void(sweep(begin, end));
+          auto writtenOut = [&] {
+            for (int64_t first = 0; first < all->getSExtValue(); first += run->getSExtValue())
+              sweep(code.i64(first), code.i64(first + run->getSExtValue()));
+            return Registers();
+          };
+          inner.code.ifElse(inner.code.CreateICmpEQ(inner.code.sub(end, begin), all), writtenOut,
+                            [&] { return sweep(begin, end); });
         });
   }
 

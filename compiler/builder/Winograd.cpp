@@ -1,0 +1,179 @@
+//===- Winograd.cpp - 3x3 convolutions with fewer multiplications ---------===//
+// A product of polynomials is fixed by its values at a few points. Turned
+// around, that gives m results of a 3-tap filter from m + 2 multiplications:
+//
+//   y = Out [(Filter w) * (In x)]        along each of the two axes
+//
+// The sum over channels moves inside, and becomes a batch of matrix products with
+// 2.25 or 4 times fewer terms. Rounding errors are a few times those of the plain
+// sum, and an infinity or a NaN in the input spoils its whole tile.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/builder/Winograd.h"
+
+#include "compiler/builder/Control.h"
+#include "compiler/builder/Known.h"
+#include "compiler/builder/Operands.h"
+
+#include <cmath>
+
+namespace pliant {
+
+/// With fewer channels on either side, the transforms cost more than they save.
+static constexpr int64_t kFewestChannels = 32;
+/// The larger tile has 4 times the weights. Wide layers have small images, and so few tiles to
+/// spread the reading of them over. Both limits count pairs of channels.
+static constexpr int64_t kWidestForLargeTile = 256 * 256, kWidest = 1024 * 1024;
+
+namespace {
+
+using Row = llvm::SmallVector<double>;
+
+struct Transforms {
+  /// Infinity is one more point.
+  explicit Transforms(const Row &points) : side(std::ssize(points) + 1), tile(side - 2) {
+    for (double point : points) {
+      Row others = points;
+      llvm::erase(others, point);
+      in.push_back(polynomialWithRoots(others));
+      in.back().push_back(0);
+      double scale = 1;
+      for (double other : others)
+        scale *= point - other;
+      filter.push_back({1 / scale, point / scale, point * point / scale});
+    }
+    in.push_back(polynomialWithRoots(points));
+    filter.push_back({0, 0, 1});
+    for (int64_t power = 0; power < tile; ++power) {
+      out.push_back(
+          llvm::map_to_vector(points, [&](double point) { return std::pow(point, power); }));
+      out.back().push_back(power == tile - 1);
+    }
+  }
+
+  /// Constant term first.
+  static Row polynomialWithRoots(const Row &roots) {
+    Row coefficients{1};
+    for (double root : roots) {
+      coefficients.insert(coefficients.begin(), 0);
+      for (size_t i = 0; i + 1 < coefficients.size(); ++i)
+        coefficients[i] -= root * coefficients[i + 1];
+    }
+    return coefficients;
+  }
+
+  int64_t side, tile;
+  llvm::SmallVector<Row> in, filter, out;
+};
+
+} // namespace
+
+static Tensor tableOf(llvm::ArrayRef<Row> matrix, DType dtype) {
+  Scalars entries;
+  for (const Row &row : matrix)
+    for (double entry : row)
+      entries.push_back(Scalar::floating(entry, dtype));
+  return fromElements(entries, {matrix.size(), matrix.front().size()});
+}
+
+/// The sum of `factor(i) * term(i)`, written out.
+static Scalar combine(int64_t count, llvm::function_ref<Scalar(int64_t)> factor,
+                      llvm::function_ref<Scalar(int64_t)> term) {
+  Scalar sum;
+  for (int64_t i = 0; i < count; ++i)
+    if (factor(i).knownFloat() != 0.0)
+      sum = sum.exists() ? fma(term(i), factor(i), sum) : term(i) * factor(i);
+  return sum;
+}
+
+/// Element (i, j) of `table * square * transpose(table)`.
+static Scalar transformed(const Tensor &table, const Size &i, const Size &j,
+                          llvm::function_ref<Scalar(int64_t, int64_t)> square) {
+  int64_t count = *table.dim(1).constant();
+  return combine(
+      count, [&](int64_t row) { return table.at({i, row}); },
+      [&](int64_t row) {
+        return combine(
+            count, [&](int64_t column) { return table.at({j, column}); },
+            [&](int64_t column) { return square(row, column); });
+      });
+}
+
+/// As [batch, down, across, point, channel]. A tile's points share their work, so it is an update.
+static Tensor transformInput(const Tensor &x, llvm::ArrayRef<WindowAxis> window, const Shape &tiles,
+                             const Transforms &transforms) {
+  int64_t side = transforms.side;
+  Tensor table = tableOf(transforms.in, DType::F32);
+  Tensor room = uninitialized(joined({tiles, {side * side, x.dim(1)}}), DType::F32);
+  return update(room, joined({tiles, x.dim(1)}),
+                [&](const Index &i, llvm::ArrayRef<Buffer> points) {
+                  auto pixel = [&](int64_t row, int64_t column) {
+                    Size down = i[1] * transforms.tile + row - window[0].low,
+                         across = i[2] * transforms.tile + column - window[1].low;
+                    return x.atIf(inBounds(down, x.dim(2)) & inBounds(across, x.dim(3)),
+                                  {i[0], i[3], down, across});
+                  };
+                  llvm::SmallVector<Scalar> patch;
+                  for (int64_t place = 0; place < side * side; ++place)
+                    patch.push_back(pixel(place / side, place % side));
+                  for (int64_t point = 0; point < side * side; ++point)
+                    points.front().write({i[0], i[1], i[2], point, i[3]},
+                                         transformed(table, point / side, point % side,
+                                                     [&](int64_t row, int64_t column) {
+                                                       return patch[row * side + column];
+                                                     }));
+                })
+      .front();
+}
+
+/// As [point, input channel, output channel], which is folded at compile time.
+static Tensor transformWeights(const Tensor &weights, const Transforms &transforms) {
+  Tensor table = tableOf(transforms.filter, DType::F64);
+  return generate({transforms.side * transforms.side, weights.dim(1), weights.dim(0)},
+                  [&](const Index &i) {
+                    auto tap = [&](int64_t row, int64_t column) {
+                      return cast(weights.at({i[2], i[1], row, column}), DType::F64);
+                    };
+                    return cast(transformed(table, floorDiv(i[0], transforms.side),
+                                            mod(i[0], transforms.side), tap),
+                                DType::F32);
+                  });
+}
+
+std::optional<Tensor> convolveByTiles(const Tensor &x, const Tensor &weights,
+                                      llvm::ArrayRef<WindowAxis> window) {
+  auto isPlain = [](const WindowAxis &axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1 && axis.inputDilation == 1 &&
+           !axis.roundUp;
+  };
+  int64_t inputs = weights.dim(1).constant().value_or(0),
+          outputs = weights.dim(0).constant().value_or(0);
+  if (window.size() != 2 || !llvm::all_of(window, isPlain) || x.dtype() != DType::F32 ||
+      weights.dtype() != DType::F32 || !isKnown(weights.value()) ||
+      std::min(inputs, outputs) < kFewestChannels || inputs * outputs > kWidest)
+    return std::nullopt;
+
+  // Points that are powers of two keep the input's and the result's transforms exact.
+  Transforms transforms(inputs * outputs <= kWidestForLargeTile ? Row{0, 1, -1, 2, -0.5}
+                                                                : Row{0, 1, -1});
+  Shape shape = replaced(Sliding(x.shape(), window).shape(), 1, outputs);
+  Shape tiles{shape[0], ceilDiv(shape[2], transforms.tile), ceilDiv(shape[3], transforms.tile)};
+  Tensor points = transformInput(x, window, tiles, transforms),
+         filters = transformWeights(weights, transforms);
+  Tensor products = generate(replaced(points.shape(), 4, outputs), [&](const Index &i) {
+    return sumOver({inputs}, DType::F32, [&](const Index &k) {
+      return points.at(replaced(i, 4, k[0])) * filters.at({i[3], k[0], i[4]});
+    });
+  });
+
+  Tensor table = tableOf(transforms.out, DType::F32);
+  return generate(shape, [&](const Index &i) {
+    Size tile = transforms.tile;
+    return transformed(table, mod(i[2], tile), mod(i[3], tile), [&](int64_t row, int64_t column) {
+      return products.at(
+          {i[0], floorDiv(i[2], tile), floorDiv(i[3], tile), row * transforms.side + column, i[1]});
+    });
+  });
+}
+
+} // namespace pliant

@@ -1,0 +1,108 @@
+"""Rewrites that only certain weights and sizes reach, on each x86 vector width."""
+
+import platform
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import pliant
+
+TARGETS = ["host", "x86-64-v3"] if platform.machine() == "x86_64" else ["host"]
+
+
+def random(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def model(text, **weights):
+    parsed = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {text}')
+    parsed.graph.initializer.extend(
+        onnx.numpy_helper.from_array(x, name) for name, x in weights.items()
+    )
+    return parsed
+
+
+def check(source, all_inputs, target="host"):
+    """Returns the kernels of the last call."""
+    module = pliant.compile(source, target=target)
+    session = onnxruntime.InferenceSession(source.SerializeToString())
+    for inputs in all_inputs:
+        (wanted,) = session.run(
+            None, {p.name: x for p, x in zip(module.inputs, inputs, strict=True)}
+        )
+        np.testing.assert_allclose(
+            module(*inputs), wanted, rtol=0, atol=1e-5 * np.abs(wanted).max(), strict=True
+        )
+    return module.profile(*inputs)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("inputs", "outputs", "saving"), [(33, 40, 4), (300, 250, 2.25)])
+@pytest.mark.parametrize("pads", ["[1, 1, 1, 1]", "[0, 2, 2, 0]"])
+def test_winograd_tiles(target, inputs, outputs, saving, pads):
+    text = f"f (float[n, {inputs}, h, w] x) => (float[n, {outputs}, p, q] y) {{ y = Conv <pads = {pads}> (x, k) }}"
+    images = [[random(n, inputs, h, w)] for n, h, w in [(1, 1, 1), (2, 5, 7), (1, 8, 8)]]
+    kernels = check(model(text, k=random(outputs, inputs, 3, 3)), images, target)
+    assert sum(kernel.operations for kernel in kernels) == 2 * 64 * 9 * inputs * outputs / saving
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_stem_and_depthwise_layers_in_channels_last(target):
+    text = """f (float[n, 3, h, w] x) => (float[n, 5, p, q] y) {
+        stem = Conv <pads = [3, 3, 3, 3], strides = [2, 2]> (x, first)
+        each = Conv <pads = [1, 1, 1, 1], group = 21> (stem, second)
+        y = Conv(each, third) }"""
+    source = model(
+        text, first=random(21, 3, 7, 7), second=random(21, 1, 3, 3), third=random(5, 21, 1, 1)
+    )
+    assert len(check(source, [[random(1, 3, 1, 1)], [random(2, 3, 19, 34)]], target)) == 3
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_attention_with_shared_keys_is_one_kernel(target):
+    text = """f (float[6, m, 24] q, float[2, 1, 24, n] k) => (float[6, m, 24] y) {
+        repeated = Expand(k, copies)
+        keys = Reshape(repeated, heads)
+        values = Transpose <perm = [0, 2, 1]> (keys)
+        scores = MatMul(q, keys)
+        shares = Softmax(scores)
+        y = MatMul(shares, values) }"""
+    source = model(text, copies=np.array([1, 3, 1, 1]), heads=np.array([6, 24, -1]))
+    inputs = [
+        [random(6, m, 24) / 4, random(2, 1, 24, n)] for m, n in [(1, 1), (17, 15), (130, 1100)]
+    ]
+    assert len(check(source, inputs, target)) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_weight_is_narrowed_only_without_loss(dtype):
+    weight = random(256, 256).astype(dtype).astype(np.float32)
+    module = pliant.compile(
+        model("f (float[n, 256] x) => (float[n, 256] y) { y = MatMul(x, w) }", w=weight)
+    )
+    np.testing.assert_array_equal(module(np.eye(256, dtype=np.float32)), weight)
+    (kernel,) = module.profile(np.empty((0, 256), np.float32))
+    assert kernel.bytes == weight.size * np.dtype(dtype).itemsize
+
+
+def test_a_formula_of_weights_leaves_no_kernel():
+    text = """f (float[n, 40] x) => (float[n, 50] y) {
+        wide = DequantizeLinear(bytes, scale)
+        y = MatMul(x, wide) }"""
+    quantized = (random(40, 50) * 30).astype(np.int8)
+    module = pliant.compile(model(text, bytes=quantized, scale=np.array(0.25, np.float32)))
+    identity = np.eye(40, dtype=np.float32)
+    np.testing.assert_array_equal(module(identity), quantized / np.float32(4))
+    assert len(module.profile(identity)) == 1
+
+
+def test_results_do_not_depend_on_the_threads():
+    text = (
+        "f (float[m, k] a, float[k, n] b) => (float[m, n] y) { c = MatMul(a, b) y = LogSoftmax(c) }"
+    )
+    inputs = random(301, 700), random(700, 333)
+    first, *others = (pliant.compile(model(text), threads=count)(*inputs) for count in (1, 2, 5))
+    for other in others:
+        np.testing.assert_array_equal(other, first)

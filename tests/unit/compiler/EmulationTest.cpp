@@ -1,0 +1,115 @@
+//===- EmulationTest.cpp - The emulator catches wrong GPU code ------------===//
+// Each test spoils one thing about a vendor, and compiles a product with it.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/builder/Function.h"
+#include "compiler/builder/Products.h"
+#include "compiler/codegen/gpu/Vendor.h"
+#include "compiler/driver/Pipeline.h"
+#include "compiler/driver/ScratchDirectory.h"
+
+#include <gmock/gmock.h>
+#include <pliant/runtime.h>
+
+#include <bit>
+
+namespace pliant::gpu {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr int kSide = 16;
+
+float entry(int row, int column) { return static_cast<float>((3 * row + 5 * column) % 7); }
+
+/// Squares a matrix, and says how that went.
+std::string outcomeWith(std::shared_ptr<const Vendor> vendor) {
+  mlir::MLIRContext context;
+  Program program(context);
+  FunctionBuilder function(program, "main");
+  Tensor x = function.addInput({"x", DType::BF16, {{kSide}, {kSide}}}).front();
+  function.addOutput({"y"}, {contract(x, x, {{1}, {0}}, {}, DType::F32)});
+  function.finish();
+  Target target = Target::named(vendor->target.name);
+  target.gpu = std::move(vendor);
+  const ScratchDirectory files;
+  lower(program, target, {.emulate = true}, files.path("module"));
+
+  std::array<uint16_t, size_t{kSide} * kSide> bits{};
+  for (int i = 0; i < kSide * kSide; ++i)
+    bits[i] = std::bit_cast<uint32_t>(entry(i / kSide, i % kSide)) >> 16;
+  const int64_t sizes[] = {kSide, kSide};
+  pliant_module *module = nullptr;
+  pliant_value *input = nullptr, *result = nullptr;
+  EXPECT_EQ(pliant_module_load(files.path("module").c_str(), nullptr, &module), nullptr);
+  EXPECT_EQ(pliant_tensor_wrap(PLIANT_BF16, 2, sizes, nullptr, bits.data(), {PLIANT_DEVICE_CPU, 0},
+                               &input),
+            nullptr);
+  pliant_status status =
+      pliant_call(pliant_module_function(module, 0), nullptr, &input, 1, &result, 1);
+  std::string outcome = status ? pliant_status_message(status) : "right";
+  for (int i = 0; result && i < kSide * kSide; ++i) {
+    float sum = 0;
+    for (int k = 0; k < kSide; ++k)
+      sum += entry(i / kSide, k) * entry(k, i % kSide);
+    if (static_cast<float *>(pliant_tensor_data(result))[i] != sum)
+      outcome = "wrong";
+  }
+  pliant_status_free(status);
+  pliant_value_release(input);
+  pliant_value_release(result);
+  pliant_module_free(module);
+  return outcome;
+}
+
+TEST(Emulation, TheRealVendorsAreRight) {
+  EXPECT_EQ(outcomeWith(std::make_shared<Amd>()), "right");
+  EXPECT_EQ(outcomeWith(std::make_shared<Nvidia>(90)), "right");
+}
+
+TEST(Emulation, CatchesTheOtherVendorsLayoutOfSums) {
+  struct AmdMislaid : Amd {
+    std::pair<Register, Register> placeOfSum(Code &code, Register lane, int number) const override {
+      return Nvidia(80).placeOfSum(code, lane, number);
+    }
+  };
+  struct NvidiaMislaid : Nvidia {
+    using Nvidia::Nvidia;
+    std::pair<Register, Register> placeOfSum(Code &code, Register lane, int number) const override {
+      return Amd().placeOfSum(code, lane, number);
+    }
+  };
+  EXPECT_EQ(outcomeWith(std::make_shared<AmdMislaid>()), "wrong");
+  EXPECT_EQ(outcomeWith(std::make_shared<NvidiaMislaid>(80)), "wrong");
+}
+
+TEST(Emulation, CatchesHalvesOfAWaveThatDiffer) {
+  struct Unrepeated : Amd {
+    Registers loadFragment(Code &code, const Fragment &fragment, Register lane) const override {
+      return Amd::loadFragment(code, fragment, code.CreateLShr(lane, 1));
+    }
+  };
+  EXPECT_THAT(outcomeWith(std::make_shared<Unrepeated>()), HasSubstr("does not repeat"));
+}
+
+TEST(Emulation, CatchesACopyThatIsNotAwaited) {
+  struct Impatient : Nvidia {
+    using Nvidia::Nvidia;
+    void awaitCopies(Code &code, int pending) const override {
+      Nvidia::awaitCopies(code, pending + 1);
+    }
+  };
+  EXPECT_EQ(outcomeWith(std::make_shared<Impatient>(80)), "wrong");
+}
+
+TEST(Emulation, TrapsAReadOutOfBounds) {
+  struct Greedy : Amd {
+    void copyChunk(Code &code, Register to, Register from, Register) const override {
+      Amd::copyChunk(code, to, from, code.getInt32(kChunkBytes));
+    }
+  };
+  EXPECT_THAT(outcomeWith(std::make_shared<Greedy>()), HasSubstr("out of bounds in global memory"));
+}
+
+} // namespace
+} // namespace pliant::gpu
