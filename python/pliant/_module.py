@@ -222,7 +222,7 @@ def load(
     """Load a saved module. It is native code: trust it as you would a shared library.
 
     Args:
-        path: A `.pliant` file. It may be replaced or removed afterwards, but not rewritten in place.
+        path: A `.pliant` file. It may be replaced or removed later, but not rewritten in place.
         threads: How many threads a call may use. By default, as many as the process has CPUs.
         memory_limit: The most bytes that the module's calls may hold together, weights aside.
         results_on_device: Whether a module for a GPU returns `DeviceArray`s, and not NumPy arrays.
