@@ -220,12 +220,9 @@ def seconds(call: Callable[[], Any]) -> float:
 
 
 def run(directory: Path) -> bool:
-    print(
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, median of 5 alternating rounds"
-    )
-    print(
-        f"{'workload':20}{'size':>16}{'Pliant ms':>11}{'PyTorch ms':>12}{'ratio':>8}{'difference':>12}"
-    )
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, median of 5 rounds")
+    row = "{:20}{:>16}{:>11}{:>12}{:>8}{:>12}".format
+    print(row("workload", "size", "Pliant ms", "PyTorch ms", "ratio", "difference"))
     modules = {path.stem: Module(path.resolve()) for path in directory.glob("*.pliant")}
     all_agree = True
     for name, size, function, inputs in cases():
@@ -236,10 +233,8 @@ def run(directory: Path) -> bool:
         all_agree &= agrees
         rounds = [(seconds(ours), seconds(theirs)) for _ in range(5)]
         mine, rival = (statistics.median(times) for times in zip(*rounds, strict=True))
-        print(
-            f"{name:20}{size:>16}{mine * 1e3:11.3f}{rival * 1e3:12.3f}{rival / mine:7.2f}x{difference:12.1e}{'' if agrees else '  WRONG'}",
-            flush=True,
-        )
+        times = f"{mine * 1e3:.3f}", f"{rival * 1e3:.3f}", f"{rival / mine:.2f}x"
+        print(row(name, size, *times, f"{difference:.1e}"), "" if agrees else "WRONG", flush=True)
     return all_agree
 
 

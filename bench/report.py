@@ -53,14 +53,9 @@ def print_workload(workload: Workload, columns: Sequence[Column], peaks: Rates) 
     """Returns the workload's figure: how many times as fast Pliant is as the best rival."""
     table = [[workload.axes, *map(label, workload.sizes), "geometric mean", "peak MB"]]
     for column in columns:
-        table.append(
-            [
-                column.engine.name,
-                *(show_time(column, s) for s in workload.sizes),
-                "",
-                f"{column.peak_bytes / 1e6:.0f}" if column.peak_bytes else "-",
-            ]
-        )
+        times = [show_time(column, size) for size in workload.sizes]
+        memory = f"{column.peak_bytes / 1e6:.0f}" if column.peak_bytes else "-"
+        table.append([column.engine.name, *times, "", memory])
 
     def compare(column: Column, others: Sequence[Column], heading: str) -> float | None:
         by_size = ratios(column, others)
