@@ -24,7 +24,7 @@ class While(Workload):
     @cached_property
     def rotation(self) -> Array:
         (matrix,) = random_arrays(np.float32, (self.width, self.width))
-        return np.linalg.qr(matrix).Q * np.float32(self.decay)
+        return np.asarray(np.linalg.qr(matrix).Q * self.decay, np.float32)
 
     def onnx_file(self) -> Path:
         state = f"float[batch, {self.width}]"

@@ -71,7 +71,7 @@ def main() -> None:
     for batch, length in [(1, 1), (1, 13), (1, 128), (4, 77), (2, 512)]:
         x = random.standard_normal((batch, length, WIDTH), np.float32)
         y = module(x)
-        (expected,) = reference.run(None, {"x": x})
+        (expected,) = np.asarray(reference.run(None, {"x": x}))
         np.testing.assert_allclose(y, expected, rtol=0, atol=1e-4)
         seconds = statistics.median(timeit.repeat(partial(module, x), number=1, repeat=25))
         difference = np.abs(y - expected).max()

@@ -42,7 +42,8 @@ def check(source, all_inputs, target="host"):
 @pytest.mark.parametrize(("inputs", "outputs", "saving"), [(33, 40, 4), (300, 250, 2.25)])
 @pytest.mark.parametrize("pads", ["[1, 1, 1, 1]", "[0, 2, 2, 0]"])
 def test_winograd_tiles(target, inputs, outputs, saving, pads):
-    text = f"f (float[n, {inputs}, h, w] x) => (float[n, {outputs}, p, q] y) {{ y = Conv <pads = {pads}> (x, k) }}"
+    text = f"""f (float[n, {inputs}, h, w] x) => (float[n, {outputs}, p, q] y) {{
+        y = Conv <pads = {pads}> (x, k) }}"""
     images = [[random(n, inputs, h, w)] for n, h, w in [(1, 1, 1), (2, 5, 7), (1, 8, 8)]]
     kernels = check(model(text, k=random(outputs, inputs, 3, 3)), images, target)
     assert sum(kernel.operations for kernel in kernels) == 2 * 64 * 9 * inputs * outputs / saving
