@@ -138,6 +138,14 @@ static Scalar roundToDecimals(const Scalars &x, Call &call) {
   return call.real(1) < 0 ? roundEven(x[0] / scale) * scale : roundEven(x[0] * scale) / scale;
 }
 
+/// At a pole, PyTorch gives the limit from the right.
+static Scalar polygammaWithPoles(const Scalars &x, Call &call) {
+  Scalar isPole = (x[1] <= 0) & equal(x[1], floor(x[1]));
+  int64_t order = call.integer(0);
+  return order == 0 ? digamma(x[1])
+                    : select(isPole, order % 2 == 0 ? -HUGE_VAL : HUGE_VAL, polygamma(x[0], x[1]));
+}
+
 static Tensor clampBetween(Call &call) {
   Values operands{call.tensor(0)};
   for (size_t index : {1, 2})
@@ -284,7 +292,7 @@ Ops elementwiseOps() {
       {"erfinv", unary(Floats, inverseErf)},
       {"lgamma", unary(Floats, logGamma)},
       {"digamma", unary(Floats, digamma)},
-      {"polygamma", formula(2, Floats, [](X x, Call &) { return polygamma(x[0], x[1]); })},
+      {"polygamma", formula(2, Floats, polygammaWithPoles)},
       {"special_zeta", binary(Floats, zeta)},
       {"special_i1e", unary(Floats, besselI1e)},
       {"nextafter", binary(Floats, nextAfter)},
