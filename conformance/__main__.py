@@ -68,8 +68,6 @@ def run(suite: Suite, arguments: argparse.Namespace) -> int:
     everything = suite.collect()
     known = known_failures(suite)
     cases = {name: case for name, case in everything.items() if arguments.match.search(name)}
-    if not arguments.suites:
-        cases = dict(list(cases.items())[:: suite.thinning])
     stale = known.keys() - everything.keys()
     for name in sorted(stale):
         report("NO SUCH CASE", name, "remove it from the list of known failures")
@@ -98,7 +96,8 @@ def main() -> int:
     arguments = parse_arguments()
     named = [SUITES[name] for name in arguments.suites]
     surprises = 0
-    for suite in named or [s for s in SUITES.values() if s.uses_models == arguments.models]:
+    usual = [s for s in SUITES.values() if s.uses_models == arguments.models and not s.is_slow]
+    for suite in named or usual:
         try:
             surprises += run(suite, arguments)
         except UnavailableError as error:

@@ -1,7 +1,7 @@
 """PyTorch's own samples for its operators, through `torch.export`, against eager PyTorch.
 
 A case is one operator in one dtype. Its samples go into one program, whose inputs are their
-tensors. An operator that needs no decomposition runs on all its samples, and any other on a few.
+tensors. An operator that needs no decomposition runs on many, and any other on a few.
 """
 
 import gc
@@ -22,7 +22,8 @@ from pliant._torch.graph import unsupported_ops
 from pliant._torch.ops import decompositions
 
 DTYPES = {"f32": torch.float32, "i64": torch.int64, "bool": torch.bool}
-FEW_SAMPLES = 6
+#: Exporting a program takes time that grows faster than its length.
+FEW_SAMPLES, MOST_SAMPLES = 6, 48
 
 
 class ExportError(Exception):
@@ -100,16 +101,21 @@ def _in_f64(samples: _Samples, number: int) -> Any:
     ]
 
 
+def _spread(samples: list[Any], most: int) -> list[Any]:
+    return [
+        samples[i] for i in np.linspace(0, len(samples) - 1, min(len(samples), most), dtype=int)
+    ]
+
+
 def _run(op: Any, dtype: torch.dtype) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
     samples = list(op.sample_inputs("cpu", dtype))
-    spread = np.linspace(0, len(samples) - 1, min(len(samples), FEW_SAMPLES), dtype=int)
-    module = _Samples(op, [samples[i] for i in spread])
+    module = _Samples(op, _spread(samples, FEW_SAMPLES))
     program = module.export()
     if len(samples) > FEW_SAMPLES and not unsupported_ops(program.graph_module):
-        module = _Samples(op, samples)
+        module = _Samples(op, _spread(samples, MOST_SAMPLES))
         program = module.export()
 
     results = pliant.compile(program, threads=1)(module.inputs())
@@ -141,4 +147,4 @@ def _collect() -> dict[str, Case]:
     return cases
 
 
-SUITES = [Suite("opinfo", _collect, thinning=13)]
+SUITES = [Suite("opinfo", _collect, is_slow=True)]

@@ -41,5 +41,5 @@ class Suite:
     uses_models: bool = False
     #: Another suite, whose known failures are this one's too.
     inherits: str | None = None
-    #: For a slow suite: unless it is asked for by name, only one case in so many runs.
-    thinning: int = 1
+    #: Runs only if it is named.
+    is_slow: bool = False
