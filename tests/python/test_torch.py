@@ -359,7 +359,7 @@ def test_compile_passes_bf16_without_a_copy(monkeypatch):
 def test_compile_refuses_gradients_and_unsupported_ops():
     with pytest.raises(Exception, match=r"needs gradients.*torch.no_grad"):
         torch.compile(nn.Linear(2, 2), backend="pliant")(torch.ones(2))
-    with pytest.raises(Exception, match="unsupported ops: aten.linalg_eig"):
+    with pytest.raises(Exception, match=r"unsupported ops: aten.linalg_eig"):
         torch.compile(torch.linalg.eig, backend="pliant")(torch.eye(2))
 
 

@@ -138,11 +138,15 @@ static Scalar roundToDecimals(const Scalars &x, Call &call) {
   return call.real(1) < 0 ? roundEven(x[0] / scale) * scale : roundEven(x[0] * scale) / scale;
 }
 
+static Scalar digammaWithPole(Scalar x) {
+  return select(equal(x, 0), copySign(HUGE_VAL, -x), digamma(x));
+}
+
 /// At a pole, PyTorch gives the limit from the right.
 static Scalar polygammaWithPoles(const Scalars &x, Call &call) {
   Scalar isPole = (x[1] <= 0) & equal(x[1], floor(x[1]));
   int64_t order = call.integer(0);
-  return order == 0 ? digamma(x[1])
+  return order == 0 ? digammaWithPole(x[1])
                     : select(isPole, order % 2 == 0 ? -HUGE_VAL : HUGE_VAL, polygamma(x[0], x[1]));
 }
 
@@ -291,7 +295,7 @@ Ops elementwiseOps() {
       {"erfc", unary(Floats, erfc)},
       {"erfinv", unary(Floats, inverseErf)},
       {"lgamma", unary(Floats, logGamma)},
-      {"digamma", unary(Floats, digamma)},
+      {"digamma", unary(Floats, digammaWithPole)},
       {"polygamma", formula(2, Floats, polygammaWithPoles)},
       {"special_zeta", binary(Floats, zeta)},
       {"special_i1e", unary(Floats, besselI1e)},
