@@ -27,7 +27,8 @@ APPENDING = {
     "sequence": """none = SequenceEmpty()
         all = Loop(n, "", none) <body = b (i, c, s) => (c, t) { t = SequenceInsert(s, x) }>
         y = ConcatFromSequence<axis = 0>(all)""",
-    "concat": """y = Loop(n, "", x) <body = b (i, c, s) => (c, t) { t = Concat<axis = 0>(s, x) }>""",
+    "concat": """y = Loop(n, "", x)
+        <body = b (i, c, s) => (c, t) { t = Concat<axis = 0>(s, x) }>""",
 }
 
 
@@ -35,7 +36,7 @@ def appending(nodes: str) -> str:
     module = pliant.compile(parse(f"g (int64 n, float[m] x) => (y) {{ {nodes} }}"))
     x = np.ones(4, np.float32)
     few, many = (
-        min(timeit.repeat(partial(module, trips, x), number=1, repeat=9))
+        min(timeit.repeat(partial(module, trips, x), timer=time.thread_time, number=1, repeat=9))
         for trips in (10_000, 100_000)
     )
     remark = f"ten times the items take {many / few:.1f} times as long ({many * 1e3:.0f} ms)"

@@ -147,7 +147,8 @@ Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef
       Index element{i[0], channel}, weight{channel, i.back()};
       Scalar hasElement = true, hasWeight = true;
       for (auto [number, axis] : llvm::enumerate(axes)) {
-        Size tap = k[1 + number], phase = within(i[2 + axes.size() + number], axis.phases);
+        const Size &tap = k[1 + number];
+        Size phase = within(i[2 + axes.size() + number], axis.phases);
         auto [at, valid] = axis.phase.placeOver(i[2 + number], tap, x.shape()[2 + number]);
         element.push_back(at);
         weight.push_back(tap * axis.phases + phase);

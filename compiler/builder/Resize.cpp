@@ -306,7 +306,7 @@ Tensor affineGrid(const Tensor &theta, llvm::ArrayRef<Size> sizes, bool alignCor
     };
     Scalar total = entry(spatial);
     for (int64_t column = 0; column < spatial; ++column) {
-      Size place = i[spatial - column], size = shape[spatial - column];
+      const Size &place = i[spatial - column], &size = shape[spatial - column];
       Size span = alignCorners ? max(size - 1, 1) : size;
       Size offset = alignCorners ? 2 * place - span : 2 * place + 1 - span;
       total = total + entry(column) * cast(offset, DType::F64) / cast(span, DType::F64);

@@ -29,7 +29,8 @@ def agree(text, *runs, opset=18):
 def test_nested_loops_and_branches_capture_outer_values():
     text = """g (int64 n, float[m] x) => (float[?] y, float[?] totals)
     <int64 two = {2}, int64 zero = {0}> {
-        y, totals = Loop(n, "", x) <body = outer (int64 i, bool c, float[?] v) => (bool d, float[?] w, float t) {
+        y, totals = Loop(n, "", x)
+            <body = outer (int64 i, bool c, float[?] v) => (bool d, float[?] w, float t) {
             d = Identity(c)
             w = Loop(i, "", v) <body = inner (int64 j, bool e, float[?] u) => (bool f, float[?] r) {
                 f = Identity(e)
@@ -46,7 +47,8 @@ def test_nested_loops_and_branches_capture_outer_values():
 
 def test_a_loop_of_no_trips_keeps_the_shape_of_its_scan_output():
     module = compile_text("""g (int64 n, bool go, float[m] x) => (float[?,m] all) {
-        all = Loop(n, go) <body = b (int64 i, bool c) => (bool d, float[m] y) { d = Identity(c) y = Neg(x) }>
+        all = Loop(n, go) <body = b (int64 i, bool c) => (bool d, float[m] y) { d = Identity(c)
+            y = Neg(x) }>
     }""")
     for trips, go in (0, True), (-4, True), (3, False):
         assert_same(module(trips, go, count(5)), zeros(0, 5))
@@ -55,7 +57,8 @@ def test_a_loop_of_no_trips_keeps_the_shape_of_its_scan_output():
 
 def test_scan_outputs_whose_size_depends_on_the_data_must_agree():
     module = compile_text("""g (bool[n,m] x) => (int64[?,?,?] all) {
-        all = Scan(x) <num_scan_inputs = 1, body = b (bool[m] row) => (int64[?,?] y) { y = NonZero(row) }>
+        all = Scan(x) <num_scan_inputs = 1, body = b (bool[m] row) => (int64[?,?] y) {
+            y = NonZero(row) }>
     }""")
     assert_same(module(np.eye(3, dtype=bool)), i64([[[0]], [[1]], [[2]]]))
     with pytest.raises(pliant.RunError, match=r"Scan.* sizes from 1 to 3"):
@@ -64,9 +67,11 @@ def test_scan_outputs_whose_size_depends_on_the_data_must_agree():
 
 def test_scan_along_other_axes_and_backward():
     text = """g (float[m] start, float[m,n] x) => (float[m] last, float[m,n] all) {
-        last, all = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+        last, all = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1],
+            scan_input_directions = [1],
                                     scan_output_axes = [-1],
-            body = b (float[m] s, float[m] v) => (float[m] t, float[m] u) { t = Add(s, v) u = Mul(t, s) }>
+            body = b (float[m] s, float[m] v) => (float[m] t, float[m] u) { t = Add(s, v)
+                u = Mul(t, s) }>
     }"""
     agree(text, *([count(m), count(m, n)] for m, n in [(1, 1), (17, 3), (2, 9)]))
 
@@ -74,8 +79,11 @@ def test_scan_along_other_axes_and_backward():
 def test_carried_values_that_swap_are_not_overwritten():
     text = """g (int64 n, float[m] a, float[m] b) => (float[m] p, float[m] q, float[m] r)
     <int64[1] first = {0}, float[1] nine = {9}> {
-        p, q = Loop(n, "", a, b) <body = l (int64 i, bool c, float[m] x, float[m] y) => (bool d, float[m] u, float[m] v) {
-            d = Identity(c) marked = ScatterElements(y, first, nine) u = Add(marked, y) v = Identity(x)
+        p, q = Loop(n, "", a, b)
+            <body = l (int64 i, bool c, float[m] x, float[m] y)
+                => (bool d, float[m] u, float[m] v) {
+            d = Identity(c) marked = ScatterElements(y, first, nine) u = Add(marked, y)
+                v = Identity(x)
         }>
         r = Add(a, b)
     }"""
@@ -84,8 +92,10 @@ def test_carried_values_that_swap_are_not_overwritten():
 
 def test_slice_bounds_that_are_themselves_slices():
     """This is how PyTorch exports an EmbeddingBag."""
-    module = compile_text("""g (float[n,2] x, int64[m] cuts, int64[1] i) => (y) <int64[1] one = {1}> {
-        j = Add(i, one) k = Add(j, one) start = Slice(cuts, i, j) end = Slice(cuts, j, k) y = Slice(x, start, end)
+    module = compile_text("""g (float[n,2] x, int64[m] cuts, int64[1] i)
+        => (y) <int64[1] one = {1}> {
+        j = Add(i, one) k = Add(j, one) start = Slice(cuts, i, j) end = Slice(cuts, j, k)
+            y = Slice(x, start, end)
     }""")
     assert module.outputs[0].shape[1] == 2
     assert_same(module(count(5, 2), [0, 1, 4], [1]), count(5, 2)[1:4])
@@ -116,11 +126,14 @@ def test_a_continuation_of_the_wrong_rank_fails_only_if_it_is_taken():
 
 
 def test_a_sequence_grows_in_a_loop_and_is_edited():
-    text = """g (int64 n, int64 at, float[m] x) => (seq(float[?]) edited, float[?] joined, float[?] item)
+    text = """g (int64 n, int64 at, float[m] x)
+        => (seq(float[?]) edited, float[?] joined, float[?] item)
     <int64[1] zero = {0}> {
         none = SequenceEmpty()
-        all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[?]) s) => (bool d, seq(float[?]) t) {
-            d = Identity(c) end = Unsqueeze(i, zero) head = Slice(x, zero, end) t = SequenceInsert(s, head)
+        all = Loop(n, "", none)
+            <body = b (int64 i, bool c, seq(float[?]) s) => (bool d, seq(float[?]) t) {
+            d = Identity(c) end = Unsqueeze(i, zero) head = Slice(x, zero, end)
+                t = SequenceInsert(s, head)
         }>
         shorter = SequenceErase(all, at)
         edited = SequenceInsert(shorter, x, at)
@@ -131,7 +144,8 @@ def test_a_sequence_grows_in_a_loop_and_is_edited():
 
 
 def test_items_of_undeclared_and_differing_ranks():
-    module = compile_text("""g (seq(float[]) s, int64 at, float[2,2] x) => (seq(float[]) t, float total) {
+    module = compile_text("""g (seq(float[]) s, int64 at, float[2,2] x)
+        => (seq(float[]) t, float total) {
         t = SequenceInsert(s, x, at)
         item = SequenceAt(s, at)
         total = ReduceSum<keepdims = 0>(item)
@@ -148,7 +162,8 @@ def test_an_optional_as_input_and_output():
     module = compile_text("""g (optional(float[n]) x) => (optional(float[n]) y) {
         present = OptionalHasElement(x)
         y = If(present) <
-            then_branch = t () => (optional(float[n]) a) { v = OptionalGetElement(x) w = Neg(v) a = Optional(w) },
+            then_branch = t () => (optional(float[n]) a) { v = OptionalGetElement(x) w = Neg(v)
+                a = Optional(w) },
             else_branch = e () => (optional(float[n]) b) { b = Identity(x) }>
     }""")
     assert_same(module(f32([1, 2])), f32([-1, -2]))

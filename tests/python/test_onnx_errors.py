@@ -12,16 +12,46 @@ SIZED = "float[n] x, int64[1] s"
 #: Inputs, a node, operands on which it fails, the message, and operands on which it then works.
 RUN_ERRORS = [
     ("float[n] x, int64[m] i", "Gather(x, i)", [X, [0, -4]], "index -4 .* size of 3", [X, [2]]),
-    ("float[n] x, int64[m] i", "GatherElements(x, i)", [zeros(0), [0]], "index 0 .* size of 0", [X, [2]]),
+    (
+        "float[n] x, int64[m] i",
+        "GatherElements(x, i)",
+        [zeros(0), [0]],
+        "index 0 .* size of 0",
+        [X, [2]],
+    ),
     ("float[n] x, int64[m,1] i", "GatherND(x, i)", [X, [[MAX]]], f"index {MAX}", [X, [[2]]]),
-    ("float[n] x, int64[n] i", "ScatterElements(x, i, x)", [X, [0, 3, 9]], "index 3 ", [X, [0, 1, 1]]),
-    ("float[n] x, int64[n,1] i", "ScatterND(x, i, x)", [X, [[0], [MIN], [0]]], f"index {MIN}", [X, [[0]] * 3]),
-    ("int32[n] a, int32[n] b", "Div(a, b)", [[1, 2], [1, 0]], "division by zero", [[-(2**31)], [-1]]),
+    (
+        "float[n] x, int64[n] i",
+        "ScatterElements(x, i, x)",
+        [X, [0, 3, 9]],
+        "index 3 ",
+        [X, [0, 1, 1]],
+    ),
+    (
+        "float[n] x, int64[n,1] i",
+        "ScatterND(x, i, x)",
+        [X, [[0], [MIN], [0]]],
+        f"index {MIN}",
+        [X, [[0]] * 3],
+    ),
+    (
+        "int32[n] a, int32[n] b",
+        "Div(a, b)",
+        [[1, 2], [1, 0]],
+        "division by zero",
+        [[-(2**31)], [-1]],
+    ),
     ("int64[n] a, int64 b", "Mod(a, b)", [[1], 0], "division by zero", [[MIN], -1]),
     ("int64[2] s", "ConstantOfShape(s)", [[2, -1]], "size of -1", [[2, 0]]),
     ("int64[2] s", "ConstantOfShape(s)", [[2**40, 2**40]], "1099511627776", [[1, 1]]),
     ("int64[1] s", "ConstantOfShape(s)", [[2**50]], "memory|allocate", [[1]]),
-    ("float[n] x, int64[3] s", "Reshape(x, s)", [zeros(0), [2**32, 2**32, 1]], "too many", [X, [1, -1, 1]]),
+    (
+        "float[n] x, int64[3] s",
+        "Reshape(x, s)",
+        [zeros(0), [2**32, 2**32, 1]],
+        "too many",
+        [X, [1, -1, 1]],
+    ),
     (SIZED, "Expand(x, s)", [X, [2]], "size 2 against 3", [X, [1]]),
     (SIZED, "Tile(x, s)", [X, [2**55]], "too many", [X, [0]]),
     (SIZED, "Squeeze(x, s)", [X, [0]], "size 3", [count(1), [-1]]),
@@ -33,15 +63,45 @@ RUN_ERRORS = [
     ("float[n] x, float[1] s", 'Resize(x, "", s)', [X, [float("nan")]], "scale", [X, [2]]),
     ("float[n] x, float[1] s", 'Resize(x, "", s)', [X, [1e30]], "too large", [X, [1e-30]]),
     (SIZED, 'Resize(x, "", "", s)', [zeros(0), [2]], "empty axis", [X, [0]]),
-    ("float[1,c,w] x, float[1,2,3] k", "Conv(x, k)", [zeros(1, 4, 5), zeros(1, 2, 3)], "4 channels.* 2", [zeros(1, 2, 5), zeros(1, 2, 3)]),
-    ("float[1,1,w] x", "MaxPool<kernel_shape = [5]>(x)", [zeros(1, 1, 2)], "spans 5 .* only 2", [zeros(1, 1, 5)]),
-    ("float[m,k] a, float[j,n] b", "MatMul(a, b)", [zeros(2, 3), zeros(4, 5)], "3 .* 4", [zeros(2, 0), zeros(0, 5)]),
-    ("float[m,k] a, float[j,n] b", "MatMul(a, b)", [zeros(2**40, 0), zeros(0, 2**40)], "", [zeros(1, 1), zeros(1, 1)]),
+    (
+        "float[1,c,w] x, float[1,2,3] k",
+        "Conv(x, k)",
+        [zeros(1, 4, 5), zeros(1, 2, 3)],
+        "4 channels.* 2",
+        [zeros(1, 2, 5), zeros(1, 2, 3)],
+    ),
+    (
+        "float[1,1,w] x",
+        "MaxPool<kernel_shape = [5]>(x)",
+        [zeros(1, 1, 2)],
+        "spans 5 .* only 2",
+        [zeros(1, 1, 5)],
+    ),
+    (
+        "float[m,k] a, float[j,n] b",
+        "MatMul(a, b)",
+        [zeros(2, 3), zeros(4, 5)],
+        "3 .* 4",
+        [zeros(2, 0), zeros(0, 5)],
+    ),
+    (
+        "float[m,k] a, float[j,n] b",
+        "MatMul(a, b)",
+        [zeros(2**40, 0), zeros(0, 2**40)],
+        "",
+        [zeros(1, 1), zeros(1, 1)],
+    ),
     ("float[n] x", "ArgMax(x)", [zeros(0)], "empty axis", [X]),
     ("seq(float[n]) s, int64 i", "SequenceAt(s, i)", [[X], 1], "position 1 .* 1 items", [[X], -1]),
     ("optional(float[n]) x", "OptionalGetElement(x)", [None], "empty", [X]),
-    ("float[t,1,1] x, float[1,1,1] w, int32[1] n", 'RNN(x, w, w, "", n)', [zeros(2, 1, 1), zeros(1, 1, 1), [3]], "length of 3 .* 2", [zeros(0, 1, 1), zeros(1, 1, 1), [0]]),
-]  # fmt: skip
+    (
+        "float[t,1,1] x, float[1,1,1] w, int32[1] n",
+        'RNN(x, w, w, "", n)',
+        [zeros(2, 1, 1), zeros(1, 1, 1), [3]],
+        "length of 3 .* 2",
+        [zeros(0, 1, 1), zeros(1, 1, 1), [0]],
+    ),
+]
 
 
 @pytest.mark.parametrize(
@@ -99,13 +159,15 @@ def test_an_invalid_node_is_named(inputs, node, message):
 def test_one_message_counts_every_unsupported_op():
     with pytest.raises(pliant.CompileError) as raised:
         compile_text("""g (bool c, float[n] x) => (y) { a = Frob(x) b = com.acme.Fuse(a) y = If(c) <
-            then_branch = t () => (p) { p = Frob(b) }, else_branch = e () => (q) { q = Neg(b) }> }""")
+            then_branch = t () => (p) { p = Frob(b) }, else_branch = e () => (q) {
+                q = Neg(b) }> }""")
     assert str(raised.value) == "unsupported ops: Frob (2), com.acme.Fuse (1)"
 
 
 def test_damaged_files_are_refused_or_compiled_but_never_crash(tmp_path):
     whole = parse("""g (float[1,1,w] x, int64[1] k) => (y) <float[1,1,2] taps = {1, 2}> {
-        a = Conv<pads = [1, 0], strides = [2]>(x, taps) b, i = TopK<axis = 2>(a, k) y = Transpose<perm = [2, 0, 1]>(b)
+        a = Conv<pads = [1, 0], strides = [2]>(x, taps) b, i = TopK<axis = 2>(a, k)
+            y = Transpose<perm = [2, 0, 1]>(b)
     }""").SerializeToString()
     random, path, refused = np.random.default_rng(0), tmp_path / "damaged.onnx", 0
     for _ in range(40):

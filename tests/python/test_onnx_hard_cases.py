@@ -103,8 +103,10 @@ CASES = {
         [([count(3, 1)], [f32([3])]), ([count(3, 2)], [f32([1, 5, 9])])],
     ),
     "while_loop_with_a_scan_output": (
-        f"g (float[n] x) => (float[n] y, float[?,n] all) <int64 most = {{{MAX}}}, bool go = {{1}}, int64 two = {{2}}, float one = {{1}}> {{"
-        " y, all = Loop(most, go, x) <body = b (int64 i, bool c, float[n] v) => (bool more, float[n] w, float[n] seen)"
+        f"g (float[n] x) => (float[n] y, float[?,n] all)"
+        f" <int64 most = {{{MAX}}}, bool go = {{1}}, int64 two = {{2}}, float one = {{1}}> {{"
+        " y, all = Loop(most, go, x) <body = b (int64 i, bool c, float[n] v)"
+        " => (bool more, float[n] w, float[n] seen)"
         " { more = Less(i, two) w = Add(v, one) seen = Identity(v) }> }",
         [([zeros(2)], [f32([3, 3]), f32([[0, 0], [1, 1], [2, 2]])])],
     ),

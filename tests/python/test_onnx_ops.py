@@ -142,22 +142,45 @@ CASES = [
     op("ConvTranspose<strides = [2, 3], group = 2>", "1 4 h+1 w+1", weights(4, 3, 3, 2)),
     op("ConvTranspose<strides = [2], dilations = [3], output_padding = [1]>", "2 3 w+1", "3 o+1 3"),
     op('ConvTranspose<strides = [2], auto_pad = "SAME_LOWER">', "1 2 w+1", weights(2, 2, 3)),
-    op("ConvInteger<pads = [1, 0, 1, 0]>", ints("1 3 h+1 w+2", 0, 256, U8), ints("4 3 3 2", 0, 256, U8), U8(77)),
-    op("DeformConv<offset_group = 2>", "n+1 4 5 4", weights(3, 4, 2, 2), "n+1 16 4 3", None, "n+1 8 4 3"),
+    op(
+        "ConvInteger<pads = [1, 0, 1, 0]>",
+        ints("1 3 h+1 w+2", 0, 256, U8),
+        ints("4 3 3 2", 0, 256, U8),
+        U8(77),
+    ),
+    op(
+        "DeformConv<offset_group = 2>",
+        "n+1 4 5 4",
+        weights(3, 4, 2, 2),
+        "n+1 16 4 3",
+        None,
+        "n+1 8 4 3",
+    ),
     op("y, i = MaxPool<kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1>", "n 2 h+3 w+2"),
     op("y, i = MaxPool<kernel_shape = [2, 2], storage_order = 1>", "1 2 h+2 w+2"),
     op("AveragePool<kernel_shape = [3], pads = [1, 2], strides = [2]>", "n 3 w+1"),
-    op("AveragePool<kernel_shape = [4], pads = [1, 1], strides = [3], ceil_mode = 1, count_include_pad = 1>", "n 3 w+2"),
+    op(
+        "AveragePool<kernel_shape = [4], pads = [1, 1], strides = [3], "
+        "ceil_mode = 1, count_include_pad = 1>",
+        "n 3 w+2",
+    ),
     op("LpPool<kernel_shape = [2], p = 3>", "n 3 w+2"),
     op("GlobalAveragePool", "n c+1 h+1 w+1"),
     op("Col2Im<strides = [2, 1], pads = [1, 0, 1, 0]>", "n+1 12 9", i64([5, 4]), i64([3, 2])),
     # Images.
     resize('mode = "nearest"', scales=f32([1, 1, 0.7, 2.3])),
     resize('mode = "linear"', scales=f32([1, 1, 2, 0.5])),
-    resize('mode = "linear", coordinate_transformation_mode = "align_corners"', sizes=i64([1, 2, 5, 17])),
+    resize(
+        'mode = "linear", coordinate_transformation_mode = "align_corners"',
+        sizes=i64([1, 2, 5, 17]),
+    ),
     resize('mode = "cubic", exclude_outside = 1', sizes=i64([1, 2, 9, 1])),
     resize('mode = "linear", antialias = 1', sizes=i64([1, 2, 3, 9]), evaluator=True),
-    resize('axes = [3, 2], mode = "linear", keep_aspect_ratio_policy = "not_smaller"', sizes=i64([7, 8]), evaluator=True),
+    resize(
+        'axes = [3, 2], mode = "linear", keep_aspect_ratio_policy = "not_smaller"',
+        sizes=i64([7, 8]),
+        evaluator=True,
+    ),
     op("Upsample", "1 2 h+1 w+1", f32([1, 1, 1.5, 3]), opset=9),
     op('Resize<mode = "nearest">', "1 2 h+2 w+2", f32([1, 1, 0.6, 1.5]), opset=10),
     op("GridSample", "2 3 h+1 w+1", "2 a b 2"),
@@ -166,7 +189,11 @@ CASES = [
     op('GridSample<mode = "nearest", padding_mode = "reflection">', "1 2 h+1 w+1", "1 a 5 2"),
     op("RoiAlign<output_height = 2, spatial_scale = 4.0>", *REGIONS, opset=10),
     op('RoiAlign<output_width = 3, sampling_ratio = 2, mode = "max">', *REGIONS),
-    op("MaxRoiPool<pooled_shape = [2, 3]>", "2 3 h+1 w+1", f32([[1, 0, 1, 6, 9], [0, 2.5, 3, 4, 3]])),
+    op(
+        "MaxRoiPool<pooled_shape = [2, 3]>",
+        "2 3 h+1 w+1",
+        f32([[1, 0, 1, 6, 9], [0, 2.5, 3, 4, 3]]),
+    ),
     # Recurrent layers.
     recurrent("RNN", 1, f'{BOTH_WAYS}, activations = ["Softsign", "Tanh"]', 2, LENGTHS),
     recurrent("GRU", 3, 'direction = "reverse", clip = 0.9', 1, LENGTHS),
@@ -184,9 +211,14 @@ CASES = [
     op("QuantizeLinear<axis = 0>", "3 b", f32([0.01, 0.1, 1]), I8([-5, 0, 120])),
     op("DequantizeLinear<block_size = 4>", ints("2 7", -128, 128, I8), weights(2, 2)),
     op("y, s, z = DynamicQuantizeLinear", "a+1 b+1"),
-    op("Pack<radix = 5, group_size = 7, axis = 0, output_type = 12>", ints("a b", 0, 5, U8), opset=29, evaluator=True),
+    op(
+        "Pack<radix = 5, group_size = 7, axis = 0, output_type = 12>",
+        ints("a b", 0, 5, U8),
+        opset=29,
+        evaluator=True,
+    ),
     op("Unpack<bits = 3>", ints("a 5", 0, 256, U8), i64(13), opset=29, evaluator=True),
-]  # fmt: skip
+]
 
 
 def make_model(text, operands, opset, arrays_are_constant):
