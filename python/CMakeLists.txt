@@ -24,5 +24,10 @@ file(WRITE ${metadata}/entry_points.txt
   "[torch_dynamo_backends]\npliant = pliant._torch.dynamo:backend\n")
 if(TARGET pliant)
   file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pliant ${package}/bin/pliant SYMBOLIC)
-  install(TARGETS pliant DESTINATION pliant/bin COMPONENT python)
+  # A wheel carries every library of the compiler's but those that any Linux has. Debian's LLVM
+  # looks in ../lib first, and the others inherit that path from the program.
+  install(TARGETS pliant RUNTIME_DEPENDENCY_SET libraries DESTINATION pliant/bin COMPONENT python)
+  install(RUNTIME_DEPENDENCY_SET libraries DESTINATION pliant/lib COMPONENT python
+    PRE_EXCLUDE_REGEXES "^(ld-linux.*|lib(c|dl|gcc_s|m|pthread|rt|stdc[+][+]|z)[.]so)")
+  install(SCRIPT ../cmake/KeepOneName.cmake COMPONENT python)
 endif()

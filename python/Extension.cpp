@@ -89,7 +89,12 @@ struct DeviceTensor {
   /// Whoever lent the memory, if it is not a result.
   nb::ndarray<nb::ro> lender;
 
-  nb::object exported(uint8_t code, uint8_t bits) const {
+  nb::object exported() const {
+    const pliant_dtype dtype = pliant_tensor_dtype(value.get());
+    if (pliant_dtype_dlpack_code(dtype) < 0)
+      throw nb::buffer_error("DLPack has no type with fewer than 8 bits in each byte");
+    const auto code = static_cast<uint8_t>(pliant_dtype_dlpack_code(dtype));
+    const auto bits = static_cast<uint8_t>(8 * pliant_dtype_bytes(dtype));
     const std::vector<size_t> sizes(pliant_tensor_sizes(value.get()),
                                     pliant_tensor_sizes(value.get()) +
                                         pliant_tensor_rank(value.get()));
@@ -123,24 +128,33 @@ nb::object toPython(pliant_value *value) {
                    NPY_ARRAY_WRITEABLE, std::move(owner));
 }
 
-/// Unlike NumPy's own, this knows every dtype that `dtypeOf(code, bits)` does.
-nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor, nb::handle dtypeOf) {
-  const nb::object dtype = dtypeOf(tensor.dtype().code, tensor.dtype().bits);
+pliant_dtype dtypeOf(const nb::ndarray<nb::ro> &tensor) {
+  for (size_t i = 0; i < dtypes.size(); ++i)
+    if (const auto dtype = static_cast<pliant_dtype>(i);
+        pliant_dtype_dlpack_code(dtype) == tensor.dtype().code &&
+        8 * pliant_dtype_bytes(dtype) == tensor.dtype().bits)
+      return dtype;
+  throw nb::buffer_error(nb::str("its DLPack type, code {} with {} bits, is not supported")
+                             .format(tensor.dtype().code, tensor.dtype().bits)
+                             .c_str());
+}
+
+/// Unlike NumPy's own, this knows bf16 and the 8-bit floats.
+nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor) {
+  const pliant_dtype dtype = dtypeOf(tensor);
   std::vector<int64_t> strides(tensor.ndim());
   for (size_t i = 0; i < strides.size(); ++i)
     strides[i] = tensor.stride(i) * static_cast<int64_t>(tensor.itemsize());
   if (tensor.device_type() != nb::device::cpu::value) {
     pliant_value *value = nullptr;
-    const auto known = std::ranges::find(dtypes, reinterpret_cast<PyArray_Descr *>(dtype.ptr()));
-    check(pliant_tensor_wrap(static_cast<pliant_dtype>(known - dtypes.begin()), tensor.ndim(),
-                             tensor.shape_ptr(), strides.data(), tensor.data(),
-                             {tensor.device_type(), tensor.device_id()}, &value));
+    check(pliant_tensor_wrap(dtype, tensor.ndim(), tensor.shape_ptr(), strides.data(),
+                             tensor.data(), {tensor.device_type(), tensor.device_id()}, &value));
     return nb::cast(DeviceTensor{{value, pliant_value_release}, tensor});
   }
   nb::capsule owner(new nb::ndarray<nb::ro>(tensor),
                     [](void *held) noexcept { delete static_cast<nb::ndarray<nb::ro> *>(held); });
-  return makeArray(dtype, tensor.ndim(), tensor.shape_ptr(), strides.data(), tensor.data(), 0,
-                   std::move(owner));
+  return makeArray(toPython(dtype), tensor.ndim(), tensor.shape_ptr(), strides.data(),
+                   tensor.data(), 0, std::move(owner));
 }
 
 //===- Ctrl-C -------------------------------------------------------------===//

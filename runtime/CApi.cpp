@@ -2,6 +2,7 @@
 
 #include "runtime/include/pliant/runtime.h"
 
+#include "runtime/CApi.h"
 #include "runtime/Module.h"
 
 #include <algorithm>
@@ -13,46 +14,7 @@ using namespace pliant::runtime;
 static_assert(PLIANT_F6E3M2FN + 1 == kDTypes.size() && PLIANT_F32 == static_cast<int>(DType::F32),
               "pliant_dtype mirrors DType");
 
-struct pliant_error {
-  pliant_code code;
-  /// Null only in `outOfMemory`.
-  std::unique_ptr<std::string> message;
-};
-
 namespace {
-
-/// The one error that needs no memory.
-constinit pliant_error outOfMemory{PLIANT_OUT_OF_MEMORY, nullptr};
-
-pliant_status statusOf(auto action) noexcept {
-  try {
-    try {
-      action();
-      return nullptr;
-    } catch (const Error &error) {
-      return new pliant_error{error.code, std::make_unique<std::string>(error.what())};
-    }
-  } catch (const std::bad_alloc &) {
-    return &outOfMemory;
-  } catch (const std::length_error &) {
-    return &outOfMemory;
-  }
-}
-
-void require(bool condition, const char *complaint) {
-  if (!condition)
-    raise(PLIANT_INVALID_ARGUMENT, complaint);
-}
-
-/// Stores what `make` returns, a `unique_ptr`, or else null.
-template <typename T>
-pliant_status create(T **result, auto make) noexcept {
-  return statusOf([&] {
-    require(result, "the pointer for the result is null");
-    *result = nullptr;
-    *result = make().release();
-  });
-}
 
 /// A caller built against an older header passes fewer fields, and against a newer one, more.
 template <typename Options>
@@ -66,14 +28,6 @@ Options readOptions(const Options *given) {
     raise(PLIANT_UNSUPPORTED, "an option is set that needs a newer runtime");
   bytes.copy(reinterpret_cast<char *>(&options), sizeof options);
   return options;
-}
-
-bool isRowMajor(const Value &tensor, const int64_t *strides) {
-  int64_t expected = byteWidth(tensor.dtype);
-  for (size_t i = tensor.sizes.size(); i-- > 0; expected *= tensor.sizes[i])
-    if (tensor.sizes[i] != 1 && strides[i] != expected)
-      return false;
-  return true;
 }
 
 template <typename T>
@@ -121,21 +75,9 @@ size_t pliant_dtype_bytes(pliant_dtype dtype) {
 pliant_status pliant_tensor_wrap(pliant_dtype dtype, size_t rank, const int64_t *sizes,
                                  const int64_t *strides, const void *data, pliant_device device,
                                  pliant_value **tensor) {
-  constexpr size_t kMaxRank = 64;
   return create(tensor, [&] {
     require(dtype < kDTypes.size(), "the tensor's dtype is unknown");
-    require(rank <= kMaxRank, "the tensor's rank is above the limit of 64");
-    require(sizes || rank == 0, "the tensor's sizes are null");
-    ValueRef value = Value::make(PLIANT_TENSOR);
-    value->device = device;
-    value->dtype = static_cast<DType>(dtype);
-    value->sizes.assign(sizes, sizes + rank);
-    value->bytes = bytesOf(value->sizes, byteWidth(value->dtype), PLIANT_INVALID_ARGUMENT);
-    require(data || value->bytes == 0, "the tensor's data is null");
-    value->data = static_cast<char *>(const_cast<void *>(data));
-    if (strides && value->bytes != 0 && !isRowMajor(*value, strides))
-      value->strides.assign(strides, strides + rank);
-    return value;
+    return Value::wrap(static_cast<DType>(dtype), {sizes, rank}, strides, data, device);
   });
 }
 
@@ -220,6 +162,9 @@ const char *pliant_module_target(const pliant_module *module) {
 const char *pliant_module_feature(const pliant_module *module, size_t index) {
   const std::string *feature = itemOrNull(module->file.requirements.features, index);
   return feature ? feature->c_str() : nullptr;
+}
+const char *pliant_module_description(const pliant_module *module) {
+  return module->file.description.c_str();
 }
 uint32_t pliant_module_threads(const pliant_module *module) { return module->executor.threads; }
 uint64_t pliant_module_memory_bytes(const pliant_module *module) {

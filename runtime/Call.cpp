@@ -184,8 +184,22 @@ void Call::forget(Buffer &buffer) {
   buffers.pop_back();
 }
 
+char *Call::suppliedFor(abi::Use use, size_t bytes) const {
+  if (use < abi::Use::Result || queue)
+    return nullptr;
+  const std::span<char> memory = results[static_cast<size_t>(use)].supplied;
+  const bool isAligned = reinterpret_cast<uintptr_t>(memory.data()) % kAlignment == 0;
+  return isAligned && bytes != 0 && bytes <= memory.size() ? memory.data() : nullptr;
+}
+
 char *Call::allocate(size_t bytes, abi::Use use) {
-  if (use != abi::Use::Result || (queue && !options.results_stay_on_device)) {
+  if (char *supplied = suppliedFor(use, bytes); supplied && !find(supplied))
+    return buffers.emplace_back(Buffer{{supplied, bytes}, 1, bytes, nullptr}).memory.data();
+  return allocateOwn(bytes, use);
+}
+
+char *Call::allocateOwn(size_t bytes, abi::Use use) {
+  if (use < abi::Use::Result || (queue && !options.results_stay_on_device)) {
     Arena &source = queue && use != abi::Use::Host ? queue->arena : arena;
     return buffers.emplace_back(Buffer{source.allocate(bytes), 1, bytes, &source}).memory.data();
   }
@@ -205,7 +219,7 @@ void Call::release(void *data) {
     return;
   if (buffer->block)
     resultPool()->give(std::move(buffer->block));
-  else
+  else if (buffer->arena)
     buffer->arena->release(buffer->memory);
   forget(*buffer);
 }
@@ -229,7 +243,7 @@ char *Call::own(void *data, size_t keptBytes, size_t bytes) {
     if (buffer->block)
       use = abi::Use::Result;
   }
-  char *copy = allocate(std::max(bytes, keptBytes), use);
+  char *copy = allocateOwn(std::max(bytes, keptBytes), use);
   copyBuffer(copy, data, keptBytes);
   release(data);
   return copy;
@@ -242,6 +256,20 @@ void Call::setResult(int64_t index, void *data, const int64_t *sizes) {
   tensor->dtype = result.dtype;
   tensor->sizes.assign(sizes, sizes + result.rank);
   tensor->bytes = bytesOf(tensor->sizes, byteWidth(result.dtype), PLIANT_CHECK_FAILED);
+
+  if (char *supplied = result.supplied.data()) {
+    if (tensor->bytes > result.supplied.size())
+      raise(PLIANT_INVALID_ARGUMENT, "a result of sizes ", spell(tensor->sizes), " needs ",
+            tensor->bytes, " bytes, but the buffer for it has ", result.supplied.size());
+    if (queue)
+      queue->copy(supplied, data, tensor->bytes, abi::Transfer::ToHost);
+    else if (supplied != data)
+      copyBuffer(supplied, data, tensor->bytes);
+    release(data);
+    tensor->data = supplied;
+    result.tensor = std::move(tensor);
+    return;
+  }
 
   const bool goesToHost = queue && (result.isPart || !options.results_stay_on_device);
   if (goesToHost) {

@@ -21,6 +21,8 @@ public:
     size_t rank;
     /// Of a sequence or an optional, which are put together on the host.
     bool isPart = false;
+    /// The caller's memory for it, if any.
+    std::span<char> supplied;
     ValueRef tensor;
   };
 
@@ -44,6 +46,7 @@ public:
   void cancel();
 
   std::vector<Result> results;
+  pliant_call_options options{};
 
 private:
   struct Buffer {
@@ -51,13 +54,15 @@ private:
     int64_t references;
     /// How much of it was asked for.
     size_t bytes;
-    /// The one that has the memory, or else the `block` of a result.
+    /// The one that has the memory, or else the `block` of a result. With neither, the caller does.
     Arena *arena;
     Block block;
   };
 
   // The services. They throw, and `kServices` turns that into a failed call.
   char *allocate(size_t bytes, abi::Use);
+  /// The same, but never in the caller's memory.
+  char *allocateOwn(size_t bytes, abi::Use);
   void retain(void *data);
   void release(void *data);
   char *own(void *data, size_t keptBytes, size_t bytes);
@@ -71,6 +76,8 @@ private:
   const std::shared_ptr<ResultPool> &resultPool() const {
     return queue ? queue->program.pool : pool;
   }
+  /// Null unless the caller has memory that `use` can go straight to.
+  char *suppliedFor(abi::Use use, size_t bytes) const;
   void copyBuffer(char *to, const void *from, size_t bytes);
 
   template <typename Service>
@@ -85,7 +92,6 @@ private:
   std::shared_ptr<ResultPool> pool;
   Arena arena;
   std::unique_ptr<DeviceQueue> queue;
-  pliant_call_options options{};
   std::chrono::steady_clock::time_point lastReport;
   std::vector<abi::Argument> arguments;
   /// Latest last. Few are live at once and most die young, so a search from the end is quick.

@@ -180,11 +180,20 @@ ValueRef unpackSequence(Value &elements, const Value &table) {
 void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value *const> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i)
     InputPacker(call, signature.inputs[i], i).add(inputs[i]);
-  for (const ValueSignature &port : signature.outputs) {
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    const ValueSignature &port = signature.outputs[i];
+    const bool isPart = port.isSequence || port.isOptional;
+    const pliant_buffer *buffers = call.options.output_buffers;
+    const pliant_buffer supplied = buffers && buffers[i].data ? buffers[i] : pliant_buffer{};
+    if (isPart && supplied.data)
+      raise(PLIANT_INVALID_ARGUMENT, "output '", port.name,
+            "' is not a plain tensor, and so cannot go to a buffer");
     if (port.isOptional)
       call.results.push_back({DType::Bool, 0, true});
-    call.results.push_back(
-        {port.dtype, port.isSequence ? 1 : port.shape.size(), port.isSequence || port.isOptional});
+    call.results.push_back({port.dtype,
+                            port.isSequence ? 1 : port.shape.size(),
+                            isPart,
+                            {static_cast<char *>(supplied.data), supplied.bytes}});
     if (port.isSequence)
       call.results.push_back({DType::I64, 2, true});
   }

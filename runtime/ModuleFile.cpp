@@ -141,6 +141,9 @@ void ModuleFile::readSection(const abi::Section &section) {
     return decode(signatures);
   case abi::SectionKind::DeviceCode:
     return decode(deviceCode);
+  case abi::SectionKind::Description:
+    description = contents;
+    return;
   case abi::SectionKind::Code:
     code = contents;
     return;

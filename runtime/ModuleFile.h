@@ -21,6 +21,7 @@ public:
   std::vector<FunctionSignature> signatures;
   std::string_view code, weights;
   abi::DeviceCode deviceCode;
+  std::string description;
 
 private:
   struct Unmap {

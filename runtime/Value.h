@@ -51,15 +51,22 @@ struct pliant_value {
   ~pliant_value() {
     if (const auto pool = home.lock())
       pool->give(std::move(storage));
+    if (giveBack)
+      giveBack(lender);
   }
 
   static pliant::runtime::ValueRef make(pliant_kind kind) {
     return pliant::runtime::ValueRef(new pliant_value(kind));
   }
+  /// As `pliant_tensor_wrap`. Throws an Error.
+  static pliant::runtime::ValueRef wrap(pliant::DType, pliant::runtime::Sizes,
+                                        const int64_t *strides, const void *data, pliant_device);
   pliant::runtime::ValueRef share() {
     references.fetch_add(1, std::memory_order_relaxed);
     return pliant::runtime::ValueRef(this);
   }
+
+  static constexpr size_t kMaxRank = 64;
 
   std::atomic<int64_t> references = 1;
   const pliant_kind kind;
@@ -80,4 +87,7 @@ struct pliant_value {
   pliant::runtime::Block storage;
   std::weak_ptr<pliant::runtime::ResultPool> home;
   pliant::runtime::ValueRef whole;
+  // Or another library's tensor.
+  DLManagedTensor *lender = nullptr;
+  void (*giveBack)(DLManagedTensor *) = nullptr;
 };

@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS pliant/*.cpp)
 add_executable(pliant ${sources})
-set_target_properties(pliant PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(pliant PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_options(pliant PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS pliant COMPONENT compiler)
 
 add_executable(pliant-opt pliant-opt.cpp)

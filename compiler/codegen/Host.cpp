@@ -46,8 +46,8 @@ public:
 
   void emitFunction(func::FuncOp function) {
     ValueRange results = function.front().back().getOperands();
-    for (Value result : results)
-      returned.insert(memoryOf(result));
+    for (auto [index, result] : llvm::enumerate(results))
+      returned.try_emplace(memoryOf(result), static_cast<abi::Use>(index));
     Registers inputs;
     for (BlockArgument input : function.getArguments())
       inputs.push_back(describe(input, offsetof(abi::Argument, data)));
@@ -148,7 +148,7 @@ private:
   }
 
   void allocate(Value tensor) {
-    abi::Use use = returned.contains(tensor) ? abi::Use::Result : abi::Use::Temporary;
+    abi::Use use = returned.lookup_or(tensor, abi::Use::Temporary);
     bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use,
                                    code.string(originOf(tensor.getLoc()))));
     services.returnIfFailed();
@@ -170,7 +170,7 @@ private:
   Services services;
   WeightLayout &weights;
   bool tensorsAreOnDevice;
-  DenseSet<Value> returned;
+  DenseMap<Value, abi::Use> returned;
 };
 
 } // namespace

@@ -6,6 +6,7 @@
 #include "compiler/import/Import.h"
 #include "compiler/support/Error.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant {
@@ -45,11 +46,17 @@ void compile(const std::string &model, const std::string &output, const CompileO
   const llvm::StringRef contents(file.data.data(), file.data.size());
   rejectOtherFormats(contents);
 
+  const llvm::scope_exit finish([&] { options.progress(""); });
+  options.progress("reading the model");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
   // An ONNX file starts with its first field, the version. No text starts with that byte.
   const bool isOnnx =
       contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");
+  // The first is protobuf's own limit. Text is copied in memory as it is parsed.
+  if (const int most = isOnnx ? 2 : 16; contents.size() >> 30 >= static_cast<size_t>(most))
+    unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
+                isOnnx ? "save it with external data" : "pass the weights as arguments");
   (isOnnx ? importOnnx : importMlir)(model, file, options.import, program);
   lower(program, target, options, output);
 }

@@ -16,6 +16,8 @@ struct CompileOptions {
   Phase emit = Phase::Module;
   /// For a GPU: its kernels are lowered to the CPU, to run there a lane at a time.
   bool emulate = false;
+  /// Told of each phase as it starts, and of the end by an empty name.
+  std::function<void(const char *)> progress = [](const char *) {};
 };
 
 /// Compiles the file `model` and replaces `output` atomically; "-" is standard output.

@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/Backend.h"
 #include "compiler/codegen/Generate.h"
+#include "compiler/driver/Describe.h"
 #include "compiler/driver/DeviceImage.h"
 #include "compiler/driver/Link.h"
 #include "compiler/driver/WriteModule.h"
@@ -60,11 +61,14 @@ void lower(Program &program, const Target &target, const CompileOptions &options
   if (options.emit == Phase::Core)
     return write(*program.module);
 
+  options.progress("fusing");
   fuse(program, target);
   verify(program);
   if (options.emit == Phase::Fused)
     return write(*program.module);
 
+  options.progress("generating code");
+  const std::string description = describe(program);
   expandMath(program);
   planBuffers(program);
   llvm::LLVMContext context;
@@ -89,10 +93,12 @@ void lower(Program &program, const Target &target, const CompileOptions &options
   if (options.emit == Phase::Assembly)
     return write(emitCode(kernels, device ? device->vendor.target : target, /*assembly=*/true));
 
+  const std::string code = link(emitCode(module, target, /*assembly=*/false), target);
+  options.progress("writing the weights");
   writeModule(output, target,
-              {program.signatures, link(emitCode(module, target, /*assembly=*/false), target),
-               weights.bytes(), [&](llvm::raw_ostream &out) { weights.write(out); },
-               device ? buildDeviceCode(*device, options) : abi::DeviceCode()});
+              {program.signatures, code, weights.bytes(),
+               [&](llvm::raw_ostream &out) { weights.write(out); },
+               device ? buildDeviceCode(*device, options) : abi::DeviceCode(), description});
 }
 
 } // namespace pliant

@@ -96,6 +96,7 @@ void writeModule(const std::string &path, const Target &target, const ModuleCont
       {SectionKind::Requirements, encode(requirementsOf(target))},
       {SectionKind::Signatures, encode(contents.functions)},
       {SectionKind::Code, contents.sharedObject},
+      {SectionKind::Description, contents.description},
   };
   if (target.gpu)
     parts.emplace_back(SectionKind::DeviceCode, encode(contents.deviceCode));

@@ -19,6 +19,7 @@ struct ModuleContents {
   /// Writes exactly `weightBytes`. Not called if that is 0.
   std::function<void(llvm::raw_ostream &)> writeWeights;
   abi::DeviceCode deviceCode;
+  std::string description = "[]";
 };
 
 /// Writes the format of runtime/abi/ModuleFormat.h, atomically.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace pliant {
 
@@ -16,6 +17,8 @@ struct DimensionBounds {
 struct ImportOptions {
   /// From `--dim`. Each applies to every input dimension that bears the name.
   std::map<std::string, DimensionBounds> dimensions;
+  /// From `--keep`: the model's names for values that become outputs, after its own.
+  std::vector<std::string> kept;
   /// For self-checking files: constant data is hidden from the optimizer, only the functions that
   /// are tests get compiled, and each returns, as its only result, how many checks it ran (i64).
   bool selfChecking = false;

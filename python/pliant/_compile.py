@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -38,6 +38,7 @@ def compile(
     *,
     target: str = "host",
     dims: Mapping[str, int | tuple[int, int]] | None = None,
+    keep: Sequence[str] = (),
     threads: int | None = None,
     memory_limit: int | None = None,
     emulate: bool = False,
@@ -50,6 +51,7 @@ def compile(
             itself, an ONNX model, or a program from `torch.export` or `jax.export`.
         target: The machine to compile for. A module for another one can be saved but not called.
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
+        keep: The names of intermediate values, which `run` then returns after the model's outputs.
         threads: As for `pliant.load`.
         memory_limit: As for `pliant.load`.
         emulate: Runs a GPU target's kernels on the CPU, a lane at a time. It is for testing.
@@ -57,6 +59,7 @@ def compile(
     """
     options = LoadOptions(threads, memory_limit, target != "host", results_on_device)
     flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
+    flags += [f"--keep={name}" for name in ([keep] if isinstance(keep, str) else keep)]
     for name, size in (dims or {}).items():
         bounds = size if isinstance(size, tuple | list) else [size]
         flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pliant import _runtime
-from pliant._dtypes import NAMES, to_dlpack_code
+from pliant._dtypes import NAMES
 
 
 class DeviceArray:
@@ -18,10 +18,10 @@ class DeviceArray:
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
         """The call that made it has waited for the GPU, so it is ready on any stream."""
-        return self._tensor.exported(*to_dlpack_code(self.dtype)).__dlpack__(**options)
+        return self._tensor.exported().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
-        return self._tensor.exported(*to_dlpack_code(self.dtype)).__dlpack_device__()
+        return self._tensor.exported().__dlpack_device__()
 
     def __repr__(self) -> str:
         return f"<pliant.DeviceArray {NAMES[self.dtype]}{list(self.shape)}>"

@@ -1,4 +1,4 @@
-"""NumPy's dtype for each of Pliant's element types, and for DLPack's."""
+"""NumPy's dtype for each of Pliant's element types."""
 
 from typing import Any
 
@@ -31,36 +31,3 @@ _TYPES: dict[str, Any] = {
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in _TYPES.items()}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
-# By DLDataTypeCode. The braces stand for the width.
-_DLPACK_NAMES = {
-    0: "i{}",
-    1: "u{}",
-    2: "f{}",
-    4: "bf{}",
-    5: "c{}",
-    6: "bool",
-    7: "f8E3M4",
-    8: "f8E4M3",
-    9: "f8E4M3B11FNUZ",
-    10: "f8E4M3FN",
-    11: "f8E4M3FNUZ",
-    12: "f8E5M2",
-    13: "f8E5M2FNUZ",
-    14: "f8E8M0FNU",
-}
-
-
-def to_dlpack_code(dtype: np.dtype[Any]) -> tuple[int, int]:
-    bits = 8 * dtype.itemsize
-    for code, name in _DLPACK_NAMES.items():
-        if name.format(bits) == NAMES[dtype]:
-            return code, bits
-    raise BufferError(f"DLPack has no type for {NAMES[dtype]} with a byte to each element")
-
-
-def from_dlpack_code(code: int, bits: int) -> np.dtype[Any]:
-    dtype = DTYPES.get(_DLPACK_NAMES.get(code, "").format(bits))
-    # DLPack packs narrower types several to a byte.
-    if dtype is None or bits != 8 * dtype.itemsize:
-        raise BufferError(f"its DLPack type, code {code} with {bits} bits, is not supported")
-    return dtype

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pliant import _runtime
-from pliant._dtypes import NAMES, from_dlpack_code
+from pliant._dtypes import NAMES
 from pliant._errors import RunError
 from pliant._port import Port
 
@@ -41,7 +41,7 @@ def _to_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if hasattr(value, "__dlpack__"):
             # PyTorch exports no tensor that records gradients.
             tensor = value.detach() if getattr(value, "requires_grad", False) else value
-            return _runtime.from_dlpack(tensor.__dlpack__(), from_dlpack_code)
+            return _runtime.from_dlpack(tensor.__dlpack__())
     array = np.asarray(value)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))

@@ -9,11 +9,11 @@ _Port: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...], bool,
 version: str
 
 def from_dlpack(
-    capsule: object, dtype_of: Callable[[int, int], np.dtype[Any]], /
+    capsule: object, /
 ) -> NDArray[Any]: ...
 
 class DeviceTensor:
-    def exported(self, code: int, bits: int, /) -> Any: ...
+    def exported(self) -> Any: ...
     def shape(self) -> tuple[int, ...]: ...
 
 class Module:

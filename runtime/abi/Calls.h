@@ -29,11 +29,11 @@ using Task = void (*)(void *environment, int64_t begin, int64_t end, void *scrat
 
 /// What a buffer is allocated for.
 enum class Use : int64_t {
-  Temporary,
-  /// It is expected to reach `setResult`, which can then hand it over without a copy.
-  Result,
   /// In a module for a GPU, whose other buffers are on the device: a temporary on the host.
-  Host,
+  Host = -2,
+  Temporary = -1,
+  /// `Result + i` is expected to reach `setResult` as tensor i, and then needs no copy.
+  Result = 0,
 };
 
 enum class Transfer : int64_t { ToDevice, ToHost, OnDevice };

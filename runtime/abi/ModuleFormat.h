@@ -27,7 +27,14 @@ struct ModuleHeader {
   uint64_t checksum = 0;
 };
 
-enum class SectionKind : uint32_t { Requirements = 1, Signatures, Code, Weights, DeviceCode };
+enum class SectionKind : uint32_t {
+  Requirements = 1,
+  Signatures,
+  Code,
+  Weights,
+  DeviceCode,
+  Description
+};
 
 struct Section {
   enum Flags : uint32_t { Required = 1, Checksummed = 2 };

@@ -1,7 +1,9 @@
 //===- Inspect.cpp - `pliant inspect` -------------------------------------===//
 
+#include "compiler/import/Unsupported.h"
+#include "compiler/support/Text.h"
 #include "tools/pliant/Commands.h"
-#include "tools/pliant/Program.h"
+#include "tools/pliant/Description.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -18,11 +20,6 @@ std::vector<std::string> featuresOf(const pliant_module *module) {
   while (const char *feature = pliant_module_feature(module, features.size()))
     features.emplace_back(feature);
   return features;
-}
-
-/// A model's names need not be UTF-8, but JSON must.
-std::string asUtf8(const std::string &text) {
-  return json::isUTF8(text) ? text : json::fixUTF8(text);
 }
 
 json::Array toJson(llvm::ArrayRef<ValueSignature> ports) {
@@ -44,17 +41,29 @@ json::Array toJson(llvm::ArrayRef<ValueSignature> ports) {
   return list;
 }
 
-void printJson(const Program &program) {
+void printJson(const Program &program, llvm::ArrayRef<Description> descriptions) {
   json::Array functions;
-  for (const FunctionSignature &signature : program.signatures)
-    functions.push_back(json::Object{{"name", asUtf8(signature.name)},
-                                     {"inputs", toJson(signature.inputs)},
-                                     {"outputs", toJson(signature.outputs)}});
+  for (const auto [signature, description] : llvm::zip_equal(program.signatures, descriptions)) {
+    json::Object function = description.whole;
+    function["name"] = asUtf8(signature.name);
+    function["inputs"] = toJson(signature.inputs);
+    function["outputs"] = toJson(signature.outputs);
+    functions.push_back(std::move(function));
+  }
   const json::Value summary =
       json::Object{{"target", asUtf8(pliant_module_target(program.module()))},
                    {"features", json::Array(llvm::map_range(featuresOf(program.module()), asUtf8))},
                    {"weight_bytes", pliant_module_weight_bytes(program.module())},
                    {"functions", std::move(functions)}};
+  llvm::outs() << llvm::formatv("{0:2}\n", summary);
+}
+
+void printJson(const Lacking &lacking) {
+  json::Object ops;
+  for (const auto &[name, count] : lacking.ops)
+    ops[asUtf8(name)] = count;
+  const json::Value summary = json::Object{{"unsupported_ops", std::move(ops)},
+                                           {"unsupported_types", json::Array(lacking.types)}};
   llvm::outs() << llvm::formatv("{0:2}\n", summary);
 }
 
@@ -67,39 +76,99 @@ std::string printable(const std::string &name) {
   return text;
 }
 
-void printPort(const char *role, const ValueSignature &port) {
+std::string spell(const ValueSignature &port) {
   std::vector<std::string> shape;
   for (const auto &[size, label] : port.shape) {
     if (size != Dimension::kDynamic)
       shape.push_back(std::to_string(size));
     else
-      shape.push_back(label.empty() ? "?" : printable(label));
+      shape.push_back(label.empty() ? "?" : label);
   }
-  llvm::outs() << llvm::formatv("  {0,-6} {1}: {2}{3}{4}[{5}]\n", role, printable(port.name),
-                                port.isOptional ? "optional " : "",
-                                port.isSequence ? "sequence of " : "", nameOf(port.dtype),
-                                llvm::join(shape, ","));
+  return llvm::formatv("{0}: {1}{2}{3}[{4}]", port.name, port.isOptional ? "optional " : "",
+                       port.isSequence ? "sequence of " : "", nameOf(port.dtype),
+                       llvm::join(shape, ","));
 }
 
-void printText(const Program &program) {
+void printText(const Program &program, llvm::ArrayRef<Description> descriptions) {
   llvm::outs() << llvm::formatv(
       "target:  {0} ({1})\nweights: {2:N} bytes\n", pliant_module_target(program.module()),
       llvm::join(featuresOf(program.module()), " "), pliant_module_weight_bytes(program.module()));
-  for (const FunctionSignature &signature : program.signatures) {
+  auto line = [](const char *role, const std::string &text) {
+    llvm::outs() << llvm::formatv("  {0,-6} {1}\n", role, printable(text));
+  };
+  for (const auto [signature, description] : llvm::zip_equal(program.signatures, descriptions)) {
     llvm::outs() << "function " << printable(signature.name) << "\n";
     for (const ValueSignature &port : signature.inputs)
-      printPort("input", port);
+      line("input", spell(port));
     for (const ValueSignature &port : signature.outputs)
-      printPort("output", port);
+      line("output", spell(port));
+    for (const auto &[origin, text, always] : description.conditions)
+      line("check",
+           text + (origin.empty() ? "" : ", for " + origin) + (always ? "" : ", if that runs"));
+    for (const Description::Kernel &kernel : description.kernels)
+      line("kernel", llvm::join(kernel.origins, ", ") +
+                         (kernel.results.empty() ? "" : " -> " + llvm::join(kernel.results, ", ")));
   }
+}
+
+/// A DOT string of these lines, in which nothing is markup.
+std::string dotLabel(llvm::ArrayRef<std::string> lines) {
+  std::string label = "\"";
+  for (const std::string &line : lines) {
+    for (const char c : printable(line))
+      label += c == '&' ? "&amp;" : std::string(c == '"' || c == '\\' ? "\\" : "") + c;
+    label += "\\n";
+  }
+  return label + "\"";
+}
+
+void printDot(const Program &program, llvm::ArrayRef<Description> descriptions) {
+  llvm::raw_ostream &out = llvm::outs();
+  out << "digraph {\n";
+  for (const auto [function, signature, description] :
+       llvm::enumerate(program.signatures, descriptions)) {
+    auto id = [&](const char *kind, size_t index) {
+      return llvm::formatv("{0}_{1}_{2}", kind, function, index).str();
+    };
+    auto node = [&](const std::string &name, const char *shape, llvm::ArrayRef<std::string> lines,
+                    const Description::Sources &sources) {
+      out << "    " << name << " [shape=" << shape << ", label=" << dotLabel(lines) << "]\n";
+      for (const uint64_t input : sources.inputs)
+        out << "    " << id("input", input) << " -> " << name << "\n";
+      for (const uint64_t kernel : sources.kernels)
+        out << "    " << id("kernel", kernel) << " -> " << name << "\n";
+    };
+    out << "  subgraph cluster_" << function << " {\n    label=" << dotLabel(signature.name)
+        << "\n";
+    for (const auto [i, port] : llvm::enumerate(signature.inputs))
+      node(id("input", i), "ellipse", spell(port), {});
+    for (const auto [i, kernel] : llvm::enumerate(description.kernels))
+      node(id("kernel", i), "box",
+           llvm::to_vector_of<std::string>(
+               llvm::concat<const std::string>(kernel.origins, kernel.results)),
+           kernel.reads);
+    for (const auto [i, port, sources] :
+         llvm::enumerate(signature.outputs, description.outputSources))
+      node(id("output", i), "ellipse", spell(port), sources);
+    out << "  }\n";
+  }
+  out << "}\n";
 }
 
 } // namespace
 
-bool inspect(const Options &options) {
+bool inspect(const Options &options) try {
   const Program program(options.files[0], options);
-  options.json ? printJson(program) : printText(program);
+  const std::vector<Description> descriptions = Description::of(program);
+  if (options.json)
+    printJson(program, descriptions);
+  else
+    (options.dot ? printDot : printText)(program, descriptions);
   return true;
+} catch (const UnsupportedModel &error) {
+  if (options.json)
+    printJson(error.lacking);
+  throw;
 }
 
 } // namespace pliant::cli

@@ -5,6 +5,7 @@
 #include "compiler/support/Error.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Program.h"
+#include "tools/pliant/Progress.h"
 
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/FileSystem.h"
@@ -80,7 +81,12 @@ int main(int argc, char **argv) {
     Options options = Options::parse({argv + 1, argv + argc});
     if (!options.files.empty())
       place = options.files[0];
-    options.compile.import.warn = [&](const std::string &text) { report(place, "warning", text); };
+    Progress progress;
+    options.compile.progress = [&](const char *phase) { progress.show(phase); };
+    options.compile.import.warn = [&](const std::string &text) {
+      progress.show("");
+      report(place, "warning", text);
+    };
     const bool succeeded = dispatch(options);
     llvm::outs().flush();
     if (const std::error_code error = llvm::outs().error()) {

@@ -14,8 +14,10 @@ Usage:
   pliant compile MODEL [-o FILE] [--emit PHASE]
   pliant run     MODEL|MODULE [--input=V]... [--output=@FILE]... [--expected_output=V]...
   pliant bench   MODEL|MODULE [--input=V]...
-  pliant inspect MODEL|MODULE [--json]
+  pliant inspect MODEL|MODULE [--json | --dot]
   pliant check   FILE...
+  python -m pliant compare MODEL.onnx [--input=V]...
+                 (names the first node on which ONNX Runtime disagrees)
   pliant ops     (lists the operators of ONNX and PyTorch that are supported)
 
 A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
@@ -28,6 +30,7 @@ Options:
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
   --dim NAME=N       pin every input dimension called NAME
   --dim NAME=LO..HI  bound it
+  --keep NAME        make the intermediate value NAME an output too
   --function F       the function to call, if there are several and it is not main
   --threads N        by default, as many as the process has CPUs
   --profile          show each kernel's time, GFLOP/s and GB/s
@@ -117,6 +120,11 @@ constexpr Flag kFlags[] = {
     {"--emit", maskOf(Compile), setPhase},
     {"--target", maskOf(Compile, Run, Bench, Inspect, Check), setTarget},
     {"--dim", maskOf(Compile, Run, Bench, Inspect), setDimension},
+    {"--keep", maskOf(Compile, Run, Bench, Inspect),
+     [](Options &options, StringRef name) {
+       options.compile.import.kept.emplace_back(name);
+       options.hasCompileFlags = true;
+     }},
     {"--function", maskOf(Run, Bench), assign<&Options::function>},
     {"--threads", maskOf(Run, Bench, Check), setThreads},
     {"--input", maskOf(Run, Bench), append<&Options::inputs>},
@@ -129,6 +137,7 @@ constexpr Flag kFlags[] = {
      false},
     {"--trace", maskOf(Bench), assign<&Options::trace>},
     {"--json", maskOf(Inspect), [](Options &options, StringRef) { options.json = true; }, false},
+    {"--dot", maskOf(Inspect), [](Options &options, StringRef) { options.dot = true; }, false},
 };
 
 Command commandNamed(StringRef name) {
@@ -142,6 +151,8 @@ Command commandNamed(StringRef name) {
                            .Cases({"help", "--help", "-h"}, Help)
                            .Case("--version", Version)
                            .Default(std::nullopt);
+  if (name == "compare")
+    misused("compare needs ONNX Runtime, so it is run as `python -m pliant compare`");
   if (!command)
     misused("unknown command '{0}'", name);
   return *command;
@@ -186,6 +197,8 @@ Options Options::parse(llvm::ArrayRef<const char *> arguments) {
     flag->apply(options, value);
   }
 
+  if (options.json && options.dot)
+    misused("give --json or --dot, not both");
   if (options.files.empty())
     misused("{0} needs a file", command);
   if (options.files.size() > 1 && options.command != Check)

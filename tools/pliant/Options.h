@@ -30,7 +30,7 @@ struct Options {
   std::string destination, function, trace;
   std::vector<std::string> inputs, outputs, expectedOutputs;
   uint32_t threads = 0;
-  bool json = false, profile = false;
+  bool json = false, dot = false, profile = false;
 };
 
 extern const char *const kHelp;

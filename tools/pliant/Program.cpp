@@ -100,7 +100,7 @@ Program::Program(const std::string &file, const Options &options) {
     path = scratch.emplace().path("model.pliant");
     compile(file, path, options.compile);
   } else if (options.hasCompileFlags) {
-    throw UsageError("--target, --emulate and --dim apply to a model, but '" + file +
+    throw UsageError("--target, --emulate, --dim and --keep apply to a model, but '" + file +
                      "' is compiled already");
   }
 

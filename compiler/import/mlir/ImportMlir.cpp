@@ -1,6 +1,7 @@
 //===- ImportMlir.cpp - Hand each function to its family of dialects ------===//
 
 #include "compiler/import/Import.h"
+#include "compiler/import/Unsupported.h"
 #include "compiler/import/mlir/Family.h"
 #include "compiler/import/torch/ImportTorch.h"
 
@@ -22,19 +23,15 @@ static const Family &familyOf(FunctionOpInterface function) {
 
 /// Says at once all that the file needs and Pliant lacks.
 static void requireSupport(llvm::ArrayRef<FunctionOpInterface> functions) {
-  std::map<std::string, int> counts;
+  Lacking lacking;
   for (FunctionOpInterface function : functions) {
     const Family &family = familyOf(function);
     function.getFunctionBody().walk([&](mlir::Operation *op) {
       if (const std::optional<std::string> name = family.unsupportedName(op))
-        ++counts[*name];
+        ++lacking.ops[*name];
     });
   }
-  llvm::SmallVector<std::string> ops;
-  for (const auto &[name, count] : counts)
-    ops.push_back(name + " (" + std::to_string(count) + ")");
-  if (!ops.empty())
-    unsupported("unsupported ops: {0}", llvm::join(ops, ", "));
+  lacking.report();
 }
 
 /// The functions that serve as the body of an op, which JAX leaves public.

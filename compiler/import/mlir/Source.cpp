@@ -8,6 +8,7 @@
 #include "mlir/AsmParser/AsmParserState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -120,6 +121,45 @@ static void locateInText(const mlir::AsmParserState &state, const llvm::SourceMg
     }
 }
 
+/// The values that the text calls `%name`, or that the exporter gave the location `name`.
+static llvm::SmallVector<mlir::Value> valuesNamed(StringRef name,
+                                                  const mlir::AsmParserState &state) {
+  llvm::SmallVector<mlir::Value> values;
+  for (const mlir::AsmParserState::OperationDefinition &definition : state.getOpDefs()) {
+    mlir::ResultRange results = definition.op->getResults();
+    auto named = mlir::dyn_cast<mlir::NameLoc>(definition.op->getLoc());
+    for (const auto &group : llvm::reverse(definition.resultGroups)) {
+      const auto [start, end] = group.definition.loc;
+      const StringRef spelled(start.getPointer(), end.getPointer() - start.getPointer());
+      if (spelled == name || spelled.substr(1) == name || (named && named.getName() == name))
+        llvm::append_range(values, results.drop_front(group.startIndex));
+      results = results.take_front(group.startIndex);
+    }
+  }
+  return values;
+}
+
+/// Makes the values of that name further results of their public functions.
+static void keep(StringRef name, const mlir::AsmParserState &state) {
+  bool found = false;
+  for (mlir::Value value : valuesNamed(name, state)) {
+    auto function =
+        mlir::dyn_cast_if_present<mlir::FunctionOpInterface>(value.getDefiningOp()->getParentOp());
+    if (!function || !function.isPublic() || !function.getFunctionBody().hasOneBlock())
+      continue;
+    mlir::Operation &last = value.getParentBlock()->back();
+    last.insertOperands(last.getNumOperands(), value);
+    mlir::Builder builder(value.getContext());
+    found |= succeeded(function.insertResult(function.getNumResults(), value.getType(),
+                                             builder.getDictionaryAttr(builder.getNamedAttr(
+                                                 "pliant.name", builder.getStringAttr(name)))));
+  }
+  if (!found)
+    invalid("cannot keep '{0}': no public function has a value of that name outside its branches "
+            "and loops",
+            name);
+}
+
 static std::string describe(const mlir::Diagnostic &diagnostic) {
   constexpr size_t kLongest = 400;
   const std::string whole = diagnostic.str();
@@ -166,6 +206,8 @@ Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &di
       &block, context.get(), mlir::UnknownLoc::get(context.get()));
   if (!parsed || failed(mlir::verify(*parsed)))
     invalid("{0}", firstError);
+  for (const std::string &name : options.kept)
+    keep(name, state);
 }
 
 //===----------------------------------------------------------------------===//

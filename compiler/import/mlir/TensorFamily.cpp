@@ -81,7 +81,9 @@ static void addOutputs(FunctionOpInterface function, llvm::ArrayRef<Tensor> part
     if (const Op *row = findOp(rowNameOf(&op)); row->isTerminator() && !op.isRegistered())
       invalid("{0}: a function must end in func.return", placeOf(&op));
   for (const auto [i, type] : llvm::enumerate(function.getResultTypes())) {
-    auto given = function.getResultAttrOfType<mlir::StringAttr>(i, "jax.result_info");
+    auto given = function.getResultAttrOfType<mlir::StringAttr>(i, "pliant.name");
+    if (!given)
+      given = function.getResultAttrOfType<mlir::StringAttr>(i, "jax.result_info");
     const std::string name = given && !given.empty() ? given.str() : "result" + std::to_string(i);
     for (const ValueSignature &signature : signaturesFor(type, name)) {
       const Tensor &first = parts.consume_front();

@@ -8,6 +8,7 @@
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
 #include "compiler/import/Import.h"
+#include "compiler/import/Unsupported.h"
 #include "compiler/import/onnx/Model.h"
 #include "compiler/import/onnx/OpTable.h"
 
@@ -34,26 +35,33 @@ static void countUnsupportedOps(const Model &model, const Graph &graph, int64_t 
 
 /// Says at once all that the model needs and Pliant lacks.
 static void requireSupport(const Model &model) {
-  std::map<std::string, int> counts;
-  countUnsupportedOps(model, model.graph, model.opset, counts);
+  Lacking lacking{{}, model.unsupportedTypes};
+  countUnsupportedOps(model, model.graph, model.opset, lacking.ops);
   for (const auto &[name, function] : model.functions)
-    countUnsupportedOps(model, function.body, function.opset, counts);
+    countUnsupportedOps(model, function.body, function.opset, lacking.ops);
+  lacking.report();
+}
 
-  Strings ops, complaints;
-  for (const auto &[op, count] : counts)
-    ops.push_back(op + " (" + std::to_string(count) + ")");
-  if (!ops.empty())
-    complaints.push_back("unsupported ops: " + llvm::join(ops, ", "));
-  if (!model.unsupportedTypes.empty())
-    complaints.push_back("unsupported types: " + llvm::join(model.unsupportedTypes, ", "));
-  if (!complaints.empty())
-    unsupported("{0}", llvm::join(complaints, "; "));
+static void keep(const Strings &names, Graph &graph) {
+  llvm::StringSet<> defined, returned;
+  for (const NodeDefinition &node : graph.nodes)
+    defined.insert_range(node.outputs);
+  for (const Declaration &output : graph.outputs)
+    returned.insert(output.signature.name);
+  for (const std::string &name : names) {
+    if (name.empty() || !defined.contains(name))
+      invalid("cannot keep '{0}': no node of the main graph has an output of that name", name);
+    if (returned.insert(name).second)
+      graph.outputs.push_back({{.name = name}});
+  }
 }
 
 namespace {
 
 /// How often the walk may fork, over the whole model.
 constexpr int kMostForks = 256;
+/// Functions that call others, and loops that are built again, make a small file into many nodes.
+constexpr int64_t kMostNodes = 2'000'000;
 
 /// The names that a graph can see.
 struct Scope {
@@ -166,6 +174,8 @@ private:
   }
 
   void importNode(const NodeDefinition &node, Scope &scope, Decisions &decisions) try {
+    if (++imported > kMostNodes)
+      unsupported("with its functions inlined, the model has more than {0} nodes", kMostNodes);
     Origin origin(placeOf(node));
     Values inputs;
     for (const std::string &name : node.inputs)
@@ -228,6 +238,7 @@ private:
   const Model &model;
   int depth = 0;
   int forks = 0;
+  int64_t imported = 0;
   bool enforceDeclaredRanks = false;
 };
 
@@ -278,6 +289,7 @@ void pliant::importOnnx(const std::string &path, const Bytes &file, const Import
   using namespace onnx;
   Model model = readModel(path, file);
   requireSupport(model);
+  keep({options.kept.begin(), options.kept.end()}, model.graph);
   if (model.opset > kNewestOpset)
     options.warn(llvm::formatv("the model has opset {0}, and is read as opset {1}", model.opset,
                                kNewestOpset));

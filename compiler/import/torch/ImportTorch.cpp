@@ -239,8 +239,10 @@ static void importFunction(FunctionOpInterface function, const text::Source &sou
   }
   Values outputs =
       Interpreter(source).importEntry(function, inputs, bindSymbols(bindings, inputs, names));
-  for (auto [number, output, type] : llvm::enumerate(outputs, function.getResultTypes()))
-    addOutput(output, Type::of(type), {nameOr({}, "result", number)}, builder);
+  for (auto [number, output, type] : llvm::enumerate(outputs, function.getResultTypes())) {
+    auto given = function.getResultAttrOfType<mlir::StringAttr>(number, "pliant.name");
+    addOutput(output, Type::of(type), {nameOr(given, "result", number)}, builder);
+  }
   builder.finish();
 }
 

@@ -89,6 +89,8 @@ typedef enum {
 /** Such as "f32" and 4. For a number that is no dtype, NULL and 0. */
 const char *pliant_dtype_name(pliant_dtype dtype);
 size_t pliant_dtype_bytes(pliant_dtype dtype);
+/** Its `DLDataTypeCode`, or -1 if DLPack cannot hold it. */
+int pliant_dtype_dlpack_code(pliant_dtype dtype);
 
 /** Where a tensor's data is. The types are numbered as in DLPack. */
 typedef struct {
@@ -113,6 +115,11 @@ typedef enum { PLIANT_TENSOR, PLIANT_SEQUENCE, PLIANT_OPTIONAL } pliant_kind;
 pliant_status pliant_tensor_wrap(pliant_dtype dtype, size_t rank, const int64_t *sizes,
                                  const int64_t *strides, const void *data, pliant_device device,
                                  pliant_value **tensor);
+struct DLManagedTensor;
+/** Neither copies data. If it succeeds, the first takes `managed` over, and calls its deleter when
+ *  the tensor is released. The second keeps the tensor alive until the deleter is called. */
+pliant_status pliant_tensor_from_dlpack(struct DLManagedTensor *managed, pliant_value **tensor);
+pliant_status pliant_tensor_to_dlpack(pliant_value *tensor, struct DLManagedTensor **managed);
 /** Both take their own references to what they hold. `content` is NULL if it is absent. */
 pliant_status pliant_sequence_create(pliant_value *const *tensors, size_t count,
                                      pliant_value **sequence);
@@ -170,6 +177,8 @@ uint64_t pliant_module_weight_bytes(const pliant_module *module);
 /** The name that was given to `--target`, and the CPU features needed. NULL past the end. */
 const char *pliant_module_target(const pliant_module *module);
 const char *pliant_module_feature(const pliant_module *module, size_t index);
+/** JSON with each function's size conditions and kernels, which `pliant inspect` shows. */
+const char *pliant_module_description(const pliant_module *module);
 uint32_t pliant_module_threads(const pliant_module *module);
 
 /** The bytes that count against `memory_limit` now. */
@@ -218,14 +227,21 @@ void pliant_canceller_cancel(pliant_canceller *canceller);
 void pliant_canceller_reset(pliant_canceller *canceller);
 
 typedef struct {
-  /** The model's name for the node that does most of the kernel's work. It lives with the module.
-   */
+  /** The model's name for the node that does most of the work. It lives with the module. */
   const char *origin;
   /** The time since the previous kernel ended, or since the call began. */
   double seconds;
   /** The arithmetic of its matrix products, and the size of its operands and results. */
   double operations, bytes;
 } pliant_kernel_report;
+
+/** The caller's own memory for a result, on the CPU. It may overlap no input and no other buffer.
+ *  If it is aligned to 64 bytes, kernels write straight to it. A failed call leaves it undefined.
+ */
+typedef struct {
+  void *data;
+  size_t bytes;
+} pliant_buffer;
 
 /** Start from `{sizeof(pliant_call_options)}`: zero is each field's default. */
 typedef struct {
@@ -236,6 +252,9 @@ typedef struct {
   void *observer_context;
   /** If nonzero, a module for a GPU leaves there those results that are plain tensors. */
   uint64_t results_stay_on_device;
+  /** NULL, or one for each output. Where `data` is not NULL, the output must be a plain tensor that
+   *  fits, and the value that the call stores borrows the buffer. */
+  const pliant_buffer *output_buffers;
 } pliant_call_options;
 
 /** Runs `function`, and stores a new value in each of `outputs`. The inputs stay the caller's. An
