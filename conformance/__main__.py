@@ -15,6 +15,7 @@ from conformance import (
     onnx_scale,
     opinfo,
     stablehlo_dynamic,
+    stress,
     torch_models,
     workers,
 )
@@ -29,6 +30,7 @@ MODULES = (
     onnx_scale,
     opinfo,
     stablehlo_dynamic,
+    stress,
     torch_models,
 )
 SUITES = {suite.name: suite for module in MODULES for suite in module.SUITES}

@@ -355,6 +355,8 @@ NB_MODULE(_runtime, extension) {
   loadDtypes();
   check(pliant_canceller_create(&Interruption::canceller));
 
+  // Other packages keep modules in caches that outlive the interpreter.
+  nb::set_leak_warnings(false);
   extension.attr("version") = pliant_version();
   extension.def("from_dlpack", fromDlpack);
   nb::class_<DeviceTensor>(extension, "DeviceTensor")

@@ -2,8 +2,12 @@
 
 import io
 import json
+import resource
+import signal
 import subprocess
+import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
@@ -168,6 +172,102 @@ def test_inspect():
     assert summary["functions"][0]["outputs"] == [
         {"name": "c", "dtype": "f32", "shape": [5, 2], "sequence": False, "optional": False}
     ]
+
+
+def save(path, graph):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
+    onnx.save(model, path)
+    return model
+
+
+def test_inspect_lists_conditions_and_kernels():
+    graph = """g (float[m, k] a, float[k, n] b) => (float[m, n] y) {
+        [mm] c = MatMul(a, b)
+        [soft] y = Softmax(c) }"""
+    save("two.onnx", graph)
+    pliant("compile", "two.onnx")
+    text = pliant("inspect", "two.pliant")
+    assert "check  k == b[0], for node 'mm' (MatMul)\n" in text
+    assert "kernel node 'soft' (Softmax) -> f32[m,n]\n" in text
+    (function,) = json.loads(pliant("inspect", "two.pliant", "--json"))["functions"]
+    assert [kernel["reads"] for kernel in function["kernels"]] == [
+        {"inputs": [0, 1], "kernels": []},
+        {"inputs": [], "kernels": [0]},
+    ]
+
+
+def test_inspect_lists_unsupported_ops():
+    save("odd.onnx", "g (float[n] x) => (float[n] y) { a = my.Odd(x) y = my.Odd(a) }")
+    output = pliant("inspect", "odd.onnx", "--json", status=1)
+    assert json.JSONDecoder().raw_decode(output)[0]["unsupported_ops"] == {"my.Odd": 2}
+
+
+def test_names_stay_text_in_a_picture():
+    name = 'a"]; x -> y [label=<b>&amp;\\N é'
+    model = save("named.onnx", "g (float[n] x) => (float[n] y) { y = Exp(x) }")
+    model.graph.node[0].name = name
+    onnx.save(model, "named.onnx")
+    dot = pliant("inspect", "named.onnx", "--dot").encode()
+    picture = ElementTree.fromstring(subprocess.check_output(["dot", "-Tsvg"], input=dot))
+    texts = [element.text for element in picture.iter("{http://www.w3.org/2000/svg}text")]
+    assert sorted(texts) == ["f32[n]", "main", f"node '{name}' (Exp)", "x: f32[n]", "y: f32[n]"]
+
+
+def test_keep():
+    save("kept.onnx", "g (float[n] x) => (float[n] y) { inner = Neg(x) y = Add(inner, inner) }")
+    Path("kept.mlir").write_text("""func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %inner = stablehlo.negate %x : tensor<?xf32>
+      %y = stablehlo.add %inner, %inner : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }""")
+    for file in "kept.onnx", "kept.mlir":
+        output = pliant("run", file, "--keep=inner", "--input=2xf32=1,2")
+        assert output.endswith("2xf32=-2 -4\nresult[1]: inner\n2xf32=-1 -2\n")
+        assert "cannot keep 'outer'" in pliant("compile", file, "--keep=outer", status=1)
+
+
+def test_compare_names_the_first_node_that_differs():
+    def compare(*arguments):
+        command = [sys.executable, "-m", "pliant", "compare", *arguments]
+        process = subprocess.run(command, capture_output=True, text=True, check=False)
+        return process.returncode, process.stdout + process.stderr
+
+    inputs = ["--input=2x2xf32=1,2,3,4", "--input=b=2x2xf32=1"]
+    assert compare("sub.onnx", *inputs) == (0, "all 1 nodes agree with ONNX Runtime\n")
+    assert compare("sub.onnx", inputs[0])[1].startswith("sub.onnx: error: input 'b' is missing")
+    graph = """g (float[n] x) => (float[n] y) {
+        a = Neg(x)
+        [noise] b = RandomUniformLike(a)
+        y = Exp(b) }"""
+    save("noisy.onnx", graph)
+    status, output = compare("noisy.onnx", "--input=9xf32=1")
+    assert status == 1
+    assert output.startswith("node 'noise' (RandomUniformLike) is the first to differ")
+
+
+def test_a_full_disk_or_a_kill_leaves_the_output_alone():
+    command = [EXECUTABLE, "compile", "sub.onnx", "-o", "earlier.pliant"]
+    Path("earlier.pliant").write_text("earlier")
+    whole = Path("sub.pliant").stat().st_size
+    # Past the limit, a process is killed in the middle of its write, or else the write fails.
+    for handler in signal.SIG_DFL, signal.SIG_IGN:
+
+        def limit(handler=handler):
+            signal.signal(signal.SIGXFSZ, handler)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (whole - 1, whole - 1))
+
+        process = subprocess.run(command, preexec_fn=limit, capture_output=True, check=False)
+        assert process.returncode != 0
+        assert Path("earlier.pliant").read_text() == "earlier"
+    assert not list(Path().glob("earlier.pliant.*"))
+
+
+def test_a_huge_file_is_refused():
+    with Path("huge.onnx").open("wb") as file:
+        file.truncate(2**31)
+    assert "the limit is 2 GiB" in pliant("compile", "huge.onnx", status=1)
+    Path("huge.onnx").unlink()
 
 
 def test_bench():

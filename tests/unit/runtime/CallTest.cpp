@@ -2,6 +2,7 @@
 
 #include "runtime/Module.h"
 
+#include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 #include <numeric>
 #include <thread>
@@ -64,7 +65,7 @@ struct Function {
 
   ValueRef operator()(const ValueRef &input, pliant_canceller *canceller = nullptr) {
     Value *in = input.get(), *out = nullptr;
-    executor.call(signature, entry, {&in, 1}, {&out, 1}, {.canceller = canceller});
+    executor.call(signature, entry, {&in, 1}, {&out, 1}, {.canceller = canceller, .output_buffers = buffer});
     return ValueRef(out);
   }
   ValueRef operator()(int64_t number, pliant_canceller *canceller = nullptr) {
@@ -84,6 +85,7 @@ struct Function {
   abi::Entry entry;
   FunctionSignature signature;
   Executor executor{nullptr, 3, 0};
+  const pliant_buffer *buffer = nullptr;
 };
 
 constexpr int64_t kNumbers[] = {1, 2, 3, 4, 5, 6};
@@ -167,6 +169,52 @@ TEST(Buffers, AppendingMovesRarelyAndSparesOtherOwners) {
   std::vector<int64_t> expected(99'999);
   std::iota(expected.begin(), expected.end(), 1);
   EXPECT_EQ(numbersOf(*f(0)), expected);
+}
+
+TEST(Results, GoToTheCallersBuffer) {
+  static const void *written;
+  Function f([](abi::Call *call, const abi::Argument *arguments) {
+    const int64_t count = *static_cast<const int64_t *>(arguments[0].data);
+    int64_t *result = allocate(call, {count}, Use::Result);
+    std::iota(result, result + count, 1);
+    written = result;
+    call->services->setResult(call, 0, result, &count);
+  });
+  alignas(64) int64_t memory[5] = {};
+  pliant_buffer buffer{memory, sizeof memory};
+  f.buffer = &buffer;
+  EXPECT_EQ(f(3)->data, buffer.data);
+  EXPECT_EQ(written, memory);
+  EXPECT_THAT(memory, ElementsAre(1, 2, 3, 0, 0));
+
+  buffer = {memory + 1, 4 * sizeof(int64_t)};
+  EXPECT_EQ(f(4)->data, buffer.data);
+  EXPECT_THAT(memory, ElementsAre(1, 1, 2, 3, 4));
+  EXPECT_EQ(f.errorOf(5, PLIANT_INVALID_ARGUMENT),
+            "a result of sizes [5] needs 40 bytes, but the buffer for it has 32");
+}
+
+TEST(DLPack, TensorsGoThereAndBackWithoutACopy) {
+  ValueRef original = wrap(kNumbers, {3, 2}, {8, 24});
+  DLManagedTensor *managed = nullptr;
+  ASSERT_FALSE(pliant_tensor_to_dlpack(original.get(), &managed));
+  const DLTensor &seen = managed->dl_tensor;
+  EXPECT_EQ(seen.data, kNumbers);
+  EXPECT_EQ(seen.device.device_type, kDLCPU);
+  EXPECT_EQ(std::tuple(seen.dtype.code, seen.dtype.bits, seen.dtype.lanes), std::tuple(kDLInt, 64, 1));
+  EXPECT_THAT(std::vector(seen.strides, seen.strides + seen.ndim), ElementsAre(1, 3));
+
+  Value *imported = nullptr;
+  managed->dl_tensor.dtype.lanes = 4;
+  pliant_status status = pliant_tensor_from_dlpack(managed, &imported);
+  EXPECT_THAT(pliant_status_message(status), HasSubstr("4 lanes is not supported"));
+  pliant_status_free(status);
+  managed->dl_tensor.dtype.lanes = 1;
+  ASSERT_FALSE(pliant_tensor_from_dlpack(managed, &imported));
+  EXPECT_EQ(original->references, 2);
+  Function f(identity<1>, {"x", DType::I64, {kAny, kAny}});
+  EXPECT_THAT(numbersOf(*f(ValueRef(imported))), ElementsAre(1, 4, 2, 5, 3, 6));
+  EXPECT_EQ(original->references, 1);
 }
 
 TEST(Results, AreRecycledAndOutliveTheirModule) {
