@@ -20,8 +20,9 @@ class RowBlock {
 public:
   RowBlock(const Contraction &problem, const Plan<Sum> &plan, const Part &part, void *workspace)
       : problem(problem), plan(plan), part(part), a(locate(problem.a)), b(locate(problem.b)),
-        leftSpace(static_cast<Sum *>(workspace)), rightSpace(leftSpace + kLeftBytes / kBytes<Sum>),
-        sumsSpace(rightSpace + kRightBytes / kBytes<Sum>), width(chooseWidth()) {}
+        leftSpace(static_cast<Sum *>(workspace)),
+        rightSpace(leftSpace + kRightOffset / kBytes<Sum>),
+        sumsSpace(leftSpace + kSumsOffset / kBytes<Sum>), width(chooseWidth()) {}
 
   void run() {
     Rows<const Sum> wholeLeft = {};
@@ -29,17 +30,24 @@ public:
     if (leftIsKept && problem.k > 0)
       wholeLeft = prepareLeft(0, problem.k);
 
+    // Tiles store whole vectors, so the last few columns cannot go straight to the destination.
+    bool hasDestination = problem.c.locate && problem.k > 0 && !plan.usesDotTiles();
     for (int64_t column = part.column; column < columnEnd(); column += width) {
       int64_t columns = min(width, columnEnd() - column);
-      Rows<Sum> sums{sumsSpace, paddedStride<Sum>(columns)};
+      int64_t direct = hasDestination ? roundDown(columns, columns % kLanes<Sum> ? kPanel : 1) : 0;
+      Rows<Sum> sums{sumsSpace, paddedStride<Sum>(columns)}, result = {};
+      if (direct > 0)
+        result = destination().from(part.row, column);
       if (problem.k == 0)
         __builtin_memset(sums.data, 0, part.rows * sums.stride * kBytes<Sum>);
       for (int64_t k = 0; k < problem.k; k += plan.depth) {
         Rows<const Sum> left = leftIsKept ? wholeLeft.from(0, k) : prepareLeft(k, depthAt(k));
-        multiplyBlock(left, k, column, columns, sums);
+        multiplyBlock(left, k, column, columns, sums, result,
+                      k + plan.depth < problem.k ? 0 : direct);
       }
-      Block block{part.batch, part.row, part.rows, column, columns, sums.data, sums.stride};
-      problem.finish(problem.environment, &block);
+      if (!problem.c.isFinal)
+        finish(column, direct, result);
+      finish(column + direct, columns - direct, sums.from(0, direct));
     }
   }
 
@@ -56,6 +64,17 @@ private:
     if (operand.layout == Layout::Packed)
       return {data, operand.element, kPanel, 1};
     return {data, operand.element, operand.rowStride, operand.columnStride};
+  }
+
+  [[nodiscard]] Rows<Sum> destination() const {
+    const void *data = problem.c.locate(problem.environment, part.batch);
+    return {static_cast<Sum *>(const_cast<void *>(data)), problem.c.rowStride};
+  }
+
+  void finish(int64_t column, int64_t columns, Rows<Sum> sums) const {
+    Block block{part.batch, part.row, part.rows, column, columns, sums.data, sums.stride};
+    if (columns > 0)
+      problem.finish(problem.environment, &block);
   }
 
   /// The width of a block of columns.
@@ -137,8 +156,9 @@ private:
     return {panelAt(k, column), depthAt(k), min(kPanel, columnEnd() - column)};
   }
 
+  /// Adds to `sums`. The first `direct` columns then go to `result`.
   void multiplyBlock(Rows<const Sum> left, int64_t k, int64_t column, int64_t columns,
-                     Rows<Sum> sums) {
+                     Rows<Sum> sums, Rows<Sum> result, int64_t direct) {
     bool computed = plan.access == Access::ComputedRows;
     Matrix right = computed ? computeRight(k, column, columns) : Matrix{};
     for (int64_t j = 0; j < columns; j += kPanel) {
@@ -149,8 +169,8 @@ private:
                            .depth = depthAt(k),
                            .a = left,
                            .b = preparePanel(panel, depthAt(k), panelColumns),
-                           .c = sums.from(0, j),
-                           .accumulate = k > 0};
+                           .c = (j < direct ? result : sums).from(0, j),
+                           .earlier = k > 0 ? sums.from(0, j) : Rows<Sum>{}};
       if (plan.usesDotTiles())
         multiplyByColumns(product);
       else

@@ -31,7 +31,9 @@ enum class Layout : int64_t {
   Strided,
   /// B only. Panels of `panelWidth` columns, [ceil(n / width)][k][width], padded with zeros.
   Packed,
-  /// Not in memory: `compute` writes any block that is asked for.
+  /// Not in memory: `compute` writes any block that is asked for. Working in row-major order, it
+  /// may
+  /// write whole vectors, and so past the end of a row.
   Computed,
 };
 
@@ -45,11 +47,22 @@ struct Operand {
   BlockFunction compute;
 };
 
+/// Memory that has room for the sums, with contiguous rows. If tiles store there, their misses
+/// overlap with the next tile's arithmetic.
+struct Destination {
+  /// Null if there is no such memory.
+  const void *(*locate)(void *environment, int64_t batch);
+  int64_t rowStride;
+  /// Whether a sum that is there needs no finishing.
+  int64_t isFinal;
+};
+
 /// Any size may be 0. With k = 0 the sums are zeros, and still get finished.
 struct Contraction {
   int64_t batches, m, n, k;
   Operand a, b;
-  /// Receives each finished sum exactly once, and stores whatever the model makes of it.
+  Destination c;
+  /// Receives each sum once, unless it is final, and stores whatever the model makes of it.
   BlockFunction finish;
   void *environment;
 };
@@ -61,7 +74,7 @@ constexpr int64_t panelWidth(int64_t vectorBytes, int64_t sumBytes) {
 }
 
 /// What `pliant_contract_rows_*` needs, aligned to 64 bytes.
-inline constexpr int64_t kWorkspaceBytes = int64_t{1} << 20;
+inline constexpr int64_t kWorkspaceBytes = (int64_t{1} << 20) + 128;
 
 // The suffix is the type of the sums. f32 sums take f32, f16 and bf16 operands in any mix,
 // and f64 sums take f64.

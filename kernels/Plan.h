@@ -15,7 +15,10 @@ namespace pliant::kernels {
 inline constexpr int64_t kLeftBytes = kMachine.cacheBytes * 3 / 8;
 inline constexpr int64_t kRightBytes = kMachine.cacheBytes / 4;
 inline constexpr int64_t kSumsBytes = kMachine.cacheBytes * 3 / 8;
-static_assert(kLeftBytes + kRightBytes + kSumsBytes <= kWorkspaceBytes);
+/// A computed block may overrun its end by a vector.
+inline constexpr int64_t kRightOffset = kLeftBytes + kLineBytes;
+inline constexpr int64_t kSumsOffset = kRightOffset + kRightBytes + kLineBytes;
+static_assert(kSumsOffset + kSumsBytes <= kWorkspaceBytes);
 
 /// A stride for rows of `columns` sums: an odd number of lines, which uses every set of a cache.
 template <typename Sum>

@@ -9,14 +9,14 @@
 
 namespace pliant::kernels {
 
-/// C = A B, or C += A B. The rows of C have room for a whole number of vectors, and of dot tiles.
+/// C = A B + `earlier`, which may be C or null. The rows of C have room for a whole number of
+/// vectors, and of dot tiles.
 template <typename Sum>
 struct Product {
   int64_t rows, columns, depth;
   Rows<const Sum> a;
   Matrix b;
-  Rows<Sum> c;
-  bool accumulate;
+  Rows<Sum> c, earlier;
 };
 
 template <typename Sum>
@@ -37,40 +37,57 @@ struct OuterTile {
   /// A page ahead in a packed panel. The hardware alone falls behind on narrow panels.
   static constexpr int64_t kRowsAhead = 4096 / (kPanelWidth<Sum> * kBytes<T>);
 
+  static constexpr int64_t kRowsInLine = max(kLineBytes / (kPanelWidth<Sum> * kBytes<T>), 1);
+  /// Only the tiles that do nearly all the work of a large product are worth their size unrolled.
+  static constexpr int kUnrolled =
+      Width == kPanelVectors && Height >= kOuterRows - 1 ? kTripsPerStep : 1;
+
   static void run(const Product<Sum> &product, int64_t row, Prefetcher &prefetcher) {
     Rows<const Sum> a = product.a.from(row, 0);
     Rows<const T> b{static_cast<const T *>(product.b.data), product.b.rowStride};
     Vector<Sum> sums[Height][Width] = {};
-    for (int64_t k = 0, depth = product.depth; k < depth;) {
-      prefetcher.step();
+    int64_t k = 0;
 #pragma nounroll
-      for (int64_t end = min(k + kTripsPerStep, depth); k < end; ++k) {
-        prefetch(b[k + kRowsAhead]);
+    for (int64_t whole = roundDown(product.depth, kTripsPerStep); k < whole;) {
+      prefetcher.step();
+#pragma unroll kUnrolled
+      for (int64_t trip = 0; trip < kTripsPerStep; ++trip, ++k) {
+        if (trip % kRowsInLine == 0 || kUnrolled == 1)
+          prefetch(b[k + kRowsAhead]);
         addProducts(sums, a.from(0, k), b[k]);
       }
     }
+#pragma nounroll
+    for (; k < product.depth; ++k)
+      addProducts(sums, a.from(0, k), b[k]);
 
+    if (product.earlier.data) {
+      Rows<Sum> earlier = product.earlier.from(row, 0);
+      forEachSum([&](int i, int j) { sums[i][j] += load<Sum>(earlier[i] + j * kLanes<Sum>); });
+    }
     Rows<Sum> c = product.c.from(row, 0);
-    bool accumulate = product.accumulate;
+    forEachSum([&](int i, int j) { store(c[i] + j * kLanes<Sum>, sums[i][j]); });
+  }
+
+  [[gnu::always_inline]] static void forEachSum(auto visit) {
 #pragma unroll
-    for (int64_t i = 0; i < Height; ++i) {
+    for (int i = 0; i < Height; ++i) {
 #pragma unroll
-      for (int64_t j = 0; j < Width; ++j) {
-        Sum *entries = c[i] + j * kLanes<Sum>;
-        store(entries, accumulate ? sums[i][j] + load<Sum>(entries) : sums[i][j]);
-      }
+      for (int j = 0; j < Width; ++j)
+        visit(i, j);
     }
   }
 
   [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][Width],
                                                  Rows<const Sum> a, const T *b) {
+    Vector<Sum> right[Width];
 #pragma unroll
-    for (int64_t i = 0; i < Height; ++i) {
-      Vector<Sum> left = *a[i];
-#pragma unroll
-      for (int64_t j = 0; j < Width; ++j)
-        sums[i][j] = __builtin_elementwise_fma(left, load<Sum>(b + j * kLanes<Sum>), sums[i][j]);
-    }
+    for (int j = 0; j < Width; ++j)
+      right[j] = load<Sum>(b + j * kLanes<Sum>);
+    forEachSum([&](int i, int j) {
+      sums[i][j] = __builtin_elementwise_fma(Vector<Sum>(*a[i]), right[j], sums[i][j]);
+    });
+    forEachSum([&](int i, int j) { pin(sums[i][j]); });
   }
 };
 
@@ -149,8 +166,8 @@ struct DotTile {
     for (int i = 0; i < Height; ++i) {
       Sum *entries = product.c[row + i] + column;
       VectorOf<Sum, kDotColumns> earlier = {};
-      if (product.accumulate)
-        __builtin_memcpy(&earlier, entries, sizeof(earlier));
+      if (product.earlier.data)
+        __builtin_memcpy(&earlier, product.earlier[row + i] + column, sizeof(earlier));
       const Vector<Sum> *sum = sums[i];
       store(entries, earlier + addLanes<Sum, kLanes<Sum>>(sum[0], sum[1], sum[2], sum[3]));
     }

@@ -108,6 +108,20 @@ static Register workOf(Block &block, TaskEmitter &emitter) {
   return work;
 }
 
+/// The length of a piece, which is a multiple of `multiple`.
+static Register grainFor(TaskEmitter &emitter, Register work, Register count, int64_t multiple) {
+  Code &code = emitter.code;
+  Register worthwhile = code.CreateIntrinsic(
+      code.getInt64Ty(), llvm::Intrinsic::fptosi_sat,
+      {code.CreateFMul(work, llvm::ConstantFP::get(code.getDoubleTy(), 1 / kLeastSharedWork))});
+  Register threads = emitter.services.threads();
+  Register pieces =
+      code.max(code.min(worthwhile, code.mul(threads, code.i64(kPiecesPerThread))), code.i64(1));
+  pieces = code.CreateSelect(code.less(threads, pieces),
+                             code.sub(pieces, code.rem(pieces, threads)), pieces);
+  return code.mul(code.ceilDiv(count, code.mul(pieces, code.i64(multiple))), code.i64(multiple));
+}
+
 /// Runs `task` on ranges of `count` items. The ranges start at multiples of `multiple`.
 static void
 share(TaskEmitter &emitter, Register count, int64_t multiple, Register scratchBytes,
@@ -119,26 +133,30 @@ share(TaskEmitter &emitter, Register count, int64_t multiple, Register scratchBy
     work = code.CreateFAdd(work, code.CreateFMul(workOf(stage->getRegion(0).front(), emitter),
                                                  code.CreateSIToFP(points, code.getDoubleTy())));
   }
-  Register worthwhile = code.CreateIntrinsic(
-      code.getInt64Ty(), llvm::Intrinsic::fptosi_sat,
-      {code.CreateFMul(work, llvm::ConstantFP::get(code.getDoubleTy(), 1 / kLeastSharedWork))});
-  Register threads = emitter.services.threads();
-  Register pieces =
-      code.max(code.min(worthwhile, code.mul(threads, code.i64(kPiecesPerThread))), code.i64(1));
-  pieces = code.CreateSelect(code.less(threads, pieces),
-                             code.sub(pieces, code.rem(pieces, threads)), pieces);
-  Register grain =
-      code.mul(code.ceilDiv(count, code.mul(pieces, code.i64(multiple))), code.i64(multiple));
-
   Register function = emitter.closure("task", code.getVoidTy(),
                                       {code.getInt64Ty(), code.getInt64Ty(), code.getPtrTy()},
                                       [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
                                         task(inner, arguments[0], arguments[1], arguments[2]);
                                         return nullptr;
                                       });
-  code.when(code.less(code.i64(0), count), [&] {
-    emitter.services.parallel(function, emitter.environment(), count, grain, scratchBytes);
-  });
+  Register environment = emitter.environment();
+  auto directly = [&] {
+    code.CreateCall(
+        cast<llvm::Function>(function),
+        {environment, code.i64(0), count, llvm::ConstantPointerNull::get(code.getPtrTy())});
+    return Registers();
+  };
+  auto throughPool = [&] {
+    code.when(code.less(code.i64(0), count), [&] {
+      emitter.services.parallel(function, environment, count,
+                                grainFor(emitter, work, count, multiple), scratchBytes);
+    });
+    return Registers();
+  };
+  // In a loop of tiny kernels, going through the runtime would take longer than the work.
+  Register isTiny =
+      code.CreateFCmpOLT(work, llvm::ConstantFP::get(code.getDoubleTy(), 2 * kLeastSharedWork));
+  code.ifElse(code.CreateAnd(isTiny, code.CreateIsNull(scratchBytes)), directly, throughPool);
 }
 
 static void runAlone(TaskEmitter &emitter, Operation *stage) {

@@ -219,6 +219,15 @@ void LaneEmitter::storeRun(Register value, Register address) {
     code.CreateAlignedStore(value, address, alignmentOf(value->getType()));
 }
 
+void LaneEmitter::storeWholeRun(Register value, Register address) {
+  value = spreadOverLanes(value);
+  if (target.hasFreeMasks || value->getType()->getScalarSizeInBits() > 32)
+    return storeRun(value, address);
+  if (mask())
+    value = code.CreateSelect(mask(), value, llvm::Constant::getNullValue(value->getType()));
+  code.CreateAlignedStore(value, address, alignmentOf(value->getType()));
+}
+
 std::optional<std::pair<Size, Register>> LaneEmitter::progressionOf(const Size &position) {
   const Atom &index = *sizes.of(lanes->index).atom();
   std::optional<Size> stride = position.coefficientOf(index);

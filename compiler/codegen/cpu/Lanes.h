@@ -28,6 +28,9 @@ public:
   /// Consecutive values from `address` on, one for each lane.
   Register loadRun(llvm::Type *type, Register address) { return loadRun(type, address, mask()); }
   void storeRun(Register value, Register address);
+  /// Also stores the lanes that are masked off, as zeros. A masked store can take ten times as
+  /// long.
+  void storeWholeRun(Register value, Register address);
 
   Register load(mlir::Value tensor, const Size &position, Register guard) override;
   void store(Register element, mlir::Value tensor, const Size &position) override;

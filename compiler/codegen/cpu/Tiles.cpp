@@ -24,6 +24,7 @@ public:
       fields.push_back(emitter.countOf(*loops));
     addFactor(contraction.a, rows, terms, /*packed=*/false);
     addFactor(contraction.b, terms, columns, contraction.isPacked());
+    addDestination();
     fields.push_back(finish());
     fields.push_back(emitter.environment());
   }
@@ -79,7 +80,7 @@ private:
         "compute", down, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
           auto sweep = [&](Register from, Register to) {
             inner.sweep(nest, from, to, nullptr,
-                        [&](Register j) { inner.storeRun(inner.get(factor), address(j)); });
+                        [&](Register j) { inner.storeWholeRun(inner.get(factor), address(j)); });
             return Registers();
           };
           auto *all = dyn_cast<llvm::ConstantInt>(inner.countOf(across)),
@@ -97,15 +98,29 @@ private:
         });
   }
 
-  Register locateFunction(ir::LoadOp load) {
-    return emitter.closure(
-        "locate", code.getPtrTy(), code.getInt64Ty(),
-        [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
-          inner.bindPosition(batch, arguments[0]);
-          inner.emitAll(opsFor(load.getIndex()));
-          return inner.addressOf(
-              load.getTensor(), inner.evaluate(sizes.addressOf(load.getTensor(), load.getIndex())));
-        });
+  Register locateFunction(Value tensor, ValueRange index) {
+    return emitter.closure("locate", code.getPtrTy(), code.getInt64Ty(),
+                           [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
+                             inner.bindPosition(batch, arguments[0]);
+                             inner.emitAll(opsFor(index));
+                             return inner.addressOf(tensor,
+                                                    inner.evaluate(sizes.addressOf(tensor, index)));
+                           });
+  }
+
+  void addDestination() {
+    Stores stores(stage, sizes);
+    std::optional<Size> rowStride;
+    if (!stores.tensors.empty() && elementTypeOf(stores.tensors.front()) == sum.getType(0) &&
+        strideOf(stores.address.front(), columns, sizes) == Size(1))
+      rowStride = strideOf(stores.address.front(), rows, sizes);
+    if (!rowStride)
+      return fields.append(
+          {llvm::ConstantPointerNull::get(code.getPtrTy()), code.i64(0), code.i64(0)});
+    bool isFinal =
+        stores.elements == SmallVector<Value>{sum.getResult(0)} && !holds<ir::CheckOp>(stage);
+    fields.append({locateFunction(stores.tensors.front(), stage.getBody()->getArguments()),
+                   emitter.evaluate(*rowStride), code.i64(isFinal)});
   }
 
   void addFactor(Value factor, const Loops &down, const Loops &across, bool packed) {
@@ -127,7 +142,7 @@ private:
                       : type.isF32()  ? Element::F32
                                       : Element::F64;
     fields.append({number(packed ? Layout::Packed : Layout::Strided), number(element),
-                   locateFunction(load), emitter.evaluate(*rowStride),
+                   locateFunction(load.getTensor(), load.getIndex()), emitter.evaluate(*rowStride),
                    emitter.evaluate(*columnStride), none});
   }
 

@@ -255,6 +255,11 @@ private:
     return (this->*Member).describe(locate, compute);
   }
 
+  static const void *locateResult(void *self, int64_t batch) {
+    const auto &problem = *static_cast<Problem *>(self);
+    return problem.result.data() + batch * problem.sizes.m * problem.sizes.n;
+  }
+
   Contraction start() {
     result.assign(sizes.batches * sizes.m * sizes.n, 0);
     finishes.assign(result.size(), 0);
@@ -264,6 +269,8 @@ private:
             .k = sizes.k,
             .a = describe<&Problem::a>(),
             .b = describe<&Problem::b>(),
+            .c = {.locate = (sizes.m + sizes.n + sizes.k) % 2 ? locateResult : nullptr,
+                  .rowStride = sizes.n},
             .finish = [](void *self,
                          const Block *block) { static_cast<Problem *>(self)->finish(*block); },
             .environment = this};
