@@ -79,15 +79,17 @@ private:
 
   /// The width of a block of columns.
   [[nodiscard]] int64_t chooseWidth() const {
-    if (part.columns <= kPanel)
-      return kPanel;
+    constexpr int64_t kHotBytes = 16 << 10;
+    bool isSmall = part.rows * part.columns * kBytes<Sum> <= kHotBytes;
+    if (part.columns <= kPanel || (isSmall && plan.access != Access::ComputedRows))
+      return roundUp(part.columns, kPanel);
     int64_t widest = columnsThatFit<Sum>(kSumsBytes, part.rows);
     if (plan.access == Access::ComputedRows)
       widest = min(widest, columnsThatFit<Sum>(kRightBytes, plan.depth));
     // Wide blocks save preparing A again. With one block of k that happens once anyway, and narrow
     // ones are still hot when they are finished.
     if (problem.k <= plan.depth)
-      widest = min(widest, max(256, columnsThatFit<Sum>(16 << 10, part.rows)));
+      widest = min(widest, max(256, columnsThatFit<Sum>(kHotBytes, part.rows)));
     return roundUp(ceilDiv(part.columns, ceilDiv(part.columns, widest)), kPanel);
   }
 
@@ -161,8 +163,10 @@ private:
                      Rows<Sum> sums, Rows<Sum> result, int64_t direct) {
     bool computed = plan.access == Access::ComputedRows;
     Matrix right = computed ? computeRight(k, column, columns) : Matrix{};
-    for (int64_t j = 0; j < columns; j += kPanel) {
-      int64_t panelColumns = min(kPanel, columns - j);
+    for (int64_t j = 0, panelColumns = 0; j < columns; j += panelColumns) {
+      int64_t wholeColumns = roundDown((j < direct ? direct : columns) - j, kPanel);
+      bool isRow = plan.access == Access::Stream && part.rows == 1 && wholeColumns > 0;
+      panelColumns = isRow ? min(kRowTilePanels * kPanel, wholeColumns) : min(kPanel, columns - j);
       Matrix panel = computed ? right.from(0, j) : panelAt(k, column + j);
       Product<Sum> product{.rows = part.rows,
                            .columns = panelColumns,
@@ -171,7 +175,9 @@ private:
                            .b = preparePanel(panel, depthAt(k), panelColumns),
                            .c = (j < direct ? result : sums).from(0, j),
                            .earlier = k > 0 ? sums.from(0, j) : Rows<Sum>{}};
-      if (plan.usesDotTiles())
+      if (isRow)
+        multiplyRow(product, problem.k);
+      else if (plan.usesDotTiles())
         multiplyByColumns(product);
       else
         multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));

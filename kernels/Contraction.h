@@ -64,6 +64,8 @@ struct Contraction {
   Destination c;
   /// Receives each sum once, unless it is final, and stores whatever the model makes of it.
   BlockFunction finish;
+  /// How many ops it runs on each sum.
+  int64_t finishOps;
   void *environment;
 };
 

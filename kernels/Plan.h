@@ -136,7 +136,8 @@ public:
   Partition(const Contraction &problem, const Plan<Sum> &plan, int64_t threads)
       : problem(problem), panels(ceilDiv(problem.n, kPanelWidth<Sum>)) {
     double work = static_cast<double>(problem.batches) * cost(problem.m, problem.n) *
-                  static_cast<double>(problem.k + kFinishCost) / kLanes<Sum>;
+                  static_cast<double>(problem.k + max(problem.finishOps, kLeastFinishCost)) /
+                  kLanes<Sum>;
     if (threads == 1 || work < kLeastSharedWork) {
       grain = size();
       return;
@@ -154,6 +155,8 @@ public:
   [[nodiscard]] int64_t pieceSize() const { return grain; }
 
   Part operator[](int64_t index) const {
+    if (rowParts * columnParts == 1)
+      return {index, 0, problem.m, 0, problem.n};
     int64_t j = index % columnParts;
     int64_t i = index / columnParts % rowParts;
     int64_t row = problem.m * i / rowParts;
@@ -166,8 +169,8 @@ public:
 private:
   /// Work is counted in vector multiply-adds, of which a core does one or two in a cycle.
   static constexpr double kLeastSharedWork = 20e3, kPieceWork = 1e6;
-  /// Finishing a sum takes about as long as this many of its terms.
-  static constexpr int64_t kFinishCost = 8;
+  /// Finishing a sum takes at least as long as this many of its terms.
+  static constexpr int64_t kLeastFinishCost = 8;
 
   /// The multiply-adds of a part for each k, with reading its operands priced in the same unit.
   [[nodiscard]] double cost(int64_t rows, int64_t columns) const {

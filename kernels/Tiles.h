@@ -91,6 +91,38 @@ struct OuterTile {
   }
 };
 
+/// One row times several packed panels. In a single panel it would have too few sums to keep the
+/// multipliers busy, as each waits for its own last term.
+template <typename Sum, typename T, int Panels>
+struct RowTile {
+  static constexpr int64_t kPanel = kPanelWidth<Sum>;
+  static constexpr int64_t kRowsAhead = 4096 / Panels / (kPanel * kBytes<T>);
+
+  static void run(const Product<Sum> &product, int64_t panelRows) {
+    Rows<const T> b{static_cast<const T *>(product.b.data), kPanel};
+    Vector<Sum> sums[Panels * kPanelVectors] = {};
+#pragma nounroll
+    for (int64_t k = 0; k < product.depth; ++k) {
+      // Near the end of a panel, what comes next is the start of one in the next tile.
+      int64_t ahead = k + kRowsAhead + (k + kRowsAhead < panelRows ? 0 : (Panels - 1) * panelRows);
+      Vector<Sum> left = product.a[0][k];
+#pragma unroll
+      for (int64_t j = 0; j < Panels * kPanelVectors; ++j) {
+        int64_t top = j / kPanelVectors * panelRows, column = j % kPanelVectors * kLanes<Sum>;
+        if (column * kBytes<T> % kLineBytes == 0)
+          prefetch(b[top + ahead] + column);
+        sums[j] = __builtin_elementwise_fma(left, load<Sum>(b[top + k] + column), sums[j]);
+      }
+    }
+#pragma unroll
+    for (int64_t j = 0; j < Panels * kPanelVectors; ++j) {
+      if (product.earlier.data)
+        sums[j] += load<Sum>(product.earlier.data + j * kLanes<Sum>);
+      store(product.c.data + j * kLanes<Sum>, sums[j]);
+    }
+  }
+};
+
 /// Adds up the lanes of each of four vectors, always in the same order.
 template <typename Sum, int Lanes>
 VectorOf<Sum, 4> addLanes(VectorOf<Sum, Lanes> a, VectorOf<Sum, Lanes> b, VectorOf<Sum, Lanes> c,
@@ -228,6 +260,18 @@ void multiplyByRows(const Product<Sum> &product, Prefetcher prefetcher) {
     });
   };
   runTiles<kOuterRows>(product, tileOfHeight, prefetcher);
+}
+
+/// Two multipliers with a latency of four cycles need eight sums.
+inline constexpr int kRowTilePanels = 8 / kPanelVectors;
+
+/// A is one row, and B is whole packed panels, at most `kRowTilePanels`, that are `panelRows` high.
+template <typename Sum>
+void multiplyRow(const Product<Sum> &product, int64_t panelRows) {
+  withStoredType<Sum>(product.b.element, [&]<typename T> {
+    return withConstant<kRowTilePanels>(product.columns / kPanelWidth<Sum>,
+                                        []<int Panels> { return &RowTile<Sum, T, Panels>::run; });
+  })(product, panelRows);
 }
 
 /// The columns of B are contiguous.

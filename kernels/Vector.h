@@ -14,7 +14,7 @@ struct Machine {
   int64_t cacheBytes;
 };
 
-#ifdef __AVX512F__
+#if defined(__AVX512F__) || defined(PLIANT_AVX512_SHAPES)
 inline constexpr Machine kMachine{.vectorBytes = 64, .registers = 32, .cacheBytes = 1 << 20};
 #elif defined(__AVX2__)
 inline constexpr Machine kMachine{.vectorBytes = 32, .registers = 16, .cacheBytes = 1 << 19};
@@ -29,7 +29,12 @@ inline constexpr int64_t kLineBytes = 64;
 constexpr int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
 constexpr int64_t clamp(int64_t x, int64_t low, int64_t high) { return min(max(x, low), high); }
-constexpr int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+/// A tiny product would spend a third of its time in divisions, of which most are trivial.
+constexpr int64_t ceilDiv(int64_t a, int64_t b) {
+  if (!__builtin_constant_p(b) && (b == 1 || a <= b))
+    return b == 1 ? a : a > 0;
+  return (a + b - 1) / b;
+}
 constexpr int64_t roundUp(int64_t a, int64_t b) { return ceilDiv(a, b) * b; }
 constexpr int64_t roundDown(int64_t a, int64_t b) { return a / b * b; }
 

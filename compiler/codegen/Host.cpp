@@ -35,6 +35,18 @@ void WeightLayout::write(llvm::raw_ostream &stream) const {
   }
 }
 
+/// Whether a loop may carry `tensor`'s memory on to its next trip.
+static bool outlivesTrip(Value tensor) {
+  return llvm::any_of(tensor.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<ir::ReshapeOp, ir::OpaqueOp>(user))
+      return outlivesTrip(user->getResult(0));
+    if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
+      return outlivesTrip(user->getParentOp()->getResult(use.getOperandNumber()));
+    return !isa<ir::LaunchOp, ir::LoadOp, ir::OwnOp, ir::RetainOp, ir::ReleaseOp>(user);
+  });
+}
+
 namespace {
 
 class HostEmitter : public Emitter {
@@ -85,7 +97,10 @@ private:
         .Case([&](ir::OwnOp own) { emitOwn(own); })
         .Case([&](ir::LaunchOp launch) { emitLaunch(launch); })
         .Case([&](ir::RetainOp retain) { services.retain(get(retain.getTensor())); })
-        .Case([&](ir::ReleaseOp release) { services.release(get(release.getTensor())); })
+        .Case([&](ir::ReleaseOp release) {
+          if (!isa<llvm::AllocaInst>(get(release.getTensor())))
+            services.release(get(release.getTensor()));
+        })
         .Default([&](Operation *) { Emitter::emit(op); });
   }
 
@@ -147,7 +162,26 @@ private:
     services.returnIfFailed();
   }
 
+  /// A loop of tiny kernels would spend more time in the runtime's allocator than in them.
+  bool tryStack(Value tensor) {
+    constexpr int64_t kLargestBuffer = 256, kMostBytes = 16 << 10;
+    Sizes shape = sizes.shapeOf(tensor);
+    int64_t bytes = bytesOf(elementTypeOf(tensor));
+    for (const Size &size : shape)
+      if (!size.range().within(0, kLargestBuffer) ||
+          (bytes *= size.range().highest) > kLargestBuffer)
+        return false;
+    if (tensorsAreOnDevice || stackBytes + bytes > kMostBytes ||
+        !tensor.getDefiningOp()->getParentOfType<scf::WhileOp>() || outlivesTrip(tensor))
+      return false;
+    stackBytes += bytes;
+    bind(tensor, code.local(llvm::ArrayType::get(code.getInt64Ty(), bytes / 8 + 1)));
+    return true;
+  }
+
   void allocate(Value tensor) {
+    if (tryStack(tensor))
+      return;
     abi::Use use = returned.lookup_or(tensor, abi::Use::Temporary);
     bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use,
                                    code.string(originOf(tensor.getLoc()))));
@@ -170,6 +204,7 @@ private:
   Services services;
   WeightLayout &weights;
   bool tensorsAreOnDevice;
+  int64_t stackBytes = 0;
   DenseMap<Value, abi::Use> returned;
 };
 

@@ -129,7 +129,7 @@ Nest::Nest(Loops loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes, ArrayRef
   outer.assign(loops.begin(), loops.end() - count);
   inner.assign(loops.end() - count, loops.end());
 
-  DenseSet<Value> changing(llvm::from_range, given);
+  changing.insert_range(given);
   for (const Loop &loop : inner)
     changing.insert(loop.index);
   for (Operation *op : ops) {

@@ -46,6 +46,8 @@ public:
   Loops inner;
   /// What is the same throughout the inner loop, and what is not.
   Ops invariant, varying;
+  /// The values, also inside those ops, that are not.
+  llvm::DenseSet<mlir::Value> changing;
 
   /// Whether the inner loop can have lanes at all, and how well its reads then run: each one that
   /// is contiguous counts for it, and each gather against.

@@ -16,7 +16,7 @@
 #include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
@@ -151,11 +151,28 @@ static void fuseWhere(Program &program, decltype(suitsReader) suits) {
   }
 }
 
+/// A formula of which the host reads one element, such as a branch's condition, needs no kernel.
+static void fuseIntoHost(Program &program) {
+  SmallVector<ir::GenerateOp> formulas = formulasOf(*program.module);
+  for (ir::GenerateOp producer : llvm::reverse(formulas)) {
+    auto load = producer->hasOneUse() ? dyn_cast<ir::LoadOp>(*producer->user_begin()) : nullptr;
+    if (!load || load->getBlock() != producer->getBlock() ||
+        holds<ir::ReduceOp, ir::CheckOp, scf::WhileOp>(producer))
+      continue;
+    load.replaceAllUsesWith(computeAt(producer, load));
+    load.erase();
+    producer.erase();
+  }
+}
+
 void fuseProducers(Program &program, const Target &target) {
   fuseWhere(program, suitsReader);
   // A GPU would compute a factor again for every tile of columns, and could not just copy it.
-  if (!target.gpu)
-    fuseWhere(program, suitsFactor);
+  // Its host would wait for each element that it reads.
+  if (target.gpu)
+    return;
+  fuseWhere(program, suitsFactor);
+  fuseIntoHost(program);
 }
 
 } // namespace pliant

@@ -107,3 +107,24 @@ def test_results_do_not_depend_on_the_threads():
     first, *others = (pliant.compile(model(text), threads=count)(*inputs) for count in (1, 2, 5))
     for other in others:
         np.testing.assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize("columns", [5, 16, 40, 64, 83, 300])
+def test_one_row_over_several_packed_panels(columns):
+    text = f"f (float[m, 70] x) => (float[m, {columns}] y) {{ p = MatMul(x, w) y = Tanh(p) }}"
+    check(model(text, w=random(70, columns) / 8), [[random(m, 70)] for m in (1, 2, 7)])
+
+
+def test_a_small_value_that_a_loop_carries_survives_the_next_trip():
+    # `fresh` is read one trip later, after the kernel that makes it has run again.
+    text = """f (int64 n, float[20] x) => (float[20] y) {
+        go = Constant <value = bool {1}> ()
+        z, y = Loop(n, go, x, x) <body = step (int64 i, bool on, float[20] a, float[20] b)
+                => (bool more, float[20] fresh, float[20] mixed) {
+            more = Identity(on)
+            summed = CumSum(b, zero)
+            fresh = Sin(summed)
+            running = CumSum(fresh, zero)
+            mixed = Add(running, a) }> }"""
+    source = model(text, zero=np.array(0))
+    check(source, [[np.array(n), random(20) / 99] for n in (0, 1, 2)])

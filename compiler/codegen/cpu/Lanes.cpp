@@ -13,9 +13,9 @@ namespace pliant::cpu {
 
 /// A sum waits about four cycles for the one before it, so this many are kept going.
 static constexpr unsigned kAccumulators = 4;
-/// Where masks are free, a loop of this many ops does not notice the few that make one, and needs
-/// no second copy for its tail.
-static constexpr size_t kLongLoop = 32;
+/// A loop of this many ops takes two vectors a trip. Their chains of dependent ops then overlap,
+/// and they share the scalar work. A longer one would spill its registers.
+static constexpr size_t kShortestPaired = 16, kLongestPaired = 128;
 
 Register LaneEmitter::spreadOverLanes(Register value) {
   return lanes && !isVector(value) ? code.CreateVectorSplat(lanes->count, value) : value;
@@ -69,6 +69,9 @@ void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPositi
     if (after)
       after(position);
   };
+  size_t ops = 0;
+  for (Operation *op : nest.varying)
+    op->walk([&](Operation *) { ++ops; });
   auto run = [&](Register offset, Register first, Register last) {
     auto step = [&](Register i, const Registers &) {
       point(code.add(offset, i));
@@ -76,10 +79,23 @@ void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPositi
     };
     if (!suitsLanes(nest))
       return void(forLanes(nest, first, last, 1, /*masked=*/false, {}, step));
-    if (!target.hasFreeMasks || nest.varying.size() < kLongLoop) {
-      Register tail = code.sub(last, code.rem(code.sub(last, first), code.i64(width())));
-      forLanes(nest, std::exchange(first, tail), tail, width(), /*masked=*/false, {}, step);
+    auto wholeVectors = [&](Register from, unsigned count) {
+      Register tail = code.sub(last, code.rem(code.sub(last, from), code.i64(count)));
+      forLanes(nest, from, tail, count, /*masked=*/false, {}, step);
+      return Registers{tail};
+    };
+    bool isPaired = ops >= kShortestPaired && ops <= kLongestPaired;
+    if (std::optional<Interior> interior = interiorOf(nest)) {
+      auto unguarded = [&] {
+        llvm::SaveAndRestore guarded(holding, interior->guards);
+        return wholeVectors(first, isPaired ? 2 * width() : width());
+      };
+      first = code.ifElse(interior->condition, unguarded, [&] { return Registers{first}; }).front();
+    } else if (isPaired) {
+      first = wholeVectors(first, 2 * width()).front();
     }
+    if (!target.hasFreeMasks || ops < kShortestPaired)
+      first = wholeVectors(first, width()).front();
     forLanes(nest, first, last, width(), /*masked=*/true, {}, step);
   };
 
@@ -281,11 +297,13 @@ Register LaneEmitter::loadLanes(Value tensor, const Size &position, Register mas
   return code.ifElse(code.CreateIsNotNull(evaluate(stride)), run, repeat).front();
 }
 
+bool LaneEmitter::variesOverLanes(const Size &position) const {
+  return position.anyAtom(
+      [&](const Atom &atom) { return atom.handle && isVector(get(SizeAnalysis::valueOf(atom))); });
+}
+
 Register LaneEmitter::load(Value tensor, const Size &position, Register guard) {
-  bool varies = isVector(guard) || position.anyAtom([&](const Atom &atom) {
-    return atom.handle && isVector(get(SizeAnalysis::valueOf(atom)));
-  });
-  if (!varies)
+  if (!isVector(guard) && !variesOverLanes(position))
     return Emitter::load(tensor, position, guard);
   Register active = mask();
   if (isVector(guard))

@@ -32,6 +32,8 @@ public:
   /// long.
   void storeWholeRun(Register value, Register address);
 
+  using Emitter::emit;
+  void emit(mlir::Operation *op) override;
   Register load(mlir::Value tensor, const Size &position, Register guard) override;
   void store(Register element, mlir::Value tensor, const Size &position) override;
 
@@ -47,6 +49,12 @@ private:
     Register mask;
   };
 
+  /// Guards that stay the same throughout an inner loop, and whether they all hold now.
+  struct Interior {
+    Register condition;
+    llvm::DenseSet<mlir::Value> guards;
+  };
+
   using Step = llvm::function_ref<Registers(Register, const Registers &)>;
 
   /// The lanes of a vector of f32. Other types take as many registers as they need.
@@ -60,7 +68,9 @@ private:
                      const Registers &state, Step step);
   bool suitsLanes(const Nest &nest);
   std::optional<Nest> laneNestOf(ir::ReduceOp reduce);
+  std::optional<Interior> interiorOf(const Nest &nest);
 
+  bool variesOverLanes(const Size &position) const;
   /// The stride of `position` from lane to lane, and its value in the first, if it has a stride.
   std::optional<std::pair<Size, Register>> progressionOf(const Size &position);
   Register loadRun(llvm::Type *type, Register address, Register mask);
@@ -71,6 +81,8 @@ private:
   Registers reduceInLanes(ir::ReduceOp reduce, const Nest &nest, const Registers &initial);
 
   std::optional<Lanes> lanes;
+  /// The guards that are known to hold in the code that is being written.
+  llvm::DenseSet<mlir::Value> holding;
   /// Orders failures, so that the one reported does not depend on the threads.
   Register progress = code.i64(0);
 };

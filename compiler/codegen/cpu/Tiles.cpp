@@ -26,6 +26,7 @@ public:
     addFactor(contraction.b, terms, columns, contraction.isPacked());
     addDestination();
     fields.push_back(finish());
+    fields.push_back(code.i64(std::ssize(stage.getBody()->getOperations())));
     fields.push_back(emitter.environment());
   }
 

@@ -17,8 +17,8 @@ constexpr std::array kMainForms = {Form::Packed, Form::RowMajor, Form::ColumnMaj
 
 bool hostRunsKernels() {
 #ifdef __x86_64__
-  return kVectorBytes == 64 ? __builtin_cpu_supports("x86-64-v4")
-                            : __builtin_cpu_supports("x86-64-v3");
+  return PLIANT_NEEDS_AVX512 ? __builtin_cpu_supports("x86-64-v4")
+                             : __builtin_cpu_supports("x86-64-v3");
 #else
   return true;
 #endif
