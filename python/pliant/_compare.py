@@ -54,10 +54,14 @@ def read_inputs(ports: tuple[Port, ...], values: list[str]) -> dict[str, NDArray
     ]
     with tempfile.TemporaryDirectory(prefix="pliant-") as directory:
         model = Path(directory, "inputs.onnx")
-        onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], "g", declared, declared)), model)
+        onnx.save(
+            onnx.helper.make_model(onnx.helper.make_graph([], "g", declared, declared)), model
+        )
         files = [Path(directory, f"{number}.npy") for number in range(len(ports))]
         flags = [*(f"--input={value}" for value in values), *(f"--output=@{f}" for f in files)]
-        process = subprocess.run([EXECUTABLE, "run", model, *flags], capture_output=True, check=False)
+        process = subprocess.run(
+            [EXECUTABLE, "run", model, *flags], capture_output=True, check=False
+        )
         if process.returncode != 0:
             raise Error(process.stderr.decode(errors="replace").partition(": error: ")[2].rstrip())
         return {port.name: np.load(file) for port, file in zip(ports, files, strict=True)}

@@ -30,4 +30,3 @@ _TYPES: dict[str, Any] = {
 }
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in _TYPES.items()}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
-

@@ -63,7 +63,7 @@ def _from_numbers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if found > wanted:
             raise TypeError(f"it holds {_KIND_NAMES[found]}, but must have dtype {name}")
     if name[0] in "iu" and numbers.size:
-        limits = ml_dtypes.iinfo(dtype)
+        limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
         for number in (numbers.min(), numbers.max()):
             if not limits.min <= number <= limits.max:
                 raise ValueError(f"{number} does not fit {name}")

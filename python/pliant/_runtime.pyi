@@ -8,9 +8,7 @@ _Port: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...], bool,
 
 version: str
 
-def from_dlpack(
-    capsule: object, /
-) -> NDArray[Any]: ...
+def from_dlpack(capsule: object, /) -> NDArray[Any]: ...
 
 class DeviceTensor:
     def exported(self) -> Any: ...

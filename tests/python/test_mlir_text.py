@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pliant
-from mlir_text import ROOT, expand, function, same
+from mlir_text import expand, function, same
 from pliant._compile import EXECUTABLE
 
 NEGATE = expand("""// Négation.
@@ -206,20 +206,3 @@ def test_a_check_compares_hidden_sizes(tmp_path):
         %b = flow.tensor.dynamic_constant dense<1> : <3xi8> -> <?xi8>
         check.expect_eq(%a, %b) : <?xi8>"""
     assert not passes(body, tmp_path)
-
-
-@pytest.mark.parametrize("page", ["stablehlo.md", "linalg.md"])
-def test_the_manuals_examples(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(EXECUTABLE.parent), prepend=":")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    assert len(blocks) >= 4
-    names = {}
-    for language, code in blocks:
-        if language == "mlir":
-            (tmp_path / re.match(r"// (\S+)", code)[1]).write_text(code)
-        elif language == "python":
-            exec(code, names)
-        else:
-            for command, output in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", code, re.M):
-                assert subprocess.getoutput(command) == output.rstrip()

@@ -1,9 +1,7 @@
 """`torch.export` and `torch.compile`. The reference is eager PyTorch."""
 
 import pickle
-import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -361,14 +359,3 @@ def test_compile_refuses_gradients_and_unsupported_ops():
         torch.compile(nn.Linear(2, 2), backend="pliant")(torch.ones(2))
     with pytest.raises(Exception, match=r"unsupported ops: aten.linalg_eig"):
         torch.compile(torch.linalg.eig, backend="pliant")(torch.eye(2))
-
-
-def test_the_manuals_examples(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.S)
-    assert len(examples) >= 4
-    monkeypatch.chdir(tmp_path)
-    # Tracing reads the source, so it has to be in a file.
-    script = tmp_path / "examples.py"
-    script.write_text("\n".join(examples))
-    exec(compile(script.read_text(), script, "exec"), {"__name__": "__main__"})

@@ -179,7 +179,11 @@ def backend(
     graph: GraphModule, examples: Sequence[Any], options: Mapping[str, int] | None = None
 ) -> Callable[..., Any]:
     """The `options` are `threads`, by default as many as PyTorch's, and `memory_limit`."""
-    settings = {"threads": torch.get_num_threads(), "memory_limit": None, **(options or {})}
+    settings: dict[str, Any] = {
+        "threads": torch.get_num_threads(),
+        "memory_limit": None,
+        **(options or {}),
+    }
     if len(settings) > 2:
         raise CompileError(
             f"the options are threads and memory_limit, not {', '.join(options or {})}"

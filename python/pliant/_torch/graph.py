@@ -126,7 +126,7 @@ class GraphWriter:
                 self._values[node] = operator.attrgetter(node.target)(self._module)
             elif node.op == "call_function":
                 self.text.place = _place_of(node)
-                write = _WRITERS.get(node.target, GraphWriter._operator)
+                write: Callable[..., Any] = _WRITERS.get(node.target, GraphWriter._operator)
                 self._values[node] = write(self, node, *self.look_up(node.args))
 
     def _operator(self, node: Node, *args: Any) -> Any:
