@@ -4,6 +4,7 @@ project(Pliant VERSION 0.1.0 LANGUAGES C CXX)
 option(PLIANT_COMPILER "Build the compiler, which needs MLIR 22, and not only the runtime" ON)
 option(PLIANT_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(PLIANT_TESTS "Build the tests, which need GoogleTest" OFF)
+option(PLIANT_FUZZERS "With the tests, link the fuzzers, which need libFuzzer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -9,6 +9,7 @@ endfunction()
 
 pliant_unit_tests(runtime PliantRuntimeStatic)
 if(PLIANT_COMPILER)
+  add_subdirectory(fuzz)
   add_subdirectory(unit/kernels)
   pliant_unit_tests(compiler PliantCompiler)
   target_precompile_headers(compiler-tests REUSE_FROM PliantCompiler)

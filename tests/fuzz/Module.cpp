@@ -1,0 +1,43 @@
+//===- Module.cpp - Any bytes give either a module's file or an Error -----===//
+// The code is never loaded: it is native, and is trusted like a shared library.
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Error.h"
+#include "runtime/ModuleFile.h"
+
+#include <cstring>
+
+using namespace pliant;
+
+/// Makes the checksums right, as otherwise every mutation would end at them.
+static std::string reseal(std::string file) {
+  abi::ModuleHeader header;
+  if (file.size() < sizeof header)
+    return file;
+  std::memcpy(&header, file.data(), sizeof header);
+  header.fileBytes = file.size();
+  const std::string_view table =
+      std::string_view(file).substr(sizeof header, header.sectionCount * sizeof(abi::Section));
+  for (size_t i = 0; i < table.size() / sizeof(abi::Section); ++i) {
+    char *entry = &file[sizeof header + i * sizeof(abi::Section)];
+    entry[offsetof(abi::Section, flags)] &= ~abi::Section::Checksummed;
+  }
+  header.checksum = abi::checksumOf(header, table);
+  std::memcpy(file.data(), &header, sizeof header);
+  return file;
+}
+
+static bool opens(std::string_view file) {
+  try {
+    runtime::ModuleFile::copy(file).checkRequirements();
+    return true;
+  } catch (const runtime::Error &) {
+    return false;
+  }
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  if (!opens({data, size}))
+    opens(reseal({data, size}));
+  return 0;
+}
