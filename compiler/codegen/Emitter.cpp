@@ -131,7 +131,7 @@ Registers Emitter::foldOver(ir::ReduceOp reduce, size_t count, const Registers &
   });
 }
 
-Registers Emitter::emitReduce(ir::ReduceOp reduce, Registers running) {
+Registers Emitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
   return foldOver(reduce, reduce.getSizes().size(), running, [&](const Registers &values) {
     Registers arguments = get(reduce.getIndex());
     arguments.append(values);

@@ -39,7 +39,7 @@ protected:
     return code.CreateLoad(type, address);
   }
   virtual void emitCheck(ir::CheckOp check) = 0;
-  virtual Registers emitReduce(ir::ReduceOp reduce, Registers running);
+  virtual Registers emitReduce(ir::ReduceOp reduce, const Registers &running);
   /// Loops over the first `count` axes of `reduce`, and binds their index for `step`.
   Registers foldOver(ir::ReduceOp reduce, size_t count, const Registers &running,
                      llvm::function_ref<Registers(const Registers &)> step);

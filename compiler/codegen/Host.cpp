@@ -167,10 +167,13 @@ private:
     constexpr int64_t kLargestBuffer = 256, kMostBytes = 16 << 10;
     Sizes shape = sizes.shapeOf(tensor);
     int64_t bytes = bytesOf(elementTypeOf(tensor));
-    for (const Size &size : shape)
-      if (!size.range().within(0, kLargestBuffer) ||
-          (bytes *= size.range().highest) > kLargestBuffer)
+    for (const Size &size : shape) {
+      if (!size.range().within(0, kLargestBuffer))
         return false;
+      bytes *= size.range().highest;
+      if (bytes > kLargestBuffer)
+        return false;
+    }
     if (tensorsAreOnDevice || stackBytes + bytes > kMostBytes ||
         !tensor.getDefiningOp()->getParentOfType<scf::WhileOp>() || outlivesTrip(tensor))
       return false;

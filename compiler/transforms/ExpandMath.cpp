@@ -54,8 +54,8 @@ static Scalar moderateExp(Scalar x) {
   return factor * powerOfTwo(exponent);
 }
 
-/// Within 1.5 ULP. Scaling in two steps reaches both infinity and the subnormals. At the lower limit
-/// each step is exactly 0, which spares a masked score the slow path of an underflow.
+/// Within 1.5 ULP. Scaling in two steps reaches both infinity and the subnormals. At the lower
+/// limit each step is exactly 0, which spares a masked score the slow path of an underflow.
 static Scalar expF32(Scalar x) {
   auto [factor, exponent] = splitExp(atLeast(atMost(x, 89), -176));
   Scalar half = exponent >> 1;

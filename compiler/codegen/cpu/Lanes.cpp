@@ -132,7 +132,7 @@ std::optional<Nest> LaneEmitter::laneNestOf(ir::ReduceOp reduce) {
   return nest;
 }
 
-Registers LaneEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
+Registers LaneEmitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
   if (!lanes) {
     std::optional<Nest> nest = laneNestOf(reduce);
     return nest ? reduceInLanes(reduce, *nest, running) : Emitter::emitReduce(reduce, running);
@@ -144,9 +144,10 @@ Registers LaneEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
       varies |=
           !reduce->isAncestor(operand.getParentBlock()->getParentOp()) && isVector(get(operand));
   });
-  for (Register &value : running)
+  Registers initial = running;
+  for (Register &value : initial)
     value = varies ? spreadOverLanes(value) : value;
-  return Emitter::emitReduce(reduce, running);
+  return Emitter::emitReduce(reduce, initial);
 }
 
 Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest,

@@ -77,7 +77,7 @@ private:
   Register loadLanes(mlir::Value tensor, const Size &position, Register mask);
 
   void emitCheck(ir::CheckOp check) override;
-  Registers emitReduce(ir::ReduceOp reduce, Registers running) override;
+  Registers emitReduce(ir::ReduceOp reduce, const Registers &running) override;
   Registers reduceInLanes(ir::ReduceOp reduce, const Nest &nest, const Registers &initial);
 
   std::optional<Lanes> lanes;

@@ -79,7 +79,7 @@ int64_t sharedBytesForReductions(func::FuncOp kernel) {
 
 /// Each thread takes some of the terms. Warps combine theirs by shuffles, and meet in shared
 /// memory.
-Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
+Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
   Ops combiners = combinersOf(reduce);
   bool isShared = inUnison && !combiners.empty();
   llvm::SaveAndRestore alone(inUnison, false);
@@ -113,7 +113,7 @@ Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
       code.CreateStore(toWord(code, value), slot(widen(code.CreateLShr(thread, 5)), number));
   });
   vendor.barrier(code);
-  running =
+  Registers results =
       code.forLoop(code.i64(0), code.CreateLShr(threads, 5), code.i64(1), running,
                    [&](Register warp, const Registers &totals) {
                      return combine(totals, [&](size_t number) {
@@ -122,7 +122,7 @@ Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, Registers running) {
                      });
                    });
   vendor.barrier(code);
-  return running;
+  return results;
 }
 
 //===----------------------------------------------------------------------===//

@@ -25,7 +25,7 @@ public:
 
 private:
   void emitCheck(ir::CheckOp check) override;
-  Registers emitReduce(ir::ReduceOp reduce, Registers running) override;
+  Registers emitReduce(ir::ReduceOp reduce, const Registers &running) override;
   Register shuffle(Register value, int flip);
 
   abi::DeviceCode &table;

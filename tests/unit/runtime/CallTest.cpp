@@ -65,7 +65,8 @@ struct Function {
 
   ValueRef operator()(const ValueRef &input, pliant_canceller *canceller = nullptr) {
     Value *in = input.get(), *out = nullptr;
-    executor.call(signature, entry, {&in, 1}, {&out, 1}, {.canceller = canceller, .output_buffers = buffer});
+    executor.call(signature, entry, {&in, 1}, {&out, 1},
+                  {.canceller = canceller, .output_buffers = buffer});
     return ValueRef(out);
   }
   ValueRef operator()(int64_t number, pliant_canceller *canceller = nullptr) {
@@ -201,7 +202,8 @@ TEST(DLPack, TensorsGoThereAndBackWithoutACopy) {
   const DLTensor &seen = managed->dl_tensor;
   EXPECT_EQ(seen.data, kNumbers);
   EXPECT_EQ(seen.device.device_type, kDLCPU);
-  EXPECT_EQ(std::tuple(seen.dtype.code, seen.dtype.bits, seen.dtype.lanes), std::tuple(kDLInt, 64, 1));
+  EXPECT_EQ(std::tuple(seen.dtype.code, seen.dtype.bits, seen.dtype.lanes),
+            std::tuple(kDLInt, 64, 1));
   EXPECT_THAT(std::vector(seen.strides, seen.strides + seen.ndim), ElementsAre(1, 3));
 
   Value *imported = nullptr;
