@@ -38,8 +38,8 @@ public:
     find(unloadModule, "cuModuleUnload", "hipModuleUnload");
     find(getFunction, "cuModuleGetFunction", "hipModuleGetFunction");
     find(launchKernel, "cuLaunchKernel", "hipModuleLaunchKernel");
-    find(pushContext, "cuCtxPushCurrent_v2", "hipCtxPushCurrent");
-    find(popContext, "cuCtxPopCurrent_v2", "hipCtxPopCurrent");
+    find(getContext, "cuCtxGetCurrent", "hipCtxGetCurrent");
+    find(setContext, "cuCtxSetCurrent", "hipCtxSetCurrent");
     if (isCUDA)
       find(setAttribute, "cuFuncSetAttribute", nullptr);
 
@@ -98,18 +98,22 @@ public:
   }
 
 private:
-  /// Makes our context this thread's for a while, whichever its program has chosen.
+  /// Makes our context this thread's for a while, whichever its program has chosen. Pushing and
+  /// popping would not do: in HIP, a pop leaves the thread on the device that was pushed.
   struct Current {
-    explicit Current(Driver &driver)
-        : driver(driver), pushed(driver.pushContext(driver.context) == 0) {}
+    explicit Current(Driver &driver) : driver(driver) {
+      switched = driver.getContext(&previous) == 0 && previous != driver.context &&
+                 driver.setContext(driver.context) == 0;
+    }
     Current(const Current &) = delete;
     ~Current() {
-      if (void *ours = nullptr; pushed)
-        driver.popContext(&ours);
+      if (switched)
+        driver.setContext(previous);
     }
 
     Driver &driver;
-    bool pushed;
+    void *previous = nullptr;
+    bool switched = false;
   };
 
   struct Kernels : DeviceKernels {
@@ -172,8 +176,8 @@ private:
   int (*setAttribute)(void *, int, int) = nullptr;
   int (*launchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                       unsigned sharedBytes, void *stream, void **parameters, void **);
-  int (*pushContext)(void *);
-  int (*popContext)(void **);
+  int (*getContext)(void **);
+  int (*setContext)(void *);
 };
 
 } // namespace
