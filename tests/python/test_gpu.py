@@ -139,6 +139,37 @@ def test_rows_of_any_length(target):
 
 
 @pytest.mark.parametrize("target", VENDORS)
+def test_a_formula_loops_on_the_sum_of_its_row(target):
+    module = emulated(
+        """#each = affine_map<(i) -> (i)>
+        func.func @main(%x: tensor<2x100xf32>) -> tensor<2xf32> {
+          %one = arith.constant 1.0 : f32
+          %half = arith.constant 0.5 : f32
+          %zeros = arith.constant dense<0.0> : tensor<2xf32>
+          %sums = linalg.reduce { arith.addf } ins(%x : tensor<2x100xf32>)
+              outs(%zeros : tensor<2xf32>) dimensions = [1]
+          %r = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel"]}
+              ins(%sums : tensor<2xf32>) outs(%zeros : tensor<2xf32>) {
+          ^bb0(%sum: f32, %unused: f32):
+            %small = scf.while (%v = %sum) : (f32) -> f32 {
+              %more = arith.cmpf ogt, %v, %one : f32
+              scf.condition(%more) %v : f32
+            } do {
+            ^bb0(%w: f32):
+              %next = arith.mulf %w, %half : f32
+              scf.yield %next : f32
+            }
+            linalg.yield %small : f32
+          } -> tensor<2xf32>
+          return %r : tensor<2xf32>
+        }""",
+        target,
+    )
+    x = np.float32([[1] * 100, [3] * 100])
+    np.testing.assert_array_equal(module(x), np.float32([100 / 128, 300 / 512]))
+
+
+@pytest.mark.parametrize("target", VENDORS)
 def test_a_loop_is_steered_by_data_on_the_device(target):
     module = emulated(
         model("""halve (float[n] x) => (float[n] y) {

@@ -77,6 +77,7 @@ static void runRow(ThreadEmitter &emitter, Operation *stage, Register row) {
   if (loops.empty()) {
     llvm::SaveAndRestore together(emitter.inUnison, true);
     emitter.emitAll(nest.invariant);
+    emitter.emitAll(nest.varying);
     code.when(code.CreateIsNull(emitter.thread), [&] { emitter.storeAll(stores); });
   } else {
     code.forLoop(emitter.widen(emitter.thread), emitter.countOf(loops), emitter.threads, {},
