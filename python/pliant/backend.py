@@ -1,5 +1,6 @@
 """Pliant as an ONNX back end: see `onnx.backend.base`. The module itself can serve as one."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from pliant._compile import compile
 from pliant._errors import CompileError
 from pliant._module import Module
 
-_COMPILE_KEYWORDS = ("target", "dims", "threads", "memory_limit")
+_COMPILE_KEYWORDS = tuple(inspect.signature(compile).parameters)[1:]
 
 
 class BackendRep(base.BackendRep):
