@@ -9,6 +9,7 @@
 #include "compiler/codegen/Backend.h"
 #include "compiler/driver/ScratchDirectory.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "kernels/Objects.h"
 #include "runtime/abi/Calls.h"
 
@@ -17,7 +18,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/InterfaceStub/ELFObjHandler.h"
 #include "llvm/InterfaceStub/IFSHandler.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
 
 #include <mutex>
@@ -126,13 +126,6 @@ void runLinker(llvm::ArrayRef<std::string> arguments) {
   const auto pointers = llvm::map_to_vector(arguments, [](auto &text) { return text.c_str(); });
   if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
     unsupported("cannot link the generated code: {0}", llvm::StringRef(messages).trim());
-}
-
-std::string readFile(const std::string &path) {
-  auto contents = llvm::MemoryBuffer::getFile(path);
-  if (!contents)
-    invalid("cannot read a temporary file: {0}", contents.getError().message());
-  return (*contents)->getBuffer().str();
 }
 
 } // namespace

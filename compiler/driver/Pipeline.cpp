@@ -8,6 +8,7 @@
 #include "compiler/driver/DeviceImage.h"
 #include "compiler/driver/Link.h"
 #include "compiler/driver/WriteModule.h"
+#include "compiler/support/Files.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"

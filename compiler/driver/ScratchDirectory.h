@@ -1,8 +1,8 @@
 //===- ScratchDirectory.h - Temporary files that go with their scope ------===//
 #pragma once
 
-#include "compiler/driver/WriteModule.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 
 #include "llvm/Support/FileSystem.h"
 

@@ -5,7 +5,6 @@
 #include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
 
-#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <functional>
@@ -24,9 +23,5 @@ struct ModuleContents {
 
 /// Writes the format of runtime/abi/ModuleFormat.h, atomically.
 void writeModule(const std::string &path, const Target &, const ModuleContents &);
-
-/// Replaces `path` with what `write` writes, or throws and leaves it as it was. "-" is standard
-/// output; that, a device and a pipe are written directly.
-void writeAtomically(const std::string &path, llvm::function_ref<void(llvm::raw_ostream &)> write);
 
 } // namespace pliant

@@ -7,7 +7,6 @@
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <bit>
 #include <charconv>
@@ -146,13 +145,6 @@ std::string Array::textAt(int64_t index) const {
   if (std::isnan(value))
     return "nan";
   return type == DType::F64 ? shortest(value) : shortest(static_cast<float>(value));
-}
-
-std::string readFile(const std::string &path) {
-  const auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    invalid("cannot read '{0}': {1}", path, file.getError().message());
-  return (*file)->getBuffer().str();
 }
 
 } // namespace pliant::cli

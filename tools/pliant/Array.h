@@ -37,7 +37,4 @@ struct Datum {
   std::vector<Array> arrays;
 };
 
-/// The whole file. Throws an error that names it.
-std::string readFile(const std::string &path);
-
 } // namespace pliant::cli

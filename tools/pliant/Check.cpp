@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/driver/ScratchDirectory.h"
+#include "compiler/support/Files.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Program.h"
 

@@ -2,7 +2,7 @@
 
 #include "tools/pliant/Profile.h"
 
-#include "compiler/driver/WriteModule.h"
+#include "compiler/support/Files.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"

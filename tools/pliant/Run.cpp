@@ -1,7 +1,7 @@
 //===- Run.cpp - `pliant run` and `pliant bench` --------------------------===//
 
-#include "compiler/driver/WriteModule.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Npy.h"
 #include "tools/pliant/Profile.h"

@@ -3,6 +3,7 @@
 #include "tools/pliant/Values.h"
 
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "tools/pliant/Npy.h"
 
 #include "llvm/ADT/STLExtras.h"

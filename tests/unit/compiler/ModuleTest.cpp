@@ -4,6 +4,7 @@
 #include "compiler/driver/Link.h"
 #include "compiler/driver/WriteModule.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "runtime/include/pliant/runtime.h"
 
 #include "llvm/ADT/APFloat.h"
