@@ -1,7 +1,7 @@
 //===- Nest.cpp - Loops, what runs in them, and how to vectorize it -------===//
 
 #include "compiler/codegen/Nest.h"
-#include "compiler/ir/Contraction.h"
+#include "compiler/ir/Queries.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

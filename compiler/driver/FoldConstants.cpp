@@ -10,7 +10,7 @@
 
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/ScratchDirectory.h"
-#include "compiler/ir/Contraction.h"
+#include "compiler/ir/Queries.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -13,23 +13,6 @@ namespace pliant {
 /// this, as in a depthwise convolution, plain vector loops do better.
 static constexpr int64_t kFewestTermsForVector = 128;
 
-SetVector<Value> sourcesOf(Value root, Operation *scope) {
-  SetVector<Value> sources;
-  sources.insert(root);
-  for (size_t i = 0; i < sources.size(); ++i)
-    if (Operation *op = sources[i].getDefiningOp(); op && scope->isProperAncestor(op))
-      op->walk([&](Operation *inner) { sources.insert_range(inner->getOperands()); });
-  return sources;
-}
-
-SmallVector<int64_t> spanningAxes(ir::GenerateOp stage) {
-  SmallVector<int64_t> axes;
-  for (auto [axis, size] : llvm::enumerate(stage.getSizes()))
-    if (!matchPattern(size, m_One()))
-      axes.push_back(static_cast<int64_t>(axis));
-  return axes;
-}
-
 /// The product that `sum` adds up, if that is all that it does.
 static arith::MulFOp termOf(ir::ReduceOp sum) {
   if (sum.getNumResults() != 1 || !sum.getRunning().front().hasOneUse() ||

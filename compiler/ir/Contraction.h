@@ -9,30 +9,10 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/ir/Ops.h"
+#include "compiler/ir/Queries.h"
 #include "compiler/ir/SizeAnalysis.h"
 
-#include "llvm/ADT/SetVector.h"
-
 namespace pliant {
-
-/// Everything inside `scope` that `root` is computed from, and the values from outside it that
-/// those use.
-llvm::SetVector<mlir::Value> sourcesOf(mlir::Value root, mlir::Operation *scope);
-
-/// Whether `op` holds an op of one of these kinds, at any depth.
-template <typename... Kinds>
-bool holds(mlir::Operation *op) {
-  return op
-      ->walk([](mlir::Operation *inner) {
-        return mlir::isa<Kinds...>(inner) ? mlir::WalkResult::interrupt()
-                                          : mlir::WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
-/// The axes of `stage` whose size is not the constant 1.
-llvm::SmallVector<int64_t> spanningAxes(ir::GenerateOp stage);
 
 /// Marks the load of a B that is stored as the tile kernels' panels.
 inline constexpr llvm::StringLiteral kPackedAttribute = "packed";

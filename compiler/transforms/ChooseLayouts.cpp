@@ -12,7 +12,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
-#include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -37,10 +37,4 @@ Value computeAt(ir::GenerateOp producer, ir::LoadOp load) {
   return mapping.lookupOrDefault(producer.getBody()->back().getOperand(which));
 }
 
-SmallVector<ir::GenerateOp> formulasOf(Operation *root) {
-  SmallVector<ir::GenerateOp> formulas;
-  root->walk([&](ir::GenerateOp formula) { formulas.push_back(formula); });
-  return formulas;
-}
-
 } // namespace pliant

@@ -9,7 +9,4 @@ namespace pliant {
 /// guard, and returns that element. Always sound; whether it pays is for the caller to say.
 mlir::Value computeAt(ir::GenerateOp producer, ir::LoadOp load);
 
-/// All formulas of `root`, producers first.
-llvm::SmallVector<ir::GenerateOp> formulasOf(mlir::Operation *root);
-
 } // namespace pliant

@@ -9,6 +9,7 @@
 //          one that keeps the order of elements has become a reshape.
 //===----------------------------------------------------------------------===//
 
+#include "compiler/ir/Queries.h"
 #include "compiler/ir/SizeAnalysis.h"
 #include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
