@@ -28,7 +28,6 @@ inline constexpr int64_t kLineBytes = 64;
 
 constexpr int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
-constexpr int64_t clamp(int64_t x, int64_t low, int64_t high) { return min(max(x, low), high); }
 /// A tiny product would spend a third of its time in divisions, of which most are trivial.
 constexpr int64_t ceilDiv(int64_t a, int64_t b) {
   if (!__builtin_constant_p(b) && (b == 1 || a <= b))

@@ -39,7 +39,8 @@ Ops pureOpsFor(ArrayRef<Block *> blocks, ValueRange roots) {
   return sliceOf(blocks, roots, {}, /*keepEffects=*/false);
 }
 
-bool usesAny(Operation *op, const DenseSet<Value> &values) {
+/// Whether `op`, or anything in it, uses one of `values`.
+static bool usesAny(Operation *op, const DenseSet<Value> &values) {
   auto visit = [&](Operation *inner) {
     bool uses =
         llvm::any_of(inner->getOperands(), [&](Value value) { return values.contains(value); });

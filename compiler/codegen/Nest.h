@@ -14,9 +14,6 @@ Ops opsFor(llvm::ArrayRef<mlir::Block *> blocks, mlir::ValueRange roots, mlir::V
 /// The same without those that only have an effect.
 Ops pureOpsFor(llvm::ArrayRef<mlir::Block *> blocks, mlir::ValueRange roots);
 
-/// Whether `op`, or anything in it, uses one of `values`.
-bool usesAny(mlir::Operation *op, const llvm::DenseSet<mlir::Value> &values);
-
 /// For each running value, the associative op that combines it with a term. Empty if any has none.
 Ops combinersOf(ir::ReduceOp reduce);
 

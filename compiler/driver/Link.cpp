@@ -56,27 +56,6 @@ define internal float @roundToOdd(double %x) {
   ret float %result
 }
 
-define hidden bfloat @__truncsfbf2(float %x) {
-  %bits = bitcast float %x to i32
-  %high = lshr i32 %bits, 16
-  %odd = and i32 %high, 1
-  %bias = add i32 %odd, 32767
-  %biased = add i32 %bits, %bias
-  %rounded = lshr i32 %biased, 16
-  %quiet = or i32 %high, 64
-  %isNaN = fcmp uno float %x, %x
-  %wide = select i1 %isNaN, i32 %quiet, i32 %rounded
-  %narrow = trunc i32 %wide to i16
-  %result = bitcast i16 %narrow to bfloat
-  ret bfloat %result
-}
-
-define hidden bfloat @__truncdfbf2(double %x) {
-  %odd = call float @roundToOdd(double %x)
-  %result = call bfloat @__truncsfbf2(float %odd)
-  ret bfloat %result
-}
-
 define hidden half @__truncdfhf2(double %x) {
   %odd = call float @roundToOdd(double %x)
   %result = fptrunc float %odd to half

@@ -124,22 +124,19 @@ TEST_F(ModuleFile, CodeReachesItsWeightsAndLibm) {
 }
 
 TEST_F(ModuleFile, NarrowingADoubleRoundsOnce) {
-  for (const auto &[type, semantics] : {std::pair{"half", &llvm::APFloat::IEEEhalf()},
-                                        std::pair{"bfloat", &llvm::APFloat::BFloat()}}) {
-    write(llvm::formatv("%n = fptrunc double %x to {0}\n%y = fpext {0} %n to double", type));
-    const Module module = load();
-    EXPECT_TRUE(std::isnan(call(module, NAN)));
-    std::mt19937 random(1);
-    for (int i = 0; i < 20'000; ++i) {
-      // Often on a tie, or nearer to one than a float can tell.
-      const double tie = std::ldexp(static_cast<int>(random() % 8192) - 4096,
-                                    static_cast<int>(random() % 300) - 160);
-      const double x = tie * (1 + 1e-12 * (i % 3 - 1));
-      llvm::APFloat expected(x);
-      bool inexact = false;
-      expected.convert(*semantics, llvm::APFloat::rmNearestTiesToEven, &inexact);
-      ASSERT_EQ(call(module, x), expected.convertToDouble()) << type << " of " << x;
-    }
+  write("%n = fptrunc double %x to half\n%y = fpext half %n to double");
+  const Module module = load();
+  EXPECT_TRUE(std::isnan(call(module, NAN)));
+  std::mt19937 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    // Often on a tie, or nearer to one than a float can tell.
+    const double tie = std::ldexp(static_cast<int>(random() % 8192) - 4096,
+                                  static_cast<int>(random() % 300) - 160);
+    const double x = tie * (1 + 1e-12 * (i % 3 - 1));
+    llvm::APFloat expected(x);
+    bool inexact = false;
+    expected.convert(llvm::APFloat::IEEEhalf(), llvm::APFloat::rmNearestTiesToEven, &inexact);
+    ASSERT_EQ(call(module, x), expected.convertToDouble()) << x;
   }
 }
 
