@@ -8,19 +8,6 @@
 namespace pliant::runtime {
 namespace {
 
-/// "f32[batch,3,?]".
-std::string spellType(const ValueSignature &port) {
-  std::string shape;
-  for (const auto &[size, label] : port.shape) {
-    shape += shape.empty() ? "" : ",";
-    if (size != Dimension::kDynamic)
-      shape += std::to_string(size);
-    else
-      shape += label.empty() ? "?" : label;
-  }
-  return concat(nameOf(port.dtype), "[", shape, "]");
-}
-
 /// Copies the dimensions from `dimension` on into row-major order. Returns the end of the copy.
 char *gather(const Value &tensor, size_t dimension, const char *from, char *to) {
   const int64_t width = byteWidth(tensor.dtype);
@@ -57,7 +44,7 @@ public:
     if (!value || value->kind != (port.isSequence ? PLIANT_SEQUENCE : PLIANT_TENSOR)) {
       static constexpr const char *kKinds[] = {"a tensor", "a sequence", "an optional"};
       raise(PLIANT_INVALID_ARGUMENT, name(), " is ", value ? kKinds[value->kind] : "missing",
-            ", but must be ", port.isSequence ? "a sequence of " : "a tensor, ", spellType(port));
+            ", but must be ", port.isSequence ? "a sequence of " : "a tensor, ", port.spellType());
     }
     port.isSequence ? addSequence(value->items) : addTensor(*value);
   }
@@ -71,7 +58,7 @@ private:
     auto reject = [&](const auto &...problem) {
       raise(PLIANT_INVALID_ARGUMENT, item ? concat("item ", *item, " of ") : "", name(), problem...,
             "\n  note: it is ", nameOf(tensor.dtype), spell(tensor.sizes),
-            ", and the function takes ", spellType(port));
+            ", and the function takes ", port.spellType());
     };
     const auto [type, number] = tensor.device;
     if (type != PLIANT_DEVICE_CPU &&

@@ -28,6 +28,19 @@ struct ValueSignature {
   static constexpr const char *kAnyRank = "...";
   bool hasAnyRank() const { return isSequence && shape.size() == 1 && shape[0].label == kAnyRank; }
 
+  /// Of the tensor, or of each item: "f32[batch,3,?]".
+  std::string spellType() const {
+    std::string sizes;
+    for (const auto &[size, label] : shape) {
+      sizes += sizes.empty() ? "" : ",";
+      if (size != Dimension::kDynamic)
+        sizes += std::to_string(size);
+      else
+        sizes += label.empty() ? "?" : label;
+    }
+    return std::string(nameOf(dtype)) + "[" + sizes + "]";
+  }
+
   std::string name;
   DType dtype = DType::F32;
   /// For a sequence, the shape of each item.

@@ -77,16 +77,8 @@ std::string printable(const std::string &name) {
 }
 
 std::string spell(const ValueSignature &port) {
-  std::vector<std::string> shape;
-  for (const auto &[size, label] : port.shape) {
-    if (size != Dimension::kDynamic)
-      shape.push_back(std::to_string(size));
-    else
-      shape.push_back(label.empty() ? "?" : label);
-  }
-  return llvm::formatv("{0}: {1}{2}{3}[{4}]", port.name, port.isOptional ? "optional " : "",
-                       port.isSequence ? "sequence of " : "", nameOf(port.dtype),
-                       llvm::join(shape, ","));
+  return llvm::formatv("{0}: {1}{2}{3}", port.name, port.isOptional ? "optional " : "",
+                       port.isSequence ? "sequence of " : "", port.spellType());
 }
 
 void printText(const Program &program, llvm::ArrayRef<Description> descriptions) {

@@ -3,6 +3,7 @@
 #include "tools/pliant/Profile.h"
 
 #include "compiler/support/Files.h"
+#include "compiler/support/Text.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -54,10 +55,8 @@ void writeTrace(BoundCall &call, const std::string &path) {
   llvm::json::Array events;
   double microseconds = 0;
   for (const pliant_kernel_report &report : observe(call)) {
-    const std::string name =
-        llvm::json::isUTF8(report.origin) ? report.origin : llvm::json::fixUTF8(report.origin);
     events.push_back(llvm::json::Object{
-        {"name", name},
+        {"name", asUtf8(report.origin)},
         {"ph", "X"},
         {"pid", 0},
         {"tid", 0},
