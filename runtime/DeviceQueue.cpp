@@ -10,10 +10,8 @@ DeviceProgram::DeviceProgram(const abi::DeviceCode &code, const std::string &tar
                              std::string_view hostWeights, std::shared_ptr<Budget> budget)
     : code(code), device(Device::open(static_cast<abi::Driver>(code.driver))),
       kernels(device.load(code, target)),
+      weights(Block::allocateUncounted(hostWeights.size(), &device)),
       pool(std::make_shared<ResultPool>(std::move(budget), &device)) {
-  Budget unlimited;
-  weights = Block::allocate(hostWeights.size(), unlimited, &device);
-  weights.leaveBudget();
   if (!hostWeights.empty())
     device.copy(weights.data(), hostWeights.data(), hostWeights.size(), Transfer::ToDevice);
 }

@@ -153,9 +153,7 @@ ValueRef unpackSequence(Value &elements, const Value &table) {
       unshared = item.data + item.bytes;
       continue;
     }
-    Budget unlimited;
-    item.storage = Block::allocate(item.bytes, unlimited);
-    item.storage.leaveBudget();
+    item.storage = Block::allocateUncounted(item.bytes);
     copyDense(item, item.storage.data());
     item.data = item.storage.data();
   }

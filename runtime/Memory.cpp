@@ -71,6 +71,13 @@ Block Block::allocate(size_t bytes, Budget &budget, Device *device) {
         device ? " on the GPU" : "");
 }
 
+Block Block::allocateUncounted(size_t bytes, Device *device) {
+  Budget unlimited;
+  Block block = allocate(bytes, unlimited, device);
+  block.leaveBudget();
+  return block;
+}
+
 void Block::leaveBudget() {
   if (budget)
     std::exchange(budget, nullptr)->refund(bytes);

@@ -49,6 +49,8 @@ public:
   static Block tryAllocate(size_t bytes, Budget &, Device * = nullptr);
   /// Reclaims and tries again if it must. Throws an Error that says who had no room.
   static Block allocate(size_t bytes, Budget &, Device * = nullptr);
+  /// Counts against no budget. Throws an Error if there is no room.
+  static Block allocateUncounted(size_t bytes, Device * = nullptr);
 
   Block(Block &&other) noexcept { *this = std::move(other); }
   Block &operator=(Block &&other) noexcept {
