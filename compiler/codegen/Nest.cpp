@@ -70,6 +70,10 @@ Loops loopsOf(Operation *op, ArrayRef<int64_t> axes) {
   });
 }
 
+Loops loopsOf(ir::ReduceOp reduce) {
+  return loopsOf(reduce, llvm::to_vector(llvm::seq(std::ssize(reduce.getSizes()))));
+}
+
 std::optional<Size> strideOf(const Size &address, ArrayRef<Loop> loops, SizeAnalysis &sizes) {
   std::optional<Size> stride;
   Size span = 1;

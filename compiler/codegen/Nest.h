@@ -25,6 +25,8 @@ using Loops = llvm::SmallVector<Loop, 4>;
 
 /// The loops of a generate, a reduce or an update over some of its axes.
 Loops loopsOf(mlir::Operation *op, llvm::ArrayRef<int64_t> axes);
+/// The same over all axes.
+Loops loopsOf(ir::ReduceOp reduce);
 
 /// The distance in `address` between consecutive points of `loops`, if it is always the same.
 std::optional<Size> strideOf(const Size &address, llvm::ArrayRef<Loop> loops, SizeAnalysis &sizes);

@@ -45,7 +45,7 @@ Loops loopsOf(Operation *stage, SizeAnalysis &sizes) {
 }
 
 Nest nestOf(ir::ReduceOp reduce, SizeAnalysis &sizes) {
-  Loops loops = loopsOf(reduce, llvm::to_vector(llvm::seq(std::ssize(reduce.getSizes()))));
+  Loops loops = loopsOf(reduce);
   SmallVector<Value> running(reduce.getRunning().begin(), reduce.getRunning().end());
   return {loops, opsFor(reduce.getBody(), reduce.getBody()->back().getOperands()), sizes, running};
 }

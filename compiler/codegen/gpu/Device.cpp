@@ -93,7 +93,7 @@ Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, const Registers &runnin
   };
   auto neutral = llvm::map_to_vector<4>(
       combiners, [&](Operation *op) { return constantOf(code, *arith::getNeutralElement(op)); });
-  Loops loops = loopsOf(reduce, llvm::to_vector(llvm::seq(std::ssize(reduce.getSizes()))));
+  Loops loops = loopsOf(reduce);
   Registers partial = code.forLoop(widen(thread), countOf(loops), threads, neutral,
                                    [&](Register position, const Registers &values) {
                                      Registers arguments =

@@ -41,7 +41,7 @@ public:
 
 private:
   Register addressInLine(Register stage, Register line, Register column);
-  int pitch() const { return lineLength * tiling.elementBytes + kChunkBytes; }
+  int pitch() const { return tiling.pitch(lineLength); }
   void copyChunks(Register stage, Register k);
   void computeElements(Register stage, Register k);
 

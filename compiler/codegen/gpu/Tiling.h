@@ -27,11 +27,12 @@ struct Tiling {
   int threads() const {
     return rows.workers * columns.workers * (usesMatrixUnits() ? kWarpLanes : 1);
   }
-  /// Room for a slice of one factor. Each line is padded by a chunk, which
-  /// spreads a column over all the banks.
+  /// The bytes from one line of a slice to the next. Each is padded by a chunk, which spreads a
+  /// column over all the banks.
+  int pitch(int lineLength) const { return lineLength * elementBytes + kChunkBytes; }
+  /// Room for a slice of one factor.
   int sliceBytes(const TileSide &side, bool linesRunAlongK) const {
-    return side.length * depth * elementBytes +
-           (linesRunAlongK ? side.length : depth) * kChunkBytes;
+    return linesRunAlongK ? side.length * pitch(depth) : depth * pitch(side.length);
   }
   int stageBytes(std::pair<bool, bool> linesRunAlongK) const {
     return sliceBytes(rows, linesRunAlongK.first) + sliceBytes(columns, linesRunAlongK.second);
