@@ -3,6 +3,8 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "runtime/abi/Calls.h"
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -71,8 +73,9 @@ enum class Instruction : int64_t {
 };
 
 using Emulate = void (*)(Instruction, const void *operands, void *results);
-/// Runs one lane. It is exported under this prefix, followed by the kernel's name.
+/// Runs one lane. It is exported under `kEmulatedPrefix`, followed by the kernel's name.
 using EmulatedKernel = void (*)(Emulate, const int64_t *parameters);
-inline constexpr const char *kEmulatedPrefix = "pliant_entry_";
+/// The linker exports no other names than those with the prefix of an entry point.
+inline constexpr const char *kEmulatedPrefix = kEntryPrefix;
 
 } // namespace pliant::abi
