@@ -32,8 +32,7 @@ enum class Layout : int64_t {
   /// B only. Panels of `panelWidth` columns, [ceil(n / width)][k][width], padded with zeros.
   Packed,
   /// Not in memory: `compute` writes any block that is asked for. Working in row-major order, it
-  /// may
-  /// write whole vectors, and so past the end of a row.
+  /// may write whole vectors, and so past the end of a row.
   Computed,
 };
 

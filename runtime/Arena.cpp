@@ -53,8 +53,8 @@ void Arena::release(std::span<char> buffer) {
       return chunk.release(buffer);
 }
 
-/// Doubling keeps the chunks few, and pages that are never touched cost nothing. Under a memory
-/// limit they do, so there a chunk is only as large as is known to be needed.
+/// Doubling keeps the chunks few, and the host's pages cost nothing until they are touched.
+/// A memory limit counts them all, so under one a chunk is only as large as is known to be needed.
 void Arena::grow(size_t bytes) {
   size_t wanted = std::max({bytes, Block::kMappedBytes, std::exchange(expectedBytes, 0)});
   if (budget.limit == 0) {

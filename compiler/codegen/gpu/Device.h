@@ -18,7 +18,7 @@ public:
   Register widen(Register index) { return code.CreateZExt(index, code.getInt64Ty()); }
 
   const Vendor &vendor;
-  /// The first is an i32.
+  /// `thread` is an i32, and `shared` is the address of the block's shared memory.
   Register thread = nullptr, threads = nullptr, block = nullptr, shared = nullptr;
   /// While this is set, all threads of the block are at the same element, and share its reductions.
   bool inUnison = false;

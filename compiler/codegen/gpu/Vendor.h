@@ -29,7 +29,7 @@ class Vendor {
 public:
   virtual ~Vendor() = default;
 
-  /// Marks `function` as a kernel of at most `threads`. Returns its shared memory.
+  /// Marks the function of `code` as a kernel of at most `threads`. Returns its shared memory.
   virtual Register startKernel(Code &code, int threads, int64_t sharedBytes) const = 0;
   virtual Register threadIndex(Code &code) const = 0;
   virtual Register blockIndex(Code &code) const = 0;
