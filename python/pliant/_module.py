@@ -166,6 +166,8 @@ class Module:
 
     def profile(self, /, *args: Any, **kwargs: Any) -> list[KernelReport]:
         """Make one call, and return its kernels in the order that they ran."""
+        if self._structure:
+            return self._main().profile(*self._structure.flatten(args, kwargs))
         return self._main().profile(*args, **kwargs)
 
     @property

@@ -437,6 +437,8 @@ def test_pytrees_names_and_dimensions():
     assert_same(
         module({"w": w}, x, x[:, 0], scale=2.0), {"y": x @ w * 2, "n": np.int32(5)}, tolerance=0
     )
+    kernels = module.profile({"w": w}, x, x[:, 0], scale=2.0)
+    assert sum(kernel.operations for kernel in kernels) == 2 * 5 * 3 * 2
     with pytest.raises(pliant.RunError, match="compiled for 1 to 8"):
         module({"w": w}, np.ones((9, 3), "f4"), np.ones(9, "f4"), scale=2.0)
     with pytest.raises(pliant.RunError, match="must be like"):

@@ -7,7 +7,7 @@
 |*                                                                            *|
 |* Threads. Any function may run on any thread, and at the same time as any   *|
 |* other, except that nothing may be freed while it is in use. Modules and    *|
-|* values stay usable in the child of a fork.                                 *|
+|* values on the CPU stay usable in the child of a fork.                      *|
 |*                                                                            *|
 |* Later releases only add functions, enumerators, and fields at the end of   *|
 |* the options. Strings are UTF-8.                                            *|
