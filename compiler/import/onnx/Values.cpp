@@ -1,7 +1,7 @@
 //===- Values.cpp - Tensors, sequences and optionals ----------------------===//
 #include "compiler/import/onnx/Values.h"
 
-#include "compiler/builder/Control.h"
+#include "compiler/import/Crossing.h"
 
 namespace pliant::onnx {
 
@@ -91,21 +91,9 @@ Value Layout::takeValue(llvm::ArrayRef<Tensor> &tensors) const {
 
 namespace {
 
-/// The layouts in which values enter and leave a region. An empty sequence does not tell the rank
-/// of the items that it will get, so building starts over whenever a later value needs more room.
+/// The layouts in which values enter and leave a region.
 class Crossing {
 public:
-  template <typename Build>
-  Values settle(Build build) {
-    while (true) {
-      try {
-        return toValues(build());
-      } catch (const Widened &) {
-        continue;
-      }
-    }
-  }
-
   Tensors toTensors(const Values &values) {
     if (layouts.empty())
       layouts = llvm::map_to_vector(values, [](const Value &value) { return Layout::of(value); });
@@ -131,8 +119,6 @@ public:
   }
 
 private:
-  struct Widened : std::exception {};
-
   llvm::SmallVector<Layout> layouts;
 };
 
@@ -140,23 +126,12 @@ private:
 
 Values branchValues(Scalar condition, llvm::function_ref<Values()> ifTrue,
                     llvm::function_ref<Values()> ifFalse) {
-  Crossing crossing;
-  return crossing.settle([&] {
-    return branch(
-        condition, [&] { return crossing.toTensors(ifTrue()); },
-        [&] { return crossing.toTensors(ifFalse()); });
-  });
+  return branchAcross<Crossing>(condition, ifTrue, ifFalse);
 }
 
 Values loopValues(const Values &initial, llvm::function_ref<Scalar(const Values &)> test,
                   llvm::function_ref<Values(const Values &)> step) {
-  Crossing crossing;
-  return crossing.settle([&] {
-    return loop(
-        crossing.toTensors(initial),
-        [&](const Tensors &state) { return test(crossing.toValues(state)); },
-        [&](const Tensors &state) { return crossing.toTensors(step(crossing.toValues(state))); });
-  });
+  return loopAcross<Crossing>(initial, test, step);
 }
 
 } // namespace pliant::onnx

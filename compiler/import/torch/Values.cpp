@@ -1,7 +1,7 @@
 //===- Values.cpp - What a PyTorch program computes with ------------------===//
 #include "compiler/import/torch/Values.h"
 
-#include "compiler/builder/Control.h"
+#include "compiler/import/Crossing.h"
 
 namespace pliant::torch {
 
@@ -217,27 +217,19 @@ private:
   std::string text;
 };
 
-/// Building starts over whenever a later value needs more room than the earlier ones were given.
+/// The first values of each attempt may widen the layout freely, as nothing has been built on it.
 class Crossing {
 public:
-  Values settle(llvm::function_ref<Tensors()> build) {
-    while (true) {
-      try {
-        return toValues(build());
-      } catch (const Widened &) {
-        isFirst = true;
-      }
-    }
-  }
-
   Tensors toTensors(const Values &values) {
     if (count.value_or(values.size()) != values.size())
       invalid("expected {0} values, but found {1}", *count, values.size());
     count = values.size();
     Value all = Value::listOf(values);
     bool mayWiden = std::exchange(isFirst, false);
-    if (layout.widen(all) && !mayWiden)
+    if (layout.widen(all) && !mayWiden) {
+      isFirst = true;
       throw Widened();
+    }
     Tensors tensors;
     layout.appendTensors(all, tensors);
     return tensors;
@@ -248,8 +240,6 @@ public:
   }
 
 private:
-  struct Widened : std::exception {};
-
   Layout layout;
   std::optional<size_t> count;
   bool isFirst = true;
@@ -259,23 +249,12 @@ private:
 
 Values branchValues(Scalar condition, llvm::function_ref<Values()> ifTrue,
                     llvm::function_ref<Values()> ifFalse) {
-  Crossing crossing;
-  return crossing.settle([&] {
-    return branch(
-        condition, [&] { return crossing.toTensors(ifTrue()); },
-        [&] { return crossing.toTensors(ifFalse()); });
-  });
+  return branchAcross<Crossing>(condition, ifTrue, ifFalse);
 }
 
 Values loopValues(const Values &initial, llvm::function_ref<Scalar(const Values &)> test,
                   llvm::function_ref<Values(const Values &)> step) {
-  Crossing crossing;
-  return crossing.settle([&] {
-    return loop(
-        crossing.toTensors(initial),
-        [&](const Tensors &state) { return test(crossing.toValues(state)); },
-        [&](const Tensors &state) { return crossing.toTensors(step(crossing.toValues(state))); });
-  });
+  return loopAcross<Crossing>(initial, test, step);
 }
 
 } // namespace pliant::torch
