@@ -5,7 +5,7 @@
 
 #include "compiler/builder/Bits.h"
 #include "compiler/builder/Operands.h"
-#include "compiler/import/linalg/Affine.h"
+#include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"
 

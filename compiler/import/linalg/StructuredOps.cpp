@@ -9,7 +9,7 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Reductions.h"
 #include "compiler/builder/Views.h"
-#include "compiler/import/linalg/Affine.h"
+#include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Syntax.h"
 

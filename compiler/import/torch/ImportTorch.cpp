@@ -7,6 +7,7 @@
 
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
+#include "compiler/import/mlir/Affine.h"
 #include "compiler/import/torch/Interpreter.h"
 
 #include "mlir/IR/AffineMap.h"
@@ -75,25 +76,6 @@ static std::vector<Binding> bindingsOf(FunctionOpInterface function) {
   return bindings;
 }
 
-static Size evaluate(mlir::AffineExpr formula, llvm::ArrayRef<Size> symbols) {
-  if (auto constant = mlir::dyn_cast<mlir::AffineConstantExpr>(formula))
-    return constant.getValue();
-  if (auto symbol = mlir::dyn_cast<mlir::AffineSymbolExpr>(formula))
-    return symbols[symbol.getPosition()];
-  auto binary = mlir::cast<mlir::AffineBinaryOpExpr>(formula);
-  Size a = evaluate(binary.getLHS(), symbols), b = evaluate(binary.getRHS(), symbols);
-  switch (formula.getKind()) {
-  case mlir::AffineExprKind::Add:
-    return a + b;
-  case mlir::AffineExprKind::Mul:
-    return a * b;
-  case mlir::AffineExprKind::Mod:
-    return mod(a, b);
-  default:
-    return formula.getKind() == mlir::AffineExprKind::FloorDiv ? floorDiv(a, b) : ceilDiv(a, b);
-  }
-}
-
 /// Gives each symbol the first size that tells it, and checks all the others.
 static Interpreter::Variables bindSymbols(llvm::ArrayRef<Binding> bindings, const Values &inputs,
                                           llvm::ArrayRef<std::string> names) {
@@ -107,10 +89,10 @@ static Interpreter::Variables bindSymbols(llvm::ArrayRef<Binding> bindings, cons
       if (binding.formula.isFunctionOfSymbol(position) && !known.contains(symbol))
         open.push_back(symbol);
     auto valueAt = [&](const Size &guess) {
-      return evaluate(binding.formula,
-                      llvm::map_to_vector(binding.symbols, [&](mlir::Value symbol) {
-                        return known.lookup_or(symbol, guess).number().size();
-                      }));
+      auto symbols = llvm::map_to_vector(binding.symbols, [&](mlir::Value symbol) {
+        return known.lookup_or(symbol, guess).number().size();
+      });
+      return text::evaluate(binding.formula, symbols, /*dims=*/0);
     };
     if (open.size() > 1 || (!open.empty() && !binding.formula.isPureAffine()))
       continue;

@@ -1,10 +1,10 @@
 //===- Affine.cpp - Affine maps on symbolic sizes -------------------------===//
 
-#include "compiler/import/linalg/Affine.h"
+#include "compiler/import/mlir/Affine.h"
 
-namespace pliant::text::upstream {
+namespace pliant::text {
 
-static Size evaluate(mlir::AffineExpr expression, llvm::ArrayRef<Size> operands, unsigned dims) {
+Size evaluate(mlir::AffineExpr expression, llvm::ArrayRef<Size> operands, unsigned dims) {
   if (auto constant = mlir::dyn_cast<mlir::AffineConstantExpr>(expression))
     return constant.getValue();
   if (auto dim = mlir::dyn_cast<mlir::AffineDimExpr>(expression))
@@ -34,4 +34,4 @@ Sizes evaluate(mlir::AffineMap map, llvm::ArrayRef<Size> operands) {
   });
 }
 
-} // namespace pliant::text::upstream
+} // namespace pliant::text

@@ -5,9 +5,10 @@
 
 #include "mlir/IR/AffineMap.h"
 
-namespace pliant::text::upstream {
+namespace pliant::text {
 
-/// `operands` are the dimensions, and then the symbols.
+/// `operands` are the dimensions, of which there are `dims`, and then the symbols.
+Size evaluate(mlir::AffineExpr expression, llvm::ArrayRef<Size> operands, unsigned dims);
 Sizes evaluate(mlir::AffineMap map, llvm::ArrayRef<Size> operands);
 
-} // namespace pliant::text::upstream
+} // namespace pliant::text
