@@ -1,7 +1,7 @@
 //===- Fourier.cpp - The discrete Fourier transform -----------------------===//
 // A short transform is a matrix product. A long one is Stockham's radix-2 FFT,
-// if its length is a power of two, and otherwise Bluestein's convolution of
-// such a length. All work is in f64, along the last axis.
+// if its length is a static power of two, and otherwise Bluestein's convolution
+// of such a length. All work is in f64, along the last axis.
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/Fourier.h"
 
@@ -17,26 +17,8 @@ namespace pliant {
 /// Up to here, the matrix stays within the caches, and the tile kernels make up for the extra work.
 static constexpr int64_t kLongestProduct = 512;
 
-namespace {
-
-struct Number {
-  Scalar real, imaginary;
-
-  Number conjugate() const { return {real, -imaginary}; }
-  Number operator+(const Number &other) const {
-    return {real + other.real, imaginary + other.imaginary};
-  }
-  Number operator*(const Number &other) const {
-    Scalars terms{real * other.real, imaginary * other.imaginary, real * other.imaginary,
-                  imaginary * other.real};
-    return {terms[0] - terms[1], terms[2] + terms[3]};
-  }
-};
-
-} // namespace
-
 /// The element of `x` at `position` in the row of `index`, or 0 unless `valid`.
-static Number at(const Spectrum &x, llvm::ArrayRef<Size> index, const Size &position,
+static Number at(const Array &x, llvm::ArrayRef<Size> index, const Size &position,
                  Scalar valid = true) {
   Index source = joined({index.take_back(x.real.rank()).drop_back(), position});
   auto part = [&](const Tensor &values) {
@@ -45,15 +27,11 @@ static Number at(const Spectrum &x, llvm::ArrayRef<Size> index, const Size &posi
   return {part(x.real), part(x.imaginary)};
 }
 
-static Shape rowsOf(const Spectrum &x) { return erased(x.real.shape(), x.real.rank() - 1); }
+static Shape rowsOf(const Array &x) { return erased(x.real.shape(), x.real.rank() - 1); }
 
-static Spectrum tabulate(llvm::ArrayRef<Size> rows, const Size &length,
-                         llvm::function_ref<Number(const Index &)> element) {
-  Tensors parts = generateAll(joined({rows, length}), [&](const Index &i) {
-    Number value = element(i);
-    return Scalars{value.real, value.imaginary};
-  });
-  return {parts[0], parts[1]};
+static Array tabulate(llvm::ArrayRef<Size> rows, const Size &length,
+                      llvm::function_ref<Number(const Index &)> element) {
+  return generateNumbers(joined({rows, length}), element);
 }
 
 /// `cos(2 pi step / (4 quarter))`. Exact at right angles, so a real signal's mean stays real.
@@ -69,7 +47,7 @@ static Number turned(const Size &step, const Size &steps) {
 
 /// Going from one part of a number to the other is a quarter turn, so one table of cosines makes
 /// the whole real matrix.
-static Spectrum byProduct(const Spectrum &x, const Size &length, const Size &bins) {
+static Array byProduct(const Array &x, const Size &length, const Size &bins) {
   Size terms = min(x.real.dim(-1), length), turn = 4 * length;
   int64_t parts = x.imaginary.exists() ? 2 : 1;
   Tensor cosines = generate({turn}, [&](const Index &i) { return cosine(i[0], length); });
@@ -89,14 +67,14 @@ static Spectrum byProduct(const Spectrum &x, const Size &length, const Size &bin
 }
 
 /// For a power of two. Each pass joins pairs of transforms of length `half`.
-static Spectrum byHalving(const Spectrum &x) {
+static Array byHalving(const Array &x) {
   Size length = x.real.dim(-1), passes = max((63 - leadingZeros(length)).size(), 0);
-  Spectrum roots = tabulate({}, length, [&](const Index &i) { return turned(i[0], length); });
+  Array roots = tabulate({}, length, [&](const Index &i) { return turned(i[0], length); });
   Tensors last =
       iterate(passes, {x.real, x.imaginary}, {}, [&](const Size &pass, const Tensors &parts) {
-        Spectrum before{parts[0], parts[1]};
+        Array before{parts[0], parts[1]};
         Scalar half = Scalar(Size(1)) << pass;
-        Spectrum joined = tabulate(rowsOf(x), length, [&](const Index &i) {
+        Array joined = tabulate(rowsOf(x), length, [&](const Index &i) {
           Scalar phase = Scalar(i.back()) & (2 * half - 1);
           Size even = (((i.back() - phase) >> 1) + (phase & (half - 1))).size();
           Number root = at(roots, i, (phase << (passes - 1 - pass)).size());
@@ -109,56 +87,54 @@ static Spectrum byHalving(const Spectrum &x) {
 }
 
 /// As `2 k t = k^2 + t^2 - (k - t)^2`, the transform is a convolution between two chirps.
-static Spectrum byConvolution(const Spectrum &x, const Size &length, const Size &bins) {
+static Array byConvolution(const Array &x, const Size &length, const Size &bins) {
   Scalar bits = 64 - leadingZeros(max(2 * length - 2, 0));
   Size padded = requireSize((Scalar(Size(1)) << bits).size(), "a transform cannot have length {0}");
-  Spectrum chirp = tabulate(
+  Array chirp = tabulate(
       {}, length, [&](const Index &i) { return turned(mod(i[0] * i[0], 2 * length), 2 * length); });
-  Spectrum signal = byHalving(tabulate(rowsOf(x), padded, [&](const Index &i) {
+  Array signal = byHalving(tabulate(rowsOf(x), padded, [&](const Index &i) {
     Scalar valid = i.back() < min(x.real.dim(-1), length);
     Number element = at(x, i, i.back(), valid);
     return element * at(chirp, i, i.back(), valid);
   }));
-  Spectrum filter = byHalving(tabulate({}, padded, [&](const Index &i) {
+  Array filter = byHalving(tabulate({}, padded, [&](const Index &i) {
     Size distance = min(i[0], padded - i[0]);
-    return at(chirp, i, distance, distance < length).conjugate();
+    return conjugate(at(chirp, i, distance, distance < length));
   }));
-  Spectrum mixed = byHalving(tabulate(rowsOf(x), padded, [&](const Index &i) {
+  Array mixed = byHalving(tabulate(rowsOf(x), padded, [&](const Index &i) {
     Number element = at(signal, i, i.back());
-    return (element * at(filter, i, i.back())).conjugate();
+    return conjugate(element * at(filter, i, i.back()));
   }));
   Scalar scale = 1 / cast(padded, DType::F64);
   return tabulate(rowsOf(x), bins, [&](const Index &i) {
-    Number element = at(mixed, i, i.back()).conjugate();
-    element = element * at(chirp, i, i.back());
-    return Number{element.real * scale, element.imaginary * scale};
+    Number element = conjugate(at(mixed, i, i.back()));
+    return element * at(chirp, i, i.back()) * scale;
   });
 }
 
 /// The first `bins` frequencies.
-static Spectrum forward(const Spectrum &x, const Size &length, const Size &bins) {
-  auto parts = [](const Spectrum &y) { return Tensors{y.real, y.imaginary}; };
+static Array forward(const Array &x, const Size &length, const Size &bins) {
   auto fast = [&] {
     if (!llvm::isPowerOf2_64(length.constant().value_or(0)))
-      return parts(byConvolution(x, length, bins));
-    Spectrum y = byHalving(tabulate(rowsOf(x), length, [&](const Index &i) {
+      return byConvolution(x, length, bins).parts();
+    Array y = byHalving(tabulate(rowsOf(x), length, [&](const Index &i) {
       return at(x, i, i.back(), i.back() < x.real.dim(-1));
     }));
     return Tensors{narrow(y.real, -1, 0, bins), narrow(y.imaginary, -1, 0, bins)};
   };
   Tensors y =
-      branch(length <= kLongestProduct, [&] { return parts(byProduct(x, length, bins)); }, fast);
+      branch(length <= kLongestProduct, [&] { return byProduct(x, length, bins).parts(); }, fast);
   return {y[0], y[1]};
 }
 
 /// Conjugating before and after turns the transform around.
-static Spectrum backward(const Spectrum &x, const Size &length) {
-  Spectrum y = forward({x.real, x.imaginary.exists() ? -x.imaginary : Tensor()}, length, length);
+static Array backward(const Array &x, const Size &length) {
+  Array y = forward({x.real, x.imaginary.exists() ? -x.imaginary : Tensor()}, length, length);
   Scalar count = cast(length, DType::F64);
   return {y.real / count, -y.imaginary / count};
 }
 
-static Spectrum withAxisLast(const Spectrum &x, int64_t axis) {
+static Array withAxisLast(const Array &x, int64_t axis) {
   Tensor real = moveAxis(requireFloats(x.real, "the signal"), axis, -1);
   if (!x.imaginary.exists())
     return {real, {}};
@@ -166,7 +142,7 @@ static Spectrum withAxisLast(const Spectrum &x, int64_t axis) {
           moveAxis(requireShape(x.imaginary, x.real.shape(), "the imaginary part"), axis, -1)};
 }
 
-static Spectrum restored(const Spectrum &y, const Tensor &original, int64_t axis) {
+static Array restored(const Array &y, const Tensor &original, int64_t axis) {
   DType dtype = atLeastF32(original.dtype());
   return {moveAxis(cast(y.real, dtype), -1, axis), moveAxis(cast(y.imaginary, dtype), -1, axis)};
 }
@@ -178,22 +154,22 @@ static Size requireLength(const Size &length) {
   return requireSize(length, "a transform cannot have length {0}");
 }
 
-Spectrum fourier(const Spectrum &x, int64_t axis, const Size &length, Direction direction) {
-  Spectrum signal = withAxisLast(x, axis);
+Array fourier(const Array &x, int64_t axis, const Size &length, Direction direction) {
+  Array signal = withAxisLast(x, axis);
   Size n = requireLength(length);
   return restored(direction == Direction::Forward ? forward(signal, n, n) : backward(signal, n),
                   x.real, axis);
 }
 
-Spectrum realFourier(const Tensor &x, int64_t axis, const Size &length) {
+Array realFourier(const Tensor &x, int64_t axis, const Size &length) {
   Size n = requireLength(length);
   return restored(forward(withAxisLast({x, {}}, axis), n, floorDiv(n, 2) + 1), x, axis);
 }
 
-Tensor inverseRealFourier(const Spectrum &x, int64_t axis, const Size &length) {
-  Spectrum half = withAxisLast(x, axis);
+Tensor inverseRealFourier(const Array &x, int64_t axis, const Size &length) {
+  Array half = withAxisLast(x, axis);
   Size n = requireLength(length);
-  Spectrum whole = tabulate(rowsOf(half), n, [&](const Index &i) {
+  Array whole = tabulate(rowsOf(half), n, [&](const Index &i) {
     Size bin = min(i.back(), n - i.back());
     Number value = at(half, i, bin, bin < half.real.dim(-1));
     return Number{value.real, select(2 * i.back() > n, -value.imaginary, value.imaginary)};

@@ -10,7 +10,7 @@
 namespace pliant::onnx {
 
 /// The last axis holds a real number, or a real and an imaginary part.
-static Spectrum partsOf(const Tensor &x) {
+static Array partsOf(const Tensor &x) {
   Size parts = x.dim(-1);
   check(equal(parts, 1) | equal(parts, 2), "the last size must be 1 or 2, but is {0}", {parts});
   Tensor real = pick(x, -1, 0);
@@ -22,13 +22,13 @@ static Spectrum partsOf(const Tensor &x) {
 
 static Tensor transform(const Tensor &x, int64_t axis, const Size &length, Direction direction,
                         bool oneSided) {
-  Spectrum signal = partsOf(x);
+  Array signal = partsOf(x);
   check(length > 0, "a transform cannot have length {0}", {length});
   if (oneSided && direction == Direction::Inverse)
     return castLike(unsqueeze(inverseRealFourier(signal, axis, length), {-1}), x);
   if (oneSided)
     check(equal(x.dim(-1), 1), "a one-sided transform needs a real signal");
-  Spectrum y =
+  Array y =
       oneSided ? realFourier(signal.real, axis, length) : fourier(signal, axis, length, direction);
   return castLike(concat({unsqueeze(y.real, {-1}), unsqueeze(y.imaginary, {-1})}, -1), x);
 }

@@ -173,7 +173,7 @@ static Results fft(const Node &node) {
                  kind == "IRFFT" && back == 0 && length > 0 ? length / 2 + 1 : length,
                  "the transform gets {0} elements, but needs {1}");
 
-  Spectrum y{x.real, x.imaginary};
+  Array y = x;
   if (kind == "RFFT")
     y = realFourier(x.real, -1, lengths.back());
   const auto count = std::ssize(lengths);
@@ -181,7 +181,7 @@ static Results fft(const Node &node) {
     y = fourier(y, i - count, lengths[i], direction);
   if (kind == "IRFFT")
     return inverseRealFourier(y, -1, lengths.back());
-  return Array(y.real, y.imaginary);
+  return y;
 }
 
 static Triangle triangleOf(const Node &node) {

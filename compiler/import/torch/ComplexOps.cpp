@@ -153,16 +153,14 @@ Results importCall(llvm::StringRef name, const Op &op, Call &call) {
 
 /// Argument 2 says whether a transform of `count` points is divided by 1, by its root or by
 /// itself. The builder's inverse has divided already.
-static Value normalized(const Spectrum &x, Call &call, const Size &count, Direction direction) {
+static Value normalized(const Array &x, Call &call, const Size &count, Direction direction) {
   auto exponent = call.choice<double>(2, {{"none", 0}, {"by_root_n", -0.5}, {"by_n", -1}});
   exponent += direction == Direction::Inverse;
   Scalar factor = cast(pow(cast(count, DType::F64), exponent), x.real.dtype());
-  return Array(x.real, x.imaginary).each([&](const Tensor &part) {
-    return exponent == 0 ? part : part * factor;
-  });
+  return x.each([&](const Tensor &part) { return exponent == 0 ? part : part * factor; });
 }
 
-static Spectrum transformAll(Spectrum x, llvm::ArrayRef<int64_t> axes, Direction direction) {
+static Array transformAll(Array x, llvm::ArrayRef<int64_t> axes, Direction direction) {
   for (int64_t axis : axes)
     x = fourier(x, axis, x.real.dim(axis), direction);
   return x;
@@ -186,7 +184,7 @@ static Value realToComplex(Call &call) {
   Tensor x = call.tensor(0);
   Axes axes = call.integers(1);
   Size count = pointsOf(x, axes);
-  Spectrum half{x};
+  Array half{x};
   if (call.flag(3)) {
     int64_t last = axes.pop_back_val();
     half = realFourier(x, last, x.dim(last));
@@ -198,7 +196,7 @@ static Value complexToReal(Call &call) {
   auto [real, imaginary] = arrayOf(call.value(0));
   Axes axes = call.integers(1);
   pointsOf(real, axes);
-  Spectrum half =
+  Array half =
       transformAll({real, imaginary}, llvm::ArrayRef(axes).drop_back(), Direction::Inverse);
   Tensor x = inverseRealFourier(half, axes.back(), call.shape(3).front());
   return normalized({x}, call, pointsOf(x, axes), Direction::Inverse);
