@@ -47,9 +47,19 @@ Array Array::each(llvm::function_ref<Tensor(const Tensor &)> operation) const {
   return {operation(real), isComplex() ? operation(imaginary) : Tensor()};
 }
 
+Array Array::eachWith(const Array &other,
+                      llvm::function_ref<Tensor(const Tensor &, const Tensor &)> operation) const {
+  return {operation(real, other.real),
+          isComplex() ? operation(imaginary, other.imaginary) : Tensor()};
+}
+
 Array generateNumbers(llvm::ArrayRef<Size> shape,
                       llvm::function_ref<Number(const Index &)> element) {
   return Array::of(generateAll(shape, [&](const Index &i) { return element(i).parts(); }));
+}
+
+Array full(llvm::ArrayRef<Size> shape, const Number &value) {
+  return {full(shape, value.real), value.isComplex() ? full(shape, value.imaginary) : Tensor()};
 }
 
 Tensor interleave(const Array &z) {

@@ -40,12 +40,16 @@ struct Array {
   Number atIf(Scalar guard, llvm::ArrayRef<Size> index, const Number &otherwise) const;
   /// Applies a linear `operation`, such as a view, to each part.
   Array each(llvm::function_ref<Tensor(const Tensor &)> operation) const;
+  /// The same on pairs of parts. `other` is complex if this is.
+  Array eachWith(const Array &other,
+                 llvm::function_ref<Tensor(const Tensor &, const Tensor &)> operation) const;
 
   Tensor real, imaginary;
 };
 
 Array generateNumbers(llvm::ArrayRef<Size> shape,
                       llvm::function_ref<Number(const Index &)> element);
+Array full(llvm::ArrayRef<Size> shape, const Number &value);
 
 /// Between a complex tensor and its form in memory, a real one with a last axis of 2.
 Tensor interleave(const Array &z);

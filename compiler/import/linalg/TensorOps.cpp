@@ -20,16 +20,12 @@ static Array reshaped(const Array &x, llvm::ArrayRef<Size> shape) {
   return x.each([&](const Tensor &part) { return reshape(part, shape); });
 }
 
-static Array filled(llvm::ArrayRef<Size> shape, const Number &value) {
-  return Array::of(llvm::map_to_vector(value.parts(), [&](Scalar x) { return full(shape, x); }));
-}
-
 static Results empty(const Node &node) {
-  return filled(node.resultShape(0, node.sizes(node.operands())), zeroOf(node.resultDType()));
+  return full(node.resultShape(0, node.sizes(node.operands())), zeroOf(node.resultDType()));
 }
 
 static Results splat(const Node &node) {
-  return filled(node.resultShape(0, node.sizes(node.operands(1))), node.number(0));
+  return full(node.resultShape(0, node.sizes(node.operands(1))), node.number(0));
 }
 
 static Results fromElements(const Node &node) {
@@ -121,14 +117,15 @@ static Elements extract(const Node &node) {
 }
 
 static Array inserted(const Array &x, const Box &box, const Array &content) {
-  return {insertBox(x.real, box, content.real),
-          x.isComplex() ? insertBox(x.imaginary, box, content.imaginary) : Tensor()};
+  return x.eachWith(content, [&](const Tensor &whole, const Tensor &part) {
+    return insertBox(whole, box, part);
+  });
 }
 
 static Results insert(const Node &node) {
   const Array x = node.array(1);
   const Sizes ones(x.rank(), 1);
-  return inserted(x, {node.sizes(node.operands(2)), ones, ones}, filled(ones, node.number(0)));
+  return inserted(x, {node.sizes(node.operands(2)), ones, ones}, full(ones, node.number(0)));
 }
 
 static Box boxOf(const Node &node) {

@@ -33,20 +33,16 @@ Number constantNumber(const Node &node, llvm::StringRef name) {
 }
 
 Array constantArray(const Node &node, llvm::StringRef name) {
-  const auto filled = [](llvm::ArrayRef<Size> shape, const Number &number) {
-    return Array::of(
-        llvm::map_to_vector(number.parts(), [&](Scalar part) { return full(shape, part); }));
-  };
   auto elements = mlir::dyn_cast<mlir::ElementsAttr>(node.attribute(name));
   if (!elements)
-    return filled({}, constantNumber(node, name));
+    return full({}, constantNumber(node, name));
 
   const DType dtype = dtypeOf(elements.getElementType());
   llvm::SmallVector<int64_t> shape(elements.getShapedType().getShape());
   if (!isComplex(dtype))
     return node.walker.source.tensorOf(elements);
   if (elements.isSplat() && !elements.empty())
-    return filled(Shape(shape.begin(), shape.end()), constantNumber(node, name));
+    return full(Shape(shape.begin(), shape.end()), constantNumber(node, name));
   shape.push_back(2);
   return deinterleave(constant(partOf(dtype), shape, node.walker.source.weightOf(elements)));
 }

@@ -74,8 +74,7 @@ static Elements bitcastElement(const Node &node) {
 static Elements likeElement(const Node &node) { return constantNumber(node, "value"); }
 
 static Results constantLike(const Node &node) {
-  return llvm::map_to_vector<4>(likeElement(node).parts,
-                                [&](Scalar part) { return full(node.array(0).shape(), part); });
+  return full(node.array(0).shape(), constantNumber(node, "value"));
 }
 
 namespace {

@@ -125,8 +125,7 @@ static Results pairwise(const Node &node,
   const Array a = node.array(0), b = node.array(1);
   if (a.dtype() != b.dtype())
     invalid("operands have different types, {0} and {1}", a.str(), b.str());
-  return Array(operation(a.real, b.real),
-               a.isComplex() ? operation(a.imaginary, b.imaginary) : Tensor());
+  return a.eachWith(b, operation);
 }
 
 static Results dynamicUpdateSlice(const Node &node) {
