@@ -79,11 +79,8 @@ static Elements cmpf(const Node &node, Numbers x) {
   llvm_unreachable("unknown predicate");
 }
 
-static Elements choose(const Node &, Numbers x) { return select(x[0].real, x[1], x[2]); }
 /// The row converts an integer to the result's type.
 static Elements resize(const Node &, Numbers x) { return x[0]; }
-static Elements convert(const Node &node, Numbers x) { return cast(x[0], node.resultDType()); }
-
 static Elements floatToUnsigned(const Node &node, Numbers x) {
   return cast(x[0].real, bitWidth(node.resultDType()) < 32 ? DType::I32 : DType::U64);
 }
@@ -115,10 +112,6 @@ static Elements multiplyExtended(const Node &node, Numbers x) {
 static Elements addExtended(const Node &node, Numbers x) {
   const Scalar sum = bitsOf(fromBits(x[0].real + x[1].real, node.resultDType()));
   return Scalars{sum, sum < x[0].real};
-}
-
-static Elements countLeadingZeros(const Node &node, Numbers x) {
-  return leadingZeros(x[0].real) - (bitWidth(x[0].dtype()) - bitWidth(node.resultDType()));
 }
 
 static Elements countTrailingZeros(const Node &node, Numbers x) {

@@ -31,6 +31,14 @@ Formula complex(Number (*function)(const Number &, const Number &)) {
   return {2, [=](const Node &, Numbers x) { return function(x[0], x[1]); }};
 }
 
+Elements choose(const Node &, Numbers x) { return select(realOf(x[0]), x[1], x[2]); }
+
+Elements convert(const Node &node, Numbers x) { return cast(x[0], node.resultDType()); }
+
+Elements countLeadingZeros(const Node &node, Numbers x) {
+  return leadingZeros(realOf(x[0])) - (bitWidth(x[0].dtype()) - bitWidth(node.resultDType()));
+}
+
 Scalar widened(Scalar x) { return isNarrow(x.dtype()) ? widenNarrow(x) : x; }
 
 Scalar readAs(Scalar x, Reading reading) {

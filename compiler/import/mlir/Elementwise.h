@@ -48,4 +48,10 @@ Op elementwise(const std::string &name, Formula formula, Reading reading = Readi
 Scalar widened(Scalar x);
 Scalar readAs(Scalar x, Reading reading);
 
+// The formulas that StableHLO and the upstream dialects share.
+Elements choose(const Node &node, Numbers x);
+Elements convert(const Node &node, Numbers x);
+/// Needs `Reading::Unsigned`.
+Elements countLeadingZeros(const Node &node, Numbers x);
+
 } // namespace pliant::text

@@ -26,19 +26,13 @@ static Elements compare(const Node &node, Numbers x) {
   invalid("'{0}' is not a direction of comparison", direction);
 }
 
-static Elements choose(const Node &, Numbers x) { return select(realOf(x[0]), x[1], x[2]); }
 static Elements clamp(const Node &, Numbers x) { return min(max(x[1], x[0]), x[2]); }
-static Elements convert(const Node &node, Numbers x) { return cast(x[0], node.resultDType()); }
 static Elements makeComplex(const Node &, Numbers x) { return Number(realOf(x[0]), realOf(x[1])); }
 static Number realPart(const Number &z) { return z.real; }
 static Number imaginaryPart(const Number &z) {
   return z.isComplex() ? z.imaginary : zeroOf(z.dtype());
 }
 static Number square(const Number &z) { return z * z; }
-
-static Elements countLeadingZeros(const Node &node, Numbers x) {
-  return leadingZeros(realOf(x[0])) - (bitWidth(x[0].dtype()) - bitWidth(node.resultDType()));
-}
 
 static Elements multiplyHigh(const Node &node, Numbers x) {
   return multiplyHigh(realOf(x[0]), realOf(x[1]), bitWidth(node.resultDType()));
