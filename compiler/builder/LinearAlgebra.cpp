@@ -1,4 +1,4 @@
-//===- LinearAlgebra.cpp - Triangular factors and solves ------------------===//
+//===- LinearAlgebra.cpp - Triangles, factors and solves ------------------===//
 // Views reduce every case to the lower triangle on the left.
 //===----------------------------------------------------------------------===//
 
@@ -8,6 +8,19 @@
 #include "compiler/builder/Views.h"
 
 namespace pliant {
+
+Tensor eye(const Size &rows, const Size &columns, DType dtype, const Size &diagonal) {
+  return generate({rows, columns},
+                  [&](const Index &i) { return cast(equal(i[1] - i[0], diagonal), dtype); });
+}
+
+Tensor keepTriangle(const Tensor &x, Triangle triangle, const Size &diagonal) {
+  return generate(requireMinRank(x, 2, "the input").shape(), [&](const Index &i) {
+    const Size offset = i.back() - i[x.rank() - 2];
+    return select(triangle == Triangle::Upper ? offset >= diagonal : offset <= diagonal, x.at(i),
+                  0);
+  });
+}
 
 static Array transposed(const Array &x) {
   return x.each([](const Tensor &part) { return moveAxis(part, -1, -2); });

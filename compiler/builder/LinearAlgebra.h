@@ -1,4 +1,4 @@
-//===- LinearAlgebra.h - Triangular factors and solves --------------------===//
+//===- LinearAlgebra.h - Triangles, factors and solves --------------------===//
 // The last two axes hold the matrices, and those before are a batch.
 //===----------------------------------------------------------------------===//
 #pragma once
@@ -8,6 +8,11 @@
 namespace pliant {
 
 enum class Triangle : uint8_t { Lower, Upper };
+
+/// Ones on the diagonal that lies `diagonal` columns right of the main one, and zeros elsewhere.
+Tensor eye(const Size &rows, const Size &columns, DType dtype, const Size &diagonal = 0);
+/// Zeros outside `triangle`, which reaches up to that diagonal and includes it.
+Tensor keepTriangle(const Tensor &x, Triangle triangle, const Size &diagonal);
 
 /// Reads only `triangle` of `a`, and fills only that of the result, which has zeros elsewhere.
 /// A matrix that is not positive definite gives NaN.

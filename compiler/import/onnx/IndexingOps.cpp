@@ -1,6 +1,7 @@
 //===- IndexingOps.cpp - Ops that pick or place elements by their data ----===//
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Indexing.h"
+#include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Scans.h"
 #include "compiler/builder/Sorting.h"
@@ -106,11 +107,7 @@ static Tensor oneHot(Node &node) {
 static Tensor trilu(Node &node) {
   Tensor x = node.input(0, MinRank{2});
   Size diagonal = node.has(1) ? node.size(1) : 0;
-  bool upper = node.flag("upper", true);
-  return generate(x.shape(), [&](const Index &i) {
-    Size offset = i.back() - i[i.size() - 2];
-    return select(upper ? offset >= diagonal : offset <= diagonal, x.at(i), 0);
-  });
+  return keepTriangle(x, node.flag("upper", true) ? Triangle::Upper : Triangle::Lower, diagonal);
 }
 
 static Tensor reverseSequence(Node &node) {

@@ -1,5 +1,6 @@
 //===- ShapeOps.cpp - Constants, shapes and rearrangements ----------------===//
 #include "compiler/builder/Indexing.h"
+#include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/RunTimeAxes.h"
 #include "compiler/builder/Views.h"
@@ -36,10 +37,7 @@ static Tensor constantOfShape(Node &node) {
 
 static Tensor eyeLike(Node &node) {
   Tensor x = node.input(0, Rank{2});
-  int64_t diagonal = node.attr("k", 0);
-  DType dtype = node.dtype("dtype", x.dtype());
-  return generate(x.shape(),
-                  [&](const Index &i) { return cast(equal(i[1] - i[0], diagonal), dtype); });
+  return eye(x.dim(0), x.dim(1), node.dtype("dtype", x.dtype()), node.attr("k", 0));
 }
 
 static Tensor range(Node &node) {

@@ -2,6 +2,7 @@
 // Layouts, devices and memory formats are left aside: they change no element.
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/Indexing.h"
+#include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
@@ -72,10 +73,14 @@ static Import range(size_t count) {
   };
 }
 
-static Tensor eye(const Size &rows, const Size &columns, DType dtype) {
-  const char *negative = "a tensor cannot have a size of {0}";
-  return generate({requireSize(rows, negative), requireSize(columns, negative)},
-                  [&](const Index &i) { return cast(equal(i[0], i[1]), dtype); });
+/// `eye(n, dtype)` and `eye(n, m, dtype)`.
+static Import identity(size_t columnsAt) {
+  return [=](Call &call) {
+    const char *negative = "a tensor cannot have a size of {0}";
+    Size rows = requireSize(call.size(0), negative);
+    Size columns = requireSize(call.size(columnsAt), negative);
+    return eye(rows, columns, call.dtype(columnsAt + 1, DType::F32));
+  };
 }
 
 static Import convertTo(size_t dtypeAt) {
@@ -126,11 +131,8 @@ Ops creationOps() {
            return cast(call.size(1) + i[0] * call.size(2), call.dtype(3));
          });
        }},
-      {"eye",
-       [](Call &call) { return eye(call.size(0), call.size(0), call.dtype(1, DType::F32)); }},
-      {"eye.m",
-       [](Call &call) { return eye(call.size(0), call.size(1), call.dtype(2, DType::F32)); }},
-
+      {"eye", identity(0)},
+      {"eye.m", identity(1)},
       {"clone lift_fresh_copy", self},
       {"alias detach lift_fresh prims.view_of", self, Aliasing::View},
       {"contiguous cpu", self, Aliasing::Unknown},

@@ -1,5 +1,6 @@
 //===- ShapeOps.cpp - Views, pieces, joins and padding --------------------===//
 #include "compiler/builder/AdvancedIndexing.h"
+#include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
@@ -138,14 +139,8 @@ static Tensor resizeMemory(Call &call) {
   });
 }
 
-static Import triangle(bool isUpper) {
-  return [=](Call &call) {
-    Tensor x = requireMinRank(call.tensor(0), 2, "the input");
-    return generate(x.shape(), [&](const Index &i) {
-      Scalar offset = i.back() - i[x.rank() - 2];
-      return select(isUpper ? offset >= call.number(1) : offset <= call.number(1), x.at(i), 0);
-    });
-  };
+static Import triangle(Triangle kept) {
+  return [=](Call &call) { return keepTriangle(call.tensor(0), kept, call.size(1)); };
 }
 
 //===----------------------------------------------------------------------===//
@@ -283,8 +278,8 @@ Ops shapeOps() {
       {"resize", resizeMemory},
       {"repeat", repeat},
       {"flip", withScalars([](Call &call) { return reverse(call.tensor(0), call.integers(1)); })},
-      {"triu", triangle(true)},
-      {"tril", triangle(false)},
+      {"triu", triangle(Triangle::Upper)},
+      {"tril", triangle(Triangle::Lower)},
 
       {"split.Tensor", splitEvenly, Unknown},
       {"split_with_sizes split.sizes",
