@@ -233,12 +233,8 @@ Tensor Sequence::concat(int64_t axis) const {
 
 Tensor Sequence::stack(int64_t axis) const {
   check(length() > 0, "cannot join the items of an empty sequence");
-  if (const Tensors *items = knownItems()) {
-    Tensors slices;
-    for (const Tensor &item : *items)
-      slices.push_back(unsqueeze(item, {axis}));
-    return pliant::concat(slices, axis);
-  }
+  if (const Tensors *items = knownItems())
+    return pliant::stack(*items, axis);
   Packed packed = pack();
   Shape shape = commonShape(packed.table, itemRank().value_or(0), std::nullopt);
   return moveAxis(reshape(packed.elements, inserted(shape, 0, length())), 0, axis);

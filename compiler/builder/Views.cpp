@@ -303,4 +303,11 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   });
 }
 
+Tensor stack(llvm::ArrayRef<Tensor> parts, int64_t axis) {
+  Tensors slices;
+  for (const Tensor &part : parts)
+    slices.push_back(unsqueeze(part, {axis}));
+  return concat(slices, axis);
+}
+
 } // namespace pliant

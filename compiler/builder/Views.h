@@ -45,5 +45,7 @@ Tensor pick(const Tensor &x, int64_t axis, const Size &position);
 Tensor reverse(const Tensor &x, llvm::ArrayRef<int64_t> axes);
 
 Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis);
+/// Along a new axis, which is `axis` of the result.
+Tensor stack(llvm::ArrayRef<Tensor> parts, int64_t axis);
 
 } // namespace pliant

@@ -130,14 +130,14 @@ recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
     Recurrence result =
         run(pass, pass.layer(gates, reversals[number]),
             Activations(activations).drop_front(number * defaultActivations.size()));
-    outputs.push_back(unsqueeze(result.outputs, {1}));
-    states.push_back(unsqueeze(result.state, {0}));
+    outputs.push_back(result.outputs);
+    states.push_back(result.state);
     if (result.cell.exists())
-      cells.push_back(unsqueeze(result.cell, {0}));
+      cells.push_back(result.cell);
   }
-  Tensors results{concat(outputs, 1), concat(states, 0)};
+  Tensors results{stack(outputs, 1), stack(states, 0)};
   if (!cells.empty())
-    results.push_back(concat(cells, 0));
+    results.push_back(stack(cells, 0));
   if (node.flag("layout"))
     for (Tensor &result : results)
       result = moveAxis(result, -2, 0);

@@ -30,7 +30,7 @@ static Tensor transform(const Tensor &x, int64_t axis, const Size &length, Direc
     check(equal(x.dim(-1), 1), "a one-sided transform needs a real signal");
   Array y =
       oneSided ? realFourier(signal.real, axis, length) : fourier(signal, axis, length, direction);
-  return castLike(concat({unsqueeze(y.real, {-1}), unsqueeze(y.imaginary, {-1})}, -1), x);
+  return castLike(stack({y.real, y.imaginary}, -1), x);
 }
 
 static Tensor dft(Node &node) {

@@ -117,13 +117,12 @@ static Import recurrent(RunLayer run) {
                                  initial.size() > 1 ? pick(initial[1], 0, number) : Tensor(),
                                  Tensor(), direction == 1});
         outputs.push_back(castLike(result.outputs, x));
-        states.push_back(unsqueeze(castLike(result.state, x), {0}));
-        cells.push_back(
-            unsqueeze(castLike(result.cell.exists() ? result.cell : result.state, x), {0}));
+        states.push_back(castLike(result.state, x));
+        cells.push_back(castLike(result.cell.exists() ? result.cell : result.state, x));
       }
       x = concat(outputs, 2);
     }
-    return Tensors{call.flag(8) ? moveAxis(x, 0, 1) : x, concat(states, 0), concat(cells, 0)};
+    return Tensors{call.flag(8) ? moveAxis(x, 0, 1) : x, stack(states, 0), stack(cells, 0)};
   };
 }
 

@@ -207,10 +207,7 @@ static Tensor cat(Call &call) {
 static Tensor stack(Call &call) {
   if (call.value(0).is<Sequence>())
     return call.value(0).sequence().stack(call.integer(1));
-  Tensors parts = promoted(call.value(0));
-  for (Tensor &part : parts)
-    part = unsqueeze(part, {call.integer(1)});
-  return concat(parts, call.integer(1));
+  return stack(promoted(call.value(0)), call.integer(1));
 }
 
 //===----------------------------------------------------------------------===//
