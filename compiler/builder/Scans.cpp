@@ -1,6 +1,7 @@
 //===- Scans.cpp - Running totals, and keeping some elements --------------===//
 #include "compiler/builder/Scans.h"
 
+#include "compiler/builder/Activations.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
@@ -32,6 +33,10 @@ Tensor cumulativeProduct(const Tensor &x, int64_t axis, ScanOptions options) {
   return scan(x, axis, Scalar::integer(1, atLeastF32(x.dtype())), std::multiplies<>(), options);
 }
 
+Tensor cumulativeLogSumExp(const Tensor &x, int64_t axis) {
+  return scan(x, axis, Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
+}
+
 Tensor nonZero(const Tensor &x) {
   Tensor mask = cast(x, DType::Bool);
   Size count = requireSize(sum(cast(mask, DType::I64), axesFrom(0, x)).item().size(),
@@ -57,6 +62,14 @@ Tensor positionsOf(const Tensor &mask) {
 
 Tensor compress(const Tensor &x, const Tensor &mask, int64_t axis) {
   return gather(x, positionsOf(mask), axis, BadIndex::Fail);
+}
+
+Runs runsOf(const Tensor &isStart) {
+  Tensor starts = positionsOf(isStart);
+  Tensor lengths = generate(starts.shape(), [&](const Index &i) {
+    return starts.atIf(i[0] + 1 < starts.dim(0), {i[0] + 1}, isStart.dim(0)) - starts.at(i);
+  });
+  return {starts, lengths, cumulativeSum(cast(isStart, DType::I64), 0) - 1};
 }
 
 } // namespace pliant

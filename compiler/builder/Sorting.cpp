@@ -178,13 +178,9 @@ Unique unique(const Tensor &x, int64_t axis, bool sorted) {
     Size previous = order.at({max(i[0] - 1, 0)}).size();
     return equal(i[0], 0) | precedes({}, previous, order.at(i).size());
   });
-  Tensor starts = positionsOf(isNew);
-  Tensor counts = generate(starts.shape(), [&](const Index &i) {
-    return starts.atIf(i[0] + 1 < starts.dim(0), {i[0] + 1}, length) - starts.at(i);
-  });
+  auto [starts, counts, numbers] = runsOf(isNew);
   Tensor firsts = elementsAt(order, starts, 0);
-  Tensor inverse = permuted(cumulativeSum(cast(isNew, DType::I64), 0) - 1, order);
-
+  Tensor inverse = permuted(numbers, order);
   if (!sorted) {
     Ranked occurring = sort(firsts, 0, Extremum::Smallest);
     Tensor ranks = permuted(iota(firsts.shape(), 0, DType::I64), occurring.positions);

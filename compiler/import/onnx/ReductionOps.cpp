@@ -1,5 +1,4 @@
 //===- ReductionOps.cpp - Reductions, running totals and losses -----------===//
-#include "compiler/builder/Activations.h"
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
@@ -77,11 +76,6 @@ static Op::Import cumulative(Tensor (*total)(const Tensor &, int64_t, ScanOption
   };
 }
 
-static Tensor logCumSumExp(Node &node) {
-  Tensor x = node.input(0);
-  return scan(x, node.attr("axis", 0), Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
-}
-
 /// `logProbabilities` is [batch, class, ...]. Inputs 1 and 2 are the labels and the class weights.
 static Tensor negativeLogLikelihood(Node &node, const Tensor &logProbabilities) {
   Tensor x = atLeastF32(logProbabilities);
@@ -135,7 +129,8 @@ Ops reductionOps() {
       {"Hardmax", SinceOpset{1}, hardmax},
       {"CumSum", SinceOpset{11}, cumulative(cumulativeSum)},
       {"CumProd", SinceOpset{26}, cumulative(cumulativeProduct)},
-      {"LogCumSumExp", SinceOpset{29}, logCumSumExp},
+      {"LogCumSumExp", SinceOpset{29},
+       [](Node &node) { return cumulativeLogSumExp(node.input(0), node.attr("axis", 0)); }},
       {"NegativeLogLikelihoodLoss", SinceOpset{12},
        [](Node &node) { return negativeLogLikelihood(node, node.input(0, MinRank{2})); }},
       {"SoftmaxCrossEntropyLoss", SinceOpset{12}, softmaxCrossEntropy},

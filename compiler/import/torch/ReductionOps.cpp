@@ -1,5 +1,4 @@
 //===- ReductionOps.cpp - Reductions and scans ----------------------------===//
-#include "compiler/builder/Activations.h"
 #include "compiler/builder/Attention.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Norms.h"
@@ -203,7 +202,7 @@ Ops reductionOps() {
        })},
       {"logcumsumexp", withScalars([](Call &call) {
          Tensor x = requireFloats(call.tensor(0), "the input");
-         return scan(x, call.integer(1), Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
+         return cumulativeLogSumExp(x, call.integer(1));
        })},
       {"cummax", runningExtreme(Extremum::Largest)},
       {"cummin", runningExtreme(Extremum::Smallest)},

@@ -61,11 +61,8 @@ static Tensors distinctRuns(Call &call) {
                                                 x.at(inserted(rest, axis, max(i[0] - 1, 0))));
                     });
   });
-  Tensor starts = positionsOf(startsRun), nothing = zeros({0}, DType::I64);
-  Tensor inverse = cumulativeSum(cast(startsRun, DType::I64), 0) - 1;
-  Tensor counts = generate(starts.shape(), [&](const Index &i) {
-    return starts.atIf(i[0] + 1 < Scalar(starts.dim(0)), {i[0] + 1}, length) - starts.at(i);
-  });
+  auto [starts, counts, inverse] = runsOf(startsRun);
+  Tensor nothing = zeros({0}, DType::I64);
   return {gather(x, starts, axis, BadIndex::Fail),
           call.flag(1) ? reshape(inverse, call.has(3) ? inverse.shape() : call.tensor(0).shape())
                        : nothing,
