@@ -116,7 +116,6 @@ Tensor writeThrough(const Tensor &x, llvm::function_ref<Tensor(const Tensor &)> 
   Shape shape = x.shape();
   Tensor places = view(generate(shape, [&](const Index &i) { return flatten(i, shape); }));
   Tensor fitted = requireShape(castLike(values, x), places.shape(), "what is written to a view");
-  auto replace = [](Scalar, Scalar next) { return next; };
   return reshape(putIndexed(flattened(x), {places}, fitted, replace, BadIndex::Fail), shape);
 }
 

@@ -33,6 +33,8 @@ Tensor gatherSlices(const Tensor &x, const Tensor &indices, int64_t batchAxes, B
 
 /// Gives an element's new value from its old one and an update.
 using Combiner = llvm::function_ref<Scalar(Scalar, Scalar)>;
+/// The combiner that overwrites.
+inline Scalar replace(Scalar, Scalar update) { return update; }
 
 /// The inverses of the last two gathers. Updates to one element apply in row-major order.
 Tensor scatterElements(const Tensor &x, const Tensor &indices, const Tensor &updates, int64_t axis,

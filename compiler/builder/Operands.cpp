@@ -33,6 +33,12 @@ DType atLeastF32(DType dtype) {
   return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype;
 }
 
+Scalar requireDivisor(Scalar x) {
+  if (!isFloat(x.dtype()))
+    check(notEqual(x, 0), "integer division by zero");
+  return x;
+}
+
 Shape requireSizes(llvm::ArrayRef<Size> sizes) {
   return llvm::map_to_vector<4>(sizes, [](const Size &size) {
     return requireSize(size, "a shape cannot have a size of {0}");

@@ -37,16 +37,13 @@ static Op::Import withAlpha(Function function, double fallback) {
   };
 }
 
-static Scalar divisor(Scalar x) {
-  if (isInteger(x.dtype()))
-    check(notEqual(x, 0), "integer division by zero");
-  return x;
-}
-
 static Tensor modulo(Node &node) {
   bool truncates = node.flag("fmod");
-  return map([&](Scalar a, Scalar b) { return truncates ? a % divisor(b) : mod(a, divisor(b)); },
-             node.input(0), node.input(1));
+  return map(
+      [&](Scalar a, Scalar b) {
+        return truncates ? a % requireDivisor(b) : mod(a, requireDivisor(b));
+      },
+      node.input(0), node.input(1));
 }
 
 /// The result has the dtype of the base, whatever that of the exponent.
@@ -164,7 +161,7 @@ Ops elementwiseOps() {
       {"Add", SinceOpset{7}, binary(operator+)},
       {"Sub", SinceOpset{7}, binary(operator-)},
       {"Mul", SinceOpset{7}, binary(operator*)},
-      {"Div", SinceOpset{7}, binary([](Scalar a, Scalar b) { return a / divisor(b); })},
+      {"Div", SinceOpset{7}, binary([](Scalar a, Scalar b) { return a / requireDivisor(b); })},
       {"Mod", SinceOpset{10}, modulo},
       {"Pow", SinceOpset{7}, binary(power)},
       {"Sum", SinceOpset{6}, variadic(operator+)},

@@ -48,7 +48,6 @@ static Tensor scatterMean(const Tensor &x, const Tensor &updates, Scatter scatte
 }
 
 static Tensor scatterAs(Node &node, Scatter scatter) {
-  Binary replace = [](Scalar, Scalar update) { return update; };
   auto combine = node.choice<Binary>("reduction", {{"none", replace}, {"add", Binary{operator+}}, {"mul", Binary{operator*}},
                     {"max", Binary{max}}, {"min", Binary{min}}, {"mean", nullptr}});
   Tensor x = node.input(0), updates = node.input(2);
@@ -88,8 +87,7 @@ static Tensor tensorScatter(Node &node) {
     Size position = cast(starts.at({i[0]}), DType::I64).size() + i[axis];
     return circular ? mod(position, cache.dim(axis)) : position;
   });
-  return scatterElements(
-      cache, positions, entries, axis, [](Scalar, Scalar entry) { return entry; }, BadIndex::Fail);
+  return scatterElements(cache, positions, entries, axis, replace, BadIndex::Fail);
 }
 
 static Tensor oneHot(Node &node) {

@@ -219,9 +219,8 @@ static Tensor maxUnpool(Node &node) {
   shape = requireSizes(node.has(2) ? requireShape(node.input(2), {x.rank()}, "the shape").sizes()
                                    : shape);
   Tensor indices = requireShape(node.input(1), x.shape(), "the indices");
-  Tensor placed = scatterElements(
-      flattened(zeros(shape, x.dtype())), flattened(indices), flattened(x), 0,
-      [](Scalar, Scalar value) { return value; }, BadIndex::Fail);
+  Tensor placed = scatterElements(flattened(zeros(shape, x.dtype())), flattened(indices),
+                                  flattened(x), 0, replace, BadIndex::Fail);
   return reshape(placed, shape);
 }
 

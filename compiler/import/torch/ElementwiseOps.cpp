@@ -95,14 +95,8 @@ static Scalar scaled(Scalar x, Call &call, size_t index) {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
-static Scalar divisor(Scalar b) {
-  if (!isFloat(b.dtype()))
-    check(notEqual(b, 0), "integer division by zero");
-  return b;
-}
-
-static Scalar floorQuotient(Scalar a, Scalar b) { return floorDiv(a, divisor(b)); }
-static Scalar truncatedQuotient(Scalar a, Scalar b) { return trunc(a / divisor(b)); }
+static Scalar floorQuotient(Scalar a, Scalar b) { return floorDiv(a, requireDivisor(b)); }
+static Scalar truncatedQuotient(Scalar a, Scalar b) { return trunc(a / requireDivisor(b)); }
 
 static Results divide(Call &call) {
   if (!call.has(2))
@@ -223,9 +217,9 @@ Ops elementwiseOps() {
       {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", divide},
       {"floor_divide floor_divide.Scalar", binary(Promoted, floorQuotient)},
       {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor",
-       binary(Promoted, [](Scalar a, Scalar b) { return mod(a, divisor(b)); })},
+       binary(Promoted, [](Scalar a, Scalar b) { return mod(a, requireDivisor(b)); })},
       {"fmod.Tensor fmod.Scalar",
-       binary(Promoted, [](Scalar a, Scalar b) { return a % divisor(b); })},
+       binary(Promoted, [](Scalar a, Scalar b) { return a % requireDivisor(b); })},
       {"pow.Tensor_Tensor pow.Scalar", binary(Promoted, pow)},
       {"pow.Tensor_Scalar", binary(Promoted, power)},
       {"maximum max.other clamp_min clamp_min.Tensor", binary(Exact, max)},

@@ -10,7 +10,6 @@
 
 namespace pliant::torch {
 
-static Scalar replace(Scalar, Scalar next) { return next; }
 static Scalar add(Scalar old, Scalar next) { return old + next; }
 
 static Tensor atLeastVector(const Tensor &x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
