@@ -18,6 +18,12 @@ Tensor standardize(const Tensor &x, const Moments &moments, double epsilon) {
   return centered * rsqrt(moments.variance + epsilon);
 }
 
+Tensor standardizeBackward(const Tensor &gradient, const Tensor &unit,
+                           llvm::ArrayRef<int64_t> axes) {
+  Tensor centered = gradient - mean(gradient, axes, KeepDims);
+  return centered - unit * mean(gradient * unit, axes, KeepDims);
+}
+
 Tensor standardizeGroups(const Tensor &x, int64_t groups, double epsilon) {
   Size channels = requireMinRank(x, 2, "the input").dim(1);
   if (groups < 1)

@@ -16,6 +16,9 @@ Moments moments(const Tensor &x, llvm::ArrayRef<int64_t> axes);
 
 /// `(x - mean) / sqrt(variance + epsilon)`.
 Tensor standardize(const Tensor &x, const Moments &moments, double epsilon);
+/// The gradient of `x`, times its deviation, from that of `unit`: `x` standardized over `axes`.
+Tensor standardizeBackward(const Tensor &gradient, const Tensor &unit,
+                           llvm::ArrayRef<int64_t> axes);
 /// Standardizes each of `groups` runs of channels in each sample of [batch, channel, ...].
 Tensor standardizeGroups(const Tensor &x, int64_t groups, double epsilon);
 /// `x / sqrt(mean(x * x) + epsilon)`.

@@ -236,8 +236,7 @@ static Results batchNormGrad(const Node &node) {
   const Moments given{norm.perFeature(2), norm.perFeature(3)};
   const Tensor gradient = requireShape(norm.inFront(4), norm.x.shape(), "the gradient");
   const Tensor standard = standardize(norm.x, given, norm.epsilon);
-  const Tensor centered = gradient - mean(gradient, norm.others, KeepDims) -
-                          standard * mean(gradient * standard, norm.others, KeepDims);
+  const Tensor centered = standardizeBackward(gradient, standard, norm.others);
   return Tensors{
       norm.asResult(centered * norm.perFeature(1) * rsqrt(given.variance + norm.epsilon)),
       norm.asVector(sum(gradient * standard, norm.others, KeepDims)),

@@ -110,12 +110,6 @@ static Tensor embeddingBackward(Call &call) {
   });
 }
 
-/// The gradient of `x` in `unit = (x - mean) * scale`, where both statistics are over `axes`.
-static Tensor standardizedBackward(const Tensor &dUnit, const Tensor &unit, const Tensor &scale,
-                                   const Axes &axes) {
-  return (dUnit - mean(dUnit, axes, KeepDims) - unit * mean(dUnit * unit, axes, KeepDims)) * scale;
-}
-
 static Tensors roundedLike(Tensors results, const Tensor &model) {
   for (Tensor &result : results)
     result = castLike(result, model);
@@ -131,7 +125,7 @@ static Tensors layerNormBackward(Call &call) {
   Tensor scale = castLike(call.tensor(4), x), unit = (x - castLike(call.tensor(3), x)) * scale;
   Tensor dUnit = call.has(5) ? dy * castLike(call.tensor(5), x) : dy;
   return roundedLike(
-      {standardizedBackward(dUnit, unit, scale, inner), sum(dy * unit, outer), sum(dy, outer)},
+      {standardizeBackward(dUnit, unit, inner) * scale, sum(dy * unit, outer), sum(dy, outer)},
       call.tensor(1));
 }
 
@@ -145,7 +139,7 @@ static Tensors groupNormBackward(Call &call) {
   Tensor dy = shaped(0, whole), scale = shaped(3, perGroup);
   Tensor unit = (shaped(1, whole) - shaped(2, perGroup)) * scale;
   Tensor dUnit = call.has(4) ? dy * shaped(4, {groups, members, 1}) : dy;
-  Tensor dx = reshape(standardizedBackward(dUnit, unit, scale, {2, 3}), call.tensor(1).shape());
+  Tensor dx = reshape(standardizeBackward(dUnit, unit, {2, 3}) * scale, call.tensor(1).shape());
   return roundedLike({dx, flattened(sum(dy * unit, {0, 3})), flattened(sum(dy, {0, 3}))},
                      call.tensor(1));
 }
