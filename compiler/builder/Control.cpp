@@ -5,6 +5,7 @@
 
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Builder.h"
+#include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -198,6 +199,31 @@ Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)>
     Builder::attach(after, op.getAfter());
     return receive(crossings, op.getResults());
   }
+}
+
+Tensors iterate(const Size &count, const Tensors &state, const Tensors &items,
+                llvm::function_ref<Tensors(const Size &, const Tensors &)> step) {
+  // The loop carries the state, the stacks and the trip's number.
+  Tensors carried = state;
+  for (const Tensor &item : items)
+    carried.push_back(zeros(inserted(item.shape(), 0, 0), item.dtype()));
+  carried.push_back(full({}, Size(0)));
+  auto tripOf = [](const Tensors &all) { return max(all.back().item().size(), 0); };
+  carried = loop(
+      carried, [&](const Tensors &all) { return tripOf(all) < count; },
+      [&](const Tensors &all) {
+        Tensors next = step(tripOf(all), Tensors(llvm::ArrayRef(all).take_front(state.size())));
+        for (auto [result, before] : llvm::zip(next, state))
+          result = requireShape(result, before.shape(), "the state");
+        for (size_t number = state.size(); number < next.size(); ++number)
+          next[number] = append(all[number], unsqueeze(next[number], {0}));
+        next.push_back(full({}, tripOf(all) + 1));
+        return next;
+      });
+  carried.pop_back();
+  for (Tensor &stack : llvm::drop_begin(carried, state.size()))
+    stack = requireShape(stack, replaced(stack.shape(), 0, count), "the stacked items");
+  return carried;
 }
 
 void rehearse(llvm::function_ref<void()> build) {

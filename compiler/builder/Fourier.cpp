@@ -7,7 +7,6 @@
 
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Operands.h"
-#include "compiler/builder/Recurrent.h"
 #include "compiler/builder/Views.h"
 
 #include <numbers>

@@ -8,12 +8,6 @@
 
 namespace pliant {
 
-/// Runs `step` for each of `count` trips. It gets the trip's number and the state, and returns the
-/// next state and then one item of the shape and dtype of each of `items`. The result is the last
-/// state, and then the items, stacked along a new first axis.
-Tensors iterate(const Size &count, const Tensors &state, const Tensors &items,
-                llvm::function_ref<Tensors(const Size &, const Tensors &)> step);
-
 using Activation = std::function<Scalar(Scalar)>;
 
 struct RecurrentLayer {

@@ -1,9 +1,9 @@
 //===- AttentionOps.cpp - Attention and rotary embeddings -----------------===//
 #include "compiler/builder/Attention.h"
+#include "compiler/builder/Control.h"
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
-#include "compiler/builder/Recurrent.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
