@@ -1,4 +1,4 @@
-//===- Syntax.cpp - Pieces of syntax, and that of the checks --------------===//
+//===- Syntax.cpp - Pieces of syntax that dialects share ------------------===//
 
 #include "compiler/import/mlir/Syntax.h"
 
@@ -86,46 +86,5 @@ ParseResult parseTypedValue(OpAsmParser &parser, mlir::OperationState &op, mlir:
   type = value.getType();
   return success();
 }
-
-//===----------------------------------------------------------------------===//
-// The checks
-//===----------------------------------------------------------------------===//
-
-/// StableHLO: `%a, %b, tolerance = 0.1 : T` or `%a, dense<...> : T`.
-/// IREE: `(%a, %b, atol 0.1) : T` or `(%a, dense<...> : T) : T`.
-static ParseResult parseCheck(OpAsmParser &parser, mlir::OperationState &op) {
-  const bool isIree = succeeded(parser.parseOptionalLParen());
-  if (isIree)
-    op.attributes.set("iree", parser.getBuilder().getUnitAttr());
-  llvm::SmallVector<Operand> operands;
-  llvm::SmallVector<mlir::Type> types;
-  const auto parseItem = [&]() -> ParseResult {
-    if (const auto result = parseOptionalOperand(parser, operands); result.has_value())
-      return *result;
-    StringRef key;
-    if (parser.parseOptionalKeyword(
-            &key, {"atol", "rtol", "tolerance", "max_ulp_difference", "min_ulp_difference"}))
-      return parseTypedValue(parser, op, types.emplace_back());
-    Attribute value;
-    if ((!isIree && parser.parseEqual()) || parsePlain(parser, value))
-      return failure();
-    op.attributes.set(key, value);
-    return success();
-  };
-  if (parser.parseCommaSeparatedList(parseItem) || (isIree && parser.parseRParen()) ||
-      parser.parseOptionalAttrDict(op.attributes))
-    return failure();
-  if (isIree || types.empty()) {
-    types.clear();
-    if (parser.parseColonTypeList(types))
-      return failure();
-  }
-  types.resize(operands.size(), types.front());
-  return parser.resolveOperands(operands, types, parser.getNameLoc(), op.operands);
-}
-
-static constexpr Syntax kCheck{"check", parseCheck};
-
-void addCheckSyntax(mlir::DialectRegistry &registry) { registry.insert<SyntaxDialect<kCheck>>(); }
 
 } // namespace pliant::text
