@@ -11,31 +11,13 @@
 #include "compiler/builder/Views.h"
 #include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/OpTable.h"
-#include "compiler/import/mlir/Syntax.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
-#include "mlir/Dialect/Shape/IR/Shape.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace pliant::text::upstream {
 
 namespace linalg = mlir::linalg;
-
-void addDialects(mlir::DialectRegistry &registry) {
-  // torch-mlir leaves an unused `ml_program.global` in every file.
-  registry
-      .insert<mlir::affine::AffineDialect, mlir::arith::ArithDialect, mlir::cf::ControlFlowDialect,
-              mlir::complex::ComplexDialect, mlir::index::IndexDialect, linalg::LinalgDialect,
-              mlir::math::MathDialect, mlir::ml_program::MLProgramDialect, mlir::scf::SCFDialect,
-              mlir::shape::ShapeDialect, mlir::tensor::TensorDialect, mlir::ub::UBDialect>();
-  addIreeSyntax(registry);
-}
 
 bool isStructured(mlir::Operation *op) { return mlir::isa<linalg::LinalgOp>(op); }
 
