@@ -187,29 +187,4 @@ Sizes Tensor::sizes() const {
   return llvm::map_to_vector<4>(elements(), [](Scalar element) { return element.size(); });
 }
 
-template <typename Number>
-static std::optional<llvm::SmallVector<Number>>
-knownNumbers(const Tensor &x, std::optional<Number> (Scalar::*known)() const) {
-  std::optional<int64_t> count = x.count().constant();
-  if (!count || *count > kMostListed)
-    return std::nullopt;
-  llvm::SmallVector<Number> numbers;
-  for (int64_t i = 0; i < *count; ++i) {
-    std::optional<Scalar> element = knownElement(x, i);
-    std::optional<Number> number = element ? (*element.*known)() : std::nullopt;
-    if (!number)
-      return std::nullopt;
-    numbers.push_back(*number);
-  }
-  return numbers;
-}
-
-std::optional<llvm::SmallVector<int64_t>> Tensor::knownIntegers() const {
-  return knownNumbers(*this, &Scalar::knownInteger);
-}
-
-std::optional<llvm::SmallVector<double>> Tensor::knownFloats() const {
-  return knownNumbers(*this, &Scalar::knownFloat);
-}
-
 } // namespace pliant

@@ -58,9 +58,6 @@ public:
   Scalars elements() const;
   /// The same for integers, such as a target shape.
   Sizes sizes() const;
-  /// The elements of a constant.
-  std::optional<llvm::SmallVector<int64_t>> knownIntegers() const;
-  std::optional<llvm::SmallVector<double>> knownFloats() const;
 
 private:
   mlir::Value ssa;
