@@ -6,7 +6,8 @@
 
 namespace pliant {
 
-Sizes resolveAxes(llvm::ArrayRef<Size> axes, int64_t rank) {
+/// Counted from 0, in their order. Checks that each is in range and that none repeats.
+static Sizes resolveAxes(llvm::ArrayRef<Size> axes, int64_t rank) {
   if (std::cmp_greater(axes.size(), rank))
     invalid("{0} axes are too many for rank {1}", axes.size(), rank);
   Sizes resolved;

@@ -8,9 +8,6 @@
 
 namespace pliant {
 
-/// Counted from 0, in their order. Checks that each is in range and that none repeats.
-Sizes resolveAxes(llvm::ArrayRef<Size> axes, int64_t rank);
-
 /// `defaults`, one for each axis of a tensor, with `values` in place of those at `axes`.
 Sizes spreadOverAxes(llvm::ArrayRef<Size> values, llvm::ArrayRef<Size> axes,
                      llvm::ArrayRef<Size> defaults);

@@ -53,7 +53,8 @@ static Tensor elementsAt(const Tensor &x, const Tensor &positions, int64_t axis)
                   [&](const Index &i) { return x.at(replaced(i, axis, positions.at(i).size())); });
 }
 
-Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes) {
+/// The i64 positions that put `operands` in order.
+static Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes) {
   axis = operands.front().axis(axis);
   Shape shape = operands.front().shape();
   Tensors keys;

@@ -8,10 +8,8 @@ namespace pliant {
 /// Whether the first elements, one of each operand, must come before the second.
 using Comparator = llvm::function_ref<Scalar(const Scalars &, const Scalars &)>;
 
-/// The i64 positions that put `operands`, which have one shape, in order along `axis`. Stable.
-/// Whatever the comparator does, the result is a permutation.
-Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes);
-/// The operands in that order.
+/// Puts `operands`, which have one shape, in order along `axis`. Stable. Whatever the comparator
+/// does, the result is a permutation.
 Tensors sort(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes);
 
 struct Ranked {

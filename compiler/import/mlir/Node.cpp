@@ -8,7 +8,8 @@ namespace pliant::text {
 
 using llvm::StringRef;
 
-Size sizeFrom(Scalar integer) {
+/// An integer as a size. It stays symbolic even if it has been through 32 bits.
+static Size sizeFrom(Scalar integer) {
   const std::optional<Scalars> wide = widenSizes(integer);
   return (wide ? wide->front() : integer).size();
 }

@@ -56,7 +56,4 @@ public:
   Walker &walker;
 };
 
-/// An integer as a size. It stays symbolic even if it has been through 32 bits.
-Size sizeFrom(Scalar integer);
-
 } // namespace pliant::text
