@@ -264,6 +264,10 @@ mlir::Attribute attributeOf(mlir::Operation *op, StringRef name) {
   return properties && properties.contains(name) ? properties.get(name) : op->getAttr(name);
 }
 
+int64_t integerOf(mlir::IntegerAttr attribute) {
+  return attribute.getValue().sextOrTrunc(64).getSExtValue();
+}
+
 //===----------------------------------------------------------------------===//
 // Types
 //===----------------------------------------------------------------------===//

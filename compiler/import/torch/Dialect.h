@@ -20,6 +20,8 @@ bool isTorch(mlir::Type type);
 
 /// An attribute or a property. Null if there is none.
 mlir::Attribute attributeOf(mlir::Operation *op, llvm::StringRef name);
+/// Whatever its width and sign.
+int64_t integerOf(mlir::IntegerAttr attribute);
 
 /// What a type declares. Only inputs need it, since everything else is inferred.
 struct Type {

@@ -40,10 +40,7 @@ static std::string symbolName(mlir::Operation *symbol) {
 /// Export assumes that no size is 0 or 1, but does not demand it.
 static DimensionBounds boundsOf(mlir::Operation *symbol) {
   auto bound = [&](llvm::StringRef name) {
-    return requireAttribute<mlir::IntegerAttr>(symbol, name)
-        .getValue()
-        .sextOrTrunc(64)
-        .getSExtValue();
+    return integerOf(requireAttribute<mlir::IntegerAttr>(symbol, name));
   };
   return {bound("min_val") <= 2 ? 0 : bound("min_val"), std::min(bound("max_val"), kLargestSize)};
 }

@@ -326,10 +326,7 @@ Values Interpreter::constantOp(const Use &use) {
     return {Scalar(flag.getValue())};
   if (auto real = mlir::dyn_cast<mlir::FloatAttr>(value))
     return {Scalar(real.getValueAsDouble())};
-  return {Size(requireAttribute<mlir::IntegerAttr>(use.op, "value")
-                   .getValue()
-                   .sextOrTrunc(64)
-                   .getSExtValue())};
+  return {Size(integerOf(requireAttribute<mlir::IntegerAttr>(use.op, "value")))};
 }
 
 static mlir::Type resultTypeOf(mlir::Operation *op) {

@@ -29,10 +29,6 @@ static Value fromOnnx(const onnx::Value &value) {
   return value.isOptional() ? result.optional(value.isPresent()) : result;
 }
 
-static int64_t integerOf(mlir::IntegerAttr attribute) {
-  return attribute.getValue().sextOrTrunc(64).getSExtValue();
-}
-
 template <typename List, typename Element, typename Convert>
 static std::optional<List> listOf(mlir::ArrayAttr array, Convert convert) {
   if (!llvm::all_of(array, llvm::IsaPred<Element>))
