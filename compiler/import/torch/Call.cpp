@@ -61,11 +61,13 @@ Sizes Call::sizes(size_t index, size_t count) const {
   return given.size() == 1 ? Sizes(count, given.front()) : given;
 }
 
-Shape Call::shape(size_t index) const {
-  return llvm::map_to_vector<4>(sizes(index), [](const Size &size) {
-    return requireSize(size, "a tensor cannot have a size of {0}");
-  });
+static Size requireValid(const Size &size) {
+  return requireSize(size, "a tensor cannot have a size of {0}");
 }
+
+Size Call::count(size_t index) const { return requireValid(size(index)); }
+
+Shape Call::shape(size_t index) const { return llvm::map_to_vector<4>(sizes(index), requireValid); }
 
 template <typename Number>
 static Number requireKnown(std::optional<Number> known, size_t index) {

@@ -44,7 +44,8 @@ public:
   Sizes sizes(size_t index) const;
   /// `count` of them, or one for all.
   Sizes sizes(size_t index, size_t count) const;
-  /// Sizes that are checked not to be negative.
+  /// Both check that no size is negative.
+  Size count(size_t index) const;
   Shape shape(size_t index) const;
 
   // These must be known now.

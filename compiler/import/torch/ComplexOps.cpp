@@ -198,7 +198,7 @@ static Value complexToReal(Call &call) {
   pointsOf(real, axes);
   Array half =
       transformAll({real, imaginary}, llvm::ArrayRef(axes).drop_back(), Direction::Inverse);
-  Tensor x = inverseRealFourier(half, axes.back(), call.shape(3).front());
+  Tensor x = inverseRealFourier(half, axes.back(), call.count(3));
   return normalized({x}, call, pointsOf(x, axes), Direction::Inverse);
 }
 

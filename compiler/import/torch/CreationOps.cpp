@@ -76,9 +76,7 @@ static Import range(size_t count) {
 /// `eye(n, dtype)` and `eye(n, m, dtype)`.
 static Import identity(size_t columnsAt) {
   return [=](Call &call) {
-    const char *negative = "a tensor cannot have a size of {0}";
-    Size rows = requireSize(call.size(0), negative);
-    Size columns = requireSize(call.size(columnsAt), negative);
+    Size rows = call.count(0), columns = call.count(columnsAt);
     return eye(rows, columns, call.dtype(columnsAt + 1, DType::F32));
   };
 }

@@ -97,7 +97,7 @@ static Tensors convolutionBackward(Call &call) {
 /// `(grad, indices, num_weights, padding_idx, scale_grad_by_freq)`
 static Tensor embeddingBackward(Call &call) {
   Tensor dy = call.tensor(0), indices = call.tensor(1);
-  Size rows = call.shape(2).front();
+  Size rows = call.count(2);
   Tensor sums =
       putIndexed(zeros({rows, dy.dim(-1)}, dy.dtype()), {indices}, dy, add, BadIndex::Fail);
   Tensor counts =

@@ -212,7 +212,7 @@ static Value coordinateLists(Call &call) {
 /// `nonzero`, cut or filled to a given number of rows.
 static Tensor nonZeroRows(Call &call) {
   Tensor coordinates = nonZero(call.tensor(0));
-  return generate({call.shape(1).front(), coordinates.dim(0)}, [&](const Index &i) {
+  return generate({call.count(1), coordinates.dim(0)}, [&](const Index &i) {
     return coordinates.atIf(i[0] < Scalar(coordinates.dim(1)), {i[1], i[0]}, call.size(2, -1));
   });
 }
@@ -251,7 +251,7 @@ static Tensor bincount(Call &call) {
 /// `(self, bins, min, max)`. Equal limits stand for those of the data.
 static Tensor histogram(Call &call) {
   Tensor x = flattened(requireFloats(call.tensor(0), "the input"));
-  Size bins = call.shape(1).front();
+  Size bins = call.count(1);
   Scalar low = cast(call.number(2), x.dtype()), high = cast(call.number(3), x.dtype());
   Scalar isOpen = equal(low, high) & (x.dim(0) > 0);
   low = select(isOpen, smallest(x, {0}).item(), low);

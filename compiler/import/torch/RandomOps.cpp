@@ -78,7 +78,7 @@ static Tensor multinomial(Call &call) {
   }
   Shape rows = firstOf(weights.shape(), weights.rank() - 1);
   Tensor logits = reshape(log(atLeastF32(weights)), {product(rows), weights.dim(-1)});
-  Size count = call.shape(1).front();
+  Size count = call.count(1);
   return reshape(randomCategories(logits, count, freshKey()), joined({rows, count}));
 }
 
