@@ -266,6 +266,8 @@ Values Interpreter::tableOp(const Use &use) {
         result = convert(result.tensor(), *declared);
   if (!hasWrites)
     return results;
+  if (isInPlace && results.empty())
+    invalid("it has no result to write in place");
   return isInPlace ? Values{writeBack(use, *row, results.front())}
                    : holdAll(use, *row, call, results);
 }
@@ -396,6 +398,8 @@ Values Interpreter::assertion(const Use &use) {
 Values Interpreter::callFunction(const Use &use) {
   auto callee = mlir::SymbolTable::lookupNearestSymbolFrom<mlir::FunctionOpInterface>(
       use.op, requireAttribute<mlir::SymbolRefAttr>(use.op, "callee"));
+  if (!callee)
+    invalid("its callee is not a function in this file");
   if (callee.isExternal())
     unsupported("@{0} has no body", callee.getName());
   callee.getFunctionBody().walk([](mlir::Operation *op) {
