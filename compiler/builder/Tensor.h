@@ -173,7 +173,7 @@ PLIANT_LIFT(log) PLIANT_LIFT(tanh) PLIANT_LIFT(sigmoid)
 
                         Tensor operator-(const Tensor &x);
 Tensor cast(const Tensor &x, DType dtype);
-/// Widens 16-bit floats, so that a formula's intermediate tensors are not stored in 16 bits.
+/// Widens smaller floats, so that a formula's intermediate tensors are not rounded to them.
 Tensor atLeastF32(const Tensor &x);
 
 } // namespace pliant

@@ -1,4 +1,4 @@
-//===- QuantizationOps.cpp - Quantization, and products of quantized tensors ===//
+//===- QuantizationOps.cpp - Quantization, and quantized products ---------===//
 // Integer products are summed in f64, which is exact for them and runs on the
 // tile kernels.
 //===----------------------------------------------------------------------===//

@@ -23,7 +23,7 @@ mlir::Attribute attributeOf(mlir::Operation *op, llvm::StringRef name);
 /// Whatever its width and sign.
 int64_t integerOf(mlir::IntegerAttr attribute);
 
-/// What a type declares. Only inputs need it, since everything else is inferred.
+/// What a type declares. Only an input must declare a rank and a dtype; the rest can be inferred.
 struct Type {
   enum class Kind : uint8_t { Tensor, Number, None, List, Tuple, Optional, Other };
 

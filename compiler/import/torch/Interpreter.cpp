@@ -27,7 +27,7 @@ StringRef operatorName(mlir::Operation *op) {
   return name;
 }
 
-/// Text that only a program has seen says where each op came from.
+/// Line numbers mean nothing in text that the user never saw, so its ops may name their own place.
 static std::string placeOf(mlir::Operation *op) {
   auto place = op->getAttrOfType<mlir::StringAttr>("pliant.place");
   return place ? place.str() : text::placeOf(op);
