@@ -17,9 +17,9 @@ Tensor repeatHeads(const Tensor &x, int64_t axis, const Size &heads) {
                   [&](const Index &i) { return x.at(replaced(i, axis, floorDiv(i[axis], run))); });
 }
 
-/// `shared` in the dtype of the wide tensor `own`, with as many heads.
+/// `shared` in the dtype of the wide tensor `own`, with as many heads, unless `own` is broadcast.
 static Tensor headsLike(const Tensor &own, const Tensor &shared) {
-  bool hasHeads = own.rank() > 2 && shared.rank() > 2;
+  bool hasHeads = own.rank() > 2 && shared.rank() > 2 && own.dim(-3) != 1;
   return castLike(hasHeads ? repeatHeads(shared, -3, own.dim(-3)) : shared, own);
 }
 

@@ -26,6 +26,15 @@ static Scalar polynomial(Scalar x, llvm::ArrayRef<double> coefficients) {
   return sum;
 }
 
+static Scalar logarithm(Scalar x, double base) {
+  const Scalar wide = widened(x);
+  const Scalar estimate = log(wide) / std::log(base), whole = roundEven(estimate);
+  return cast(select(equal(pow(base, whole), wide), whole, estimate), x.dtype());
+}
+
+Scalar log2(Scalar x) { return logarithm(x, 2); }
+Scalar log10(Scalar x) { return logarithm(x, 10); }
+
 //===----------------------------------------------------------------------===//
 // The gamma family
 //===----------------------------------------------------------------------===//

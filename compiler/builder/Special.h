@@ -7,6 +7,9 @@
 
 namespace pliant {
 
+/// Exact for the powers of their bases.
+Scalar log2(Scalar x);
+Scalar log10(Scalar x);
 /// `log |gamma(x)|` and its derivative. Near their zeros, the error is absolute: about 1e-15.
 Scalar logGamma(Scalar x);
 Scalar digamma(Scalar x);

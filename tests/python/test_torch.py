@@ -72,6 +72,26 @@ def test_model_without_inputs():
     agree(torch.compile(function, backend="pliant"), function)
 
 
+def test_logarithms_are_exact_at_powers_of_their_bases():
+    module = dynamic(lambda x, y: (x.log2(), y.log10()), torch.ones(4), torch.ones(5))
+    twos, tens = np.arange(-120, 120), np.arange(11)
+    got = module(np.float32(2.0**twos), np.float32(10.0**tens))
+    assert [y.tolist() for y in got] == [twos.tolist(), tens.tolist()]
+
+
+def test_attention_broadcasts_one_head_of_queries():
+    attend = nn.functional.scaled_dot_product_attention
+    inputs = torch.randn(2, 1, 5, 8), torch.randn(2, 3, 7, 8), torch.randn(2, 3, 7, 8)
+    agree(dynamic(attend, *inputs), attend, *inputs)
+
+
+def test_safe_softmax_of_bf16_rounds_once():
+    x = torch.randn(64, 100).bfloat16()
+    got = dynamic(lambda x: aten._safe_softmax(x, -1), x)(x)
+    wanted = x.double().softmax(-1).bfloat16().float().numpy()
+    assert np.mean(got.astype(np.float32) == wanted) > 0.999
+
+
 def test_while_loop_runs_as_long_as_the_data_says():
     def halve(x):
         test, step = (lambda n, x: x.abs().max() > 1), (lambda n, x: (n + 1, x / 2))

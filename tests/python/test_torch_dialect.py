@@ -320,6 +320,12 @@ def test_onnx_and_aten_ops_mix_and_the_first_region_is_else(compile_text):
         ("%x: $X", "torch.aten.softmax.int %x, %2 : $X, $I -> $V", "axis 2 is out of range"),
         ("%x: $X", '"torch.prim.If"(%true) : (!torch.bool) -> $V', "must have two regions"),
         (
+            "%x: $X",
+            "torch.prim.ListConstruct : () -> !torch.list<int>\n"
+            "%y = torch.aten.multinomial %x, %r, %true : $X, !torch.list<int>, !torch.bool -> $V",
+            "expected a number",
+        ),
+        (
             "%x: !torch.tensor<[1],f32>",
             "torch.aten.neg_ %x : !torch.tensor<[1],f32> -> $V",
             "write to one of its inputs",

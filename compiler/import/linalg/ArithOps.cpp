@@ -5,6 +5,7 @@
 
 #include "compiler/builder/Bits.h"
 #include "compiler/builder/Operands.h"
+#include "compiler/builder/Special.h"
 #include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"
@@ -123,12 +124,6 @@ static Formula inF64(Scalar (*function)(Scalar)) {
   return {1, [=](const Node &, Numbers x) {
             return cast(function(cast(x[0].real, DType::F64)), x[0].dtype());
           }};
-}
-
-/// Exact for the powers of `base`.
-static Scalar logarithm(Scalar x, double base) {
-  const Scalar estimate = log(x) / std::log(base), whole = roundEven(estimate);
-  return select(equal(pow(base, whole), x), whole, estimate);
 }
 
 static Elements integerPower(const Node &, Numbers x) {
@@ -295,8 +290,8 @@ static Rows mathRows() {
       {"isinf", real(isInf)},
       {"isnan", real(isNaN)},
       {"isnormal", {1, isNormal}},
-      {"log10", inF64([](Scalar x) { return logarithm(x, 10); })},
-      {"log2", inF64([](Scalar x) { return logarithm(x, 2); })},
+      {"log10", real(log10)},
+      {"log2", real(log2)},
       {"powf", real(pow)},
       {"round", real(roundAway)},
       {"roundeven", real(roundEven)},

@@ -216,13 +216,14 @@ private:
 
 template <typename Derived>
 class SyntaxOnly : public mlir::Dialect {
-public:
+  friend Derived;
   explicit SyntaxOnly(mlir::MLIRContext *context)
       : Dialect(Derived::getDialectNamespace(), context, mlir::TypeID::get<Derived>()) {
     allowUnknownOperations();
     allowUnknownTypes();
   }
 
+public:
   std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
     static constexpr auto kRead = [](mlir::OpAsmParser &parser, mlir::OperationState &state) {
       return OpReader(parser, state).read();
@@ -233,13 +234,13 @@ public:
 
 struct TorchDialect : SyntaxOnly<TorchDialect> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TorchDialect)
-  using SyntaxOnly::SyntaxOnly;
+  explicit TorchDialect(mlir::MLIRContext *context) : SyntaxOnly(context) {}
   static StringRef getDialectNamespace() { return "torch"; }
 };
 
 struct ConversionDialect : SyntaxOnly<ConversionDialect> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConversionDialect)
-  using SyntaxOnly::SyntaxOnly;
+  explicit ConversionDialect(mlir::MLIRContext *context) : SyntaxOnly(context) {}
   static StringRef getDialectNamespace() { return "torch_c"; }
 };
 

@@ -8,8 +8,6 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
-#include <numbers>
-
 namespace pliant::torch {
 
 using Unary = Scalar (*)(Scalar);
@@ -282,8 +280,8 @@ Ops elementwiseOps() {
       {"exp2", unary(Floats, [](Scalar x) { return pow(2, x); })},
       {"expm1", unary(Floats, expm1)},
       {"log", unary(Floats, log)},
-      {"log2", unary(Floats, [](Scalar x) { return log(x) / std::numbers::ln2; })},
-      {"log10", unary(Floats, [](Scalar x) { return log(x) / std::numbers::ln10; })},
+      {"log2", unary(Floats, log2)},
+      {"log10", unary(Floats, log10)},
       {"log1p", unary(Floats, log1p)},
       {"erf", unary(Floats, erf)},
       {"erfc", unary(Floats, erfc)},

@@ -137,8 +137,8 @@ static Tensor logitsOf(Call &call) {
 
 static Tensor safeSoftmax(Call &call) {
   Tensor x = logitsOf(call);
-  return castLike(moveAxis(attentionWeights(moveAxis(x, call.integer(1), -1)), -1, call.integer(1)),
-                  x);
+  int64_t axis = call.integer(1);
+  return castLike(moveAxis(attentionWeights(moveAxis(atLeastF32(x), axis, -1)), -1, axis), x);
 }
 
 //===----------------------------------------------------------------------===//
