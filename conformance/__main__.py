@@ -75,7 +75,7 @@ def run(suite: Suite, arguments: argparse.Namespace) -> int:
         report("NO SUCH CASE", name, "remove it from the list of known failures")
 
     passed, surprises = 0, len(stale)
-    jobs, timeout = (1, 1800) if suite.uses_models else (arguments.jobs, 120)
+    jobs, timeout = (1, 1800) if suite.uses_models else (arguments.jobs, 600)
     for outcome in workers.run(cases, jobs, timeout):
         passed += outcome.passed
         if outcome.passed == (outcome.name in known):

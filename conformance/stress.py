@@ -44,13 +44,20 @@ def many_threads() -> str:
                 refused += 1
         return refused
 
+    # Each call that overlaps others keeps memory of its own, and scheduling decides when all eight
+    # first do. So that memory is held to its bound, and is left out of what must stay flat.
+    work(0, 20, LONGEST)
+    kept_by_one = module.memory_bytes
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(work, range(THREADS), [500] * THREADS, [LONGEST] * THREADS))
+        module.trim()
         before = resident_bytes()
         refused = sum(pool.map(work, range(THREADS), [CALLS // THREADS] * THREADS, [0] * THREADS))
+        assert module.memory_bytes <= THREADS * kept_by_one, f"{module.memory_bytes} bytes are kept"
+        module.trim()
         growth = resident_bytes() - before
     assert refused == CALLS // 10, f"{refused} calls were refused"
-    remark = f"after the largest size, resident memory grew by {growth / 1e6:.1f} MB"
+    remark = f"each thread keeps {kept_by_one / 1e6:.1f} MB; the rest grew by {growth / 1e6:.1f} MB"
     # A leak of one small block a call would be more.
     assert growth < 32 * CALLS, remark
     return remark
