@@ -75,20 +75,21 @@ pliant_status pliant_tensor_to_dlpack(pliant_value *tensor, DLManagedTensor **ma
       raise(PLIANT_UNSUPPORTED, "DLPack has no type for ", nameOf(tensor->dtype),
             " with a byte to each element");
 
-    auto exported = std::make_unique<Export>(DLManagedTensor{}, tensor->share(), tensor->sizes);
+    std::vector<int64_t> strides(tensor->sizes.size());
     for (int64_t i = std::ssize(tensor->sizes), dense = width; i-- > 0; dense *= tensor->sizes[i]) {
       const int64_t stride = tensor->strides.empty() ? dense : tensor->strides[i];
       require(stride % width == 0, "DLPack needs strides that are whole elements");
-      exported->strides[i] = stride / width;
+      strides[i] = stride / width;
     }
-    exported->dl_tensor = {
+    const DLTensor described{
         .data = tensor->data,
         .device = {static_cast<DLDeviceType>(tensor->device.type), tensor->device.index},
         .ndim = static_cast<int>(tensor->sizes.size()),
         .dtype = {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * width), 1},
         .shape = tensor->sizes.data(),
-        .strides = exported->strides.data()};
-    exported->deleter = [](DLManagedTensor *self) { delete static_cast<Export *>(self); };
-    return exported;
+        .strides = strides.data()};
+    const auto deleter = [](DLManagedTensor *self) { delete static_cast<Export *>(self); };
+    return std::make_unique<Export>(DLManagedTensor{described, nullptr, deleter}, tensor->share(),
+                                    std::move(strides));
   });
 }

@@ -118,6 +118,7 @@ void Executor::trim() {
 
 pliant_module::pliant_module(ModuleFile moduleFile, const pliant_load_options &options)
     : file(std::move(moduleFile)),
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): these are bytes, and no text.
       executor(file.weights.data(), options.threads, options.memory_limit) {
   if (options.flags & ~uint32_t{PLIANT_LOAD_LAZY})
     raise(PLIANT_UNSUPPORTED, "this runtime does not know the load flags ", options.flags);

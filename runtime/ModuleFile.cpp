@@ -36,7 +36,7 @@ public:
   template <typename T>
   T take() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char *>(&value), sizeof value);
     return value;
   }
 

@@ -171,7 +171,9 @@ void Team::run(const Job &job) {
   int64_t seated = 1;
   for (Worker &worker : Worker::atLeast(size - 1)) {
     team[seated].worker = &worker;
-    if (worker.offer(team[seated]) && ++seated == size)
+    if (worker.offer(team[seated]))
+      ++seated;
+    if (seated == size)
       break;
   }
   team[0].work();

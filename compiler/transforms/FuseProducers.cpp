@@ -81,7 +81,7 @@ static bool isOneToOne(ArrayRef<Size> index, ArrayRef<Loop> loops) {
       });
     };
     if (llvm::count_if(digits, isHigherDigit) + 1 >= std::ssize(digits))
-      for (auto [loop, step] : digits)
+      for (const auto &[loop, step] : digits)
         distinguished.insert(loop->index);
   }
   return distinguished.size() == loops.size();

@@ -28,7 +28,7 @@ ValueRef wrap(const void *data, std::vector<int64_t> sizes, std::vector<int64_t>
 
 std::vector<int64_t> numbersOf(const Value &tensor) {
   const auto *numbers = reinterpret_cast<const int64_t *>(tensor.data);
-  return {numbers, numbers + tensor.bytes / sizeof(int64_t)};
+  return {numbers, reinterpret_cast<const int64_t *>(tensor.data + tensor.bytes)};
 }
 
 int64_t *allocate(abi::Call *call, std::vector<int64_t> sizes, Use use) {

@@ -60,9 +60,9 @@ TEST(ThreadPool, RunsEachPieceOnce) {
 }
 
 TEST(ThreadPool, ServesConcurrentCallers) {
-  std::vector<std::jthread> callers;
-  for (unsigned seed = 0; seed < 4; ++seed)
-    callers.emplace_back([seed] { EXPECT_TRUE(runsRandomJobs(3, seed)); });
+  std::vector<std::jthread> callers(4);
+  for (unsigned seed = 0; seed < callers.size(); ++seed)
+    callers[seed] = std::jthread([seed] { EXPECT_TRUE(runsRandomJobs(3, seed)); });
 }
 
 TEST(ThreadPool, WakesASleepingWorkerWithItsOwnScratch) {
