@@ -2,6 +2,7 @@
 #include "compiler/import/torch/Dialect.h"
 
 #include "compiler/import/mlir/Source.h"
+#include "compiler/import/mlir/Syntax.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
@@ -214,40 +215,16 @@ private:
   llvm::SmallVector<mlir::Type, 4> operandTypes;
 };
 
-template <typename Derived>
-class SyntaxOnly : public mlir::Dialect {
-  friend Derived;
-  explicit SyntaxOnly(mlir::MLIRContext *context)
-      : Dialect(Derived::getDialectNamespace(), context, mlir::TypeID::get<Derived>()) {
-    allowUnknownOperations();
-    allowUnknownTypes();
-  }
-
-public:
-  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
-    static constexpr auto kRead = [](mlir::OpAsmParser &parser, mlir::OperationState &state) {
-      return OpReader(parser, state).read();
-    };
-    return ParseOpHook(kRead);
-  }
-};
-
-struct TorchDialect : SyntaxOnly<TorchDialect> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TorchDialect)
-  explicit TorchDialect(mlir::MLIRContext *context) : SyntaxOnly(context) {}
-  static StringRef getDialectNamespace() { return "torch"; }
-};
-
-struct ConversionDialect : SyntaxOnly<ConversionDialect> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConversionDialect)
-  explicit ConversionDialect(mlir::MLIRContext *context) : SyntaxOnly(context) {}
-  static StringRef getDialectNamespace() { return "torch_c"; }
-};
-
 } // namespace
 
+static mlir::ParseResult parseOp(mlir::OpAsmParser &parser, mlir::OperationState &state) {
+  return OpReader(parser, state).read();
+}
+
+static constexpr text::Syntax kTorch{"torch", parseOp}, kConversions{"torch_c", parseOp};
+
 void addDialects(mlir::DialectRegistry &registry) {
-  registry.insert<TorchDialect, ConversionDialect>();
+  registry.insert<text::SyntaxDialect<kTorch>, text::SyntaxDialect<kConversions>>();
 }
 
 bool isTorch(mlir::Operation *op) {
