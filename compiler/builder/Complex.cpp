@@ -188,9 +188,10 @@ static Number apply(const Number &z, Scalar (*onReal)(Scalar),
   return cast(onParts(wide.real, wide.imaginary), z.dtype());
 }
 
-static Scalar hypot(Scalar x, Scalar y) {
-  const Scalar scale = scaleFor(x, y), a = x * scale, b = y * scale;
-  return select(isInf(x) | isInf(y), HUGE_VAL, sqrt(a * a + b * b) / scale);
+Scalar hypot(Scalar x, Scalar y) {
+  const Scalar wideX = cast(x, DType::F64), wideY = cast(y, DType::F64);
+  const Scalar scale = scaleFor(wideX, wideY), a = wideX * scale, b = wideY * scale;
+  return cast(select(isInf(x) | isInf(y), HUGE_VAL, sqrt(a * a + b * b) / scale), x.dtype());
 }
 
 /// A product in which a zero `factor` wins over an overflow.
@@ -202,11 +203,7 @@ static Number timesI(const Number &z) { return {-z.imaginary, z.real}; }
 static Number overI(const Number &z) { return {z.imaginary, -z.real}; }
 static Number oneLike(const Number &z) { return Scalar::integer(1, z.real.dtype()); }
 
-Number abs(const Number &z) {
-  if (!z.isComplex())
-    return abs(z.real);
-  return cast(hypot(cast(z.real, DType::F64), cast(z.imaginary, DType::F64)), z.real.dtype());
-}
+Number abs(const Number &z) { return z.isComplex() ? hypot(z.real, z.imaginary) : abs(z.real); }
 
 Number sign(const Number &z) {
   return apply(z, sign, [](Scalar x, Scalar y) {

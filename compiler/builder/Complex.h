@@ -82,6 +82,9 @@ Number operator/(const Number &a, const Number &b);
 Number operator-(const Number &x);
 Number conjugate(const Number &x);
 
+/// `abs(x + iy)`, for two floats of one dtype. It overflows only if the result does.
+Scalar hypot(Scalar x, Scalar y);
+
 // Branch cuts are those of C99. Functions of c64 are computed in c128.
 Number abs(const Number &x);
 Number sign(const Number &x);

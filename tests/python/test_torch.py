@@ -79,6 +79,15 @@ def test_logarithms_are_exact_at_powers_of_their_bases():
     assert [y.tolist() for y in got] == [twos.tolist(), tens.tolist()]
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_hypot_of_numbers_whose_squares_are_out_of_range(dtype):
+    limits = torch.finfo(dtype)
+    edges = torch.tensor([0, -3, limits.tiny, limits.max / 2, np.inf, np.nan], dtype=dtype)
+    x, y = edges.repeat(6), edges.repeat_interleave(6)
+    got = torch.as_tensor(dynamic(torch.hypot, x, y)(x, y))
+    torch.testing.assert_close(got, torch.hypot(x, y), rtol=2 * limits.eps, atol=0, equal_nan=True)
+
+
 def test_attention_broadcasts_one_head_of_queries():
     attend = nn.functional.scaled_dot_product_attention
     inputs = torch.randn(2, 1, 5, 8), torch.randn(2, 3, 7, 8), torch.randn(2, 3, 7, 8)

@@ -1,6 +1,7 @@
 //===- ElementwiseOps.cpp - Arithmetic, comparisons and activations -------===//
 #include "compiler/builder/Activations.h"
 #include "compiler/builder/Bits.h"
+#include "compiler/builder/Complex.h"
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Special.h"
@@ -111,12 +112,6 @@ static Scalar power(Scalar base, Scalar exponent) {
 static Scalar lerp(const Scalars &x, Call &) {
   Scalar span = x[1] - x[0];
   return select(abs(x[2]) < 0.5, x[0] + x[2] * span, x[1] - span * (1 - x[2]));
-}
-
-static Scalar hypot(Scalar a, Scalar b) {
-  Scalar larger = max(abs(a), abs(b)), ratio = min(abs(a), abs(b)) / larger;
-  return select(isInf(a) | isInf(b), HUGE_VAL,
-                select(equal(larger, 0), 0, larger * sqrt(1 + ratio * ratio)));
 }
 
 static Scalar signBit(Scalar x) { return (isFloat(x.dtype()) ? copySign(1, x) : x) < 0; }
