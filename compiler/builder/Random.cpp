@@ -69,4 +69,13 @@ Tensor randomCategories(const Tensor &logits, const Size &count, Scalar key) {
   return argExtremum(noisy, 2, Extremum::Largest, Tie::First, DropDims);
 }
 
+Tensors dropout(const Tensor &x, Scalar ratio, llvm::function_ref<Scalar()> key) {
+  if (ratio.knownFloat() == 0.0)
+    return {x, full(x.shape(), true)};
+  DType wide = x.dtype() == DType::F64 ? DType::F64 : DType::F32;
+  Tensor kept = randomUniform(x.shape(), wide, key()) >= cast(ratio, wide);
+  Scalar scale = cast(select(ratio < 1, 1 / (1 - ratio), 0), wide);
+  return {castLike(cast(x, wide) * cast(kept, wide) * scale, x), kept};
+}
+
 } // namespace pliant

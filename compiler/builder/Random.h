@@ -20,4 +20,8 @@ Tensor randomNormal(llvm::ArrayRef<Size> shape, DType dtype, Scalar key);
 /// `count` i64 draws for each row of `logits`, [row, class].
 Tensor randomCategories(const Tensor &logits, const Size &count, Scalar key);
 
+/// `x` with a share `ratio` of its elements multiplied by 0 and the others scaled up, and a mask of
+/// those others. `key` is not called if the ratio is known to be 0.
+Tensors dropout(const Tensor &x, Scalar ratio, llvm::function_ref<Scalar()> key = freshKey);
+
 } // namespace pliant

@@ -59,8 +59,7 @@ static Tensors dropout(Node &node) {
   DType wide = x.dtype() == DType::F64 ? DType::F64 : DType::F32;
   Scalar ratio = select(training, cast(node.has(1) ? node.input(1).item() : 0.5, wide), 0);
   check((ratio >= 0) & (ratio < 1), "the ratio must be at least 0 and less than 1");
-  Tensor kept = randomUniform(x.shape(), wide, keyOf<int64_t>(node)) >= ratio;
-  return {castLike(select(kept, cast(x, wide) * (1 / (1 - ratio)), 0), x), kept};
+  return dropout(x, ratio, [&] { return keyOf<int64_t>(node); });
 }
 
 Ops randomOps() {

@@ -50,9 +50,6 @@ Results importCall(llvm::StringRef name, const Op &op, Call &call);
 /// Lets `import` treat a first argument of rank 0 as a vector, since PyTorch gives it an axis 0.
 Import withScalars(Import import);
 
-/// `x` with that share of its elements zeroed and the others scaled up, and which those are.
-Tensors dropOut(const Tensor &x, double share);
-
 // The families, each in the file of its name.
 Ops complexOps();
 Ops creationOps();

@@ -7,6 +7,7 @@
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
+#include "compiler/builder/Random.h"
 #include "compiler/builder/Recurrent.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
@@ -77,7 +78,7 @@ static Tensors attention(Call &call, const Tensor &mask, size_t dropoutAt, size_
     scores = masked(scores, causalMask(scores.dim(-2), scores.dim(-1)));
   if (mask.exists())
     scores = masked(scores, mask);
-  Tensor weights = dropOut(attentionWeights(scores), call.real(dropoutAt))[0];
+  Tensor weights = dropout(attentionWeights(scores), call.real(dropoutAt))[0];
   return {castLike(attend(weights, call.tensor(2)), call.tensor(0)),
           logSumExp(scores, {-1}, DropDims)};
 }

@@ -82,15 +82,8 @@ static Tensor multinomial(Call &call) {
   return reshape(randomCategories(logits, count, freshKey()), joined({rows, count}));
 }
 
-Tensors dropOut(const Tensor &x, double share) {
-  if (share == 0)
-    return {x, full(x.shape(), true)};
-  Tensor kept = randomUniform(x.shape(), DType::F32, freshKey()) >= share;
-  return {x * castLike(kept, x) * (share < 1 ? 1 / (1 - share) : 0), kept};
-}
-
 static Tensors dropout(Call &call) {
-  return dropOut(call.tensor(0), call.has(2) && !call.flag(2) ? 0 : call.real(1));
+  return dropout(call.tensor(0), call.has(2) && !call.flag(2) ? 0 : call.real(1));
 }
 
 Ops randomOps() {
