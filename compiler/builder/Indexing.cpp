@@ -142,6 +142,18 @@ Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updat
   return update({x}, {}, scatterAll).front();
 }
 
+Tensor scatterMean(const Tensor &x, const Tensor &updates, bool includeSelf, Scatter scatter) {
+  Tensor start = includeSelf ? x : scatter(x, zeros(updates.shape(), x.dtype()), replace);
+  Tensor totals = scatter(start, updates, std::plus<>());
+  Tensor counts =
+      scatter(full(x.shape(), Size(includeSelf)), full(updates.shape(), Size(1)), std::plus<>());
+  auto mean = [](Scalar total, Scalar count) {
+    Scalar divisor = cast(max(count, 1), total.dtype());
+    return isFloat(total.dtype()) ? total / divisor : floorDiv(total, divisor);
+  };
+  return map(mean, totals, counts);
+}
+
 static Shape paddedShape(const Tensor &x, llvm::ArrayRef<Size> low, llvm::ArrayRef<Size> high) {
   if (std::ssize(low) != x.rank() || std::ssize(high) != x.rank())
     invalid("found padding for {0} axes, but the input is {1}", low.size(), x.str());

@@ -42,6 +42,12 @@ Tensor scatterElements(const Tensor &x, const Tensor &indices, const Tensor &upd
 Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updates,
                      Combiner combine, BadIndex policy);
 
+/// A scatter whose indices are already chosen.
+using Scatter = llvm::function_ref<Tensor(const Tensor &x, const Tensor &updates, Combiner)>;
+/// Each element that gets updates becomes their mean, of which its own value is a term if
+/// `includeSelf`. Integers round down.
+Tensor scatterMean(const Tensor &x, const Tensor &updates, bool includeSelf, Scatter scatter);
+
 /// `low` and `high` have one entry for each axis, and a negative one crops.
 Tensor pad(const Tensor &x, llvm::ArrayRef<Size> low, llvm::ArrayRef<Size> high, Scalar value);
 

@@ -88,6 +88,17 @@ def test_hypot_of_numbers_whose_squares_are_out_of_range(dtype):
     torch.testing.assert_close(got, torch.hypot(x, y), rtol=2 * limits.eps, atol=0, equal_nan=True)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+@pytest.mark.parametrize("include_self", [False, True])
+def test_scatter_takes_means(dtype, include_self):
+    def function(x, index, source):
+        return x.scatter_reduce(0, index, source, "mean", include_self=include_self)
+
+    x, source = torch.tensor([5, 7, -9], dtype=dtype), torch.tensor([1, 2, -4, -1], dtype=dtype)
+    inputs = x, torch.tensor([0, 0, 2, 2]), source
+    agree(dynamic(function, *inputs), function, *inputs)
+
+
 def test_attention_broadcasts_one_head_of_queries():
     attend = nn.functional.scaled_dot_product_attention
     inputs = torch.randn(2, 1, 5, 8), torch.randn(2, 3, 7, 8), torch.randn(2, 3, 7, 8)

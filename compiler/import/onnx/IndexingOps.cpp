@@ -36,26 +36,19 @@ static Tensor gatherND(Node &node) {
 
 using Binary = Scalar (*)(Scalar, Scalar);
 
-using Scatter = llvm::function_ref<Tensor(const Tensor &x, const Tensor &updates, Binary)>;
-
-/// An element's own value counts as one of the terms.
-static Tensor scatterMean(const Tensor &x, const Tensor &updates, Scatter scatter) {
-  DType wide = isFloat(x.dtype()) ? DType::F64 : isSigned(x.dtype()) ? DType::I64 : DType::U64;
-  Scalar one = Scalar::integer(1, wide);
-  Tensor sums = scatter(cast(x, wide), cast(updates, wide), operator+);
-  Tensor counts = scatter(full(x.shape(), one), full(updates.shape(), one), operator+);
-  return castLike(map(isFloat(wide) ? Binary{operator/ } : Binary{floorDiv}, sums, counts), x);
-}
-
 static Tensor scatterAs(Node &node, Scatter scatter) {
   auto combine = node.choice<Binary>("reduction", {{"none", replace}, {"add", Binary{operator+}}, {"mul", Binary{operator*}},
                     {"max", Binary{max}}, {"min", Binary{min}}, {"mean", nullptr}});
   Tensor x = node.input(0), updates = node.input(2);
-  return combine ? scatter(x, updates, combine) : scatterMean(x, updates, scatter);
+  if (combine)
+    return scatter(x, updates, combine);
+  DType wide = isFloat(x.dtype()) ? DType::F64 : isSigned(x.dtype()) ? DType::I64 : DType::U64;
+  Tensor start = cast(x, wide);
+  return castLike(scatterMean(start, cast(updates, wide), /*includeSelf=*/true, scatter), x);
 }
 
 static Tensor scatterElements(Node &node) {
-  return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Binary combine) {
+  return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Combiner combine) {
     return scatterElements(x, node.input(1), updates, node.attr("axis", 0), combine,
                            BadIndex::WrapOrFail);
   });
@@ -67,7 +60,7 @@ static Tensor scatterND(Node &node) {
   if (count < 0)
     invalid("the updates have too many axes");
   indices = withCoordinateCount(indices, count);
-  return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Binary combine) {
+  return scatterAs(node, [&](const Tensor &x, const Tensor &updates, Combiner combine) {
     return scatterSlices(x, indices, updates, combine, BadIndex::WrapOrFail);
   });
 }

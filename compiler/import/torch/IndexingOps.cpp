@@ -138,22 +138,19 @@ static Tensor scatterReduce(Call &call) {
   Tensor x = call.tensor(0);
   auto [combine, neutral] =
       call.choice<Reduction>(4, {{"sum", {add, 0}},
-                                 {"mean", {add, 0}},
+                                 {"mean", {nullptr, 0}},
                                  {"prod", {operator*, 1}},
                                  {"amax", {max, Scalar::lowest(x.dtype())}},
                                  {"amin", {min, Scalar::highest(x.dtype())}}});
+  auto along = [&](const Tensor &start, const Tensor &updates, Combiner by) {
+    return scatterAlong(start, call, updates, by);
+  };
+  Tensor source = asTensor(call.value(3), x.dtype());
+  if (!combine)
+    return scatterMean(x, source, /*includeSelf=*/call.flag(5), along);
   if (!call.flag(5))
-    x = scatterAlong(x, call, full({}, cast(neutral, x.dtype())), replace);
-  Tensor reduced = scatterAlong(x, call, call.value(3), combine);
-  if (call.value(4).text() != "mean")
-    return reduced;
-  Tensor counts = scatterAlong(full(x.shape(), Size(call.flag(5))), call, Size(1), add);
-  return map(
-      [](Scalar total, Scalar count) {
-        Scalar divisor = cast(max(count, 1), total.dtype());
-        return isFloat(total.dtype()) ? total / divisor : floorDiv(total, divisor);
-      },
-      reduced, counts);
+    x = along(x, full({}, cast(neutral, x.dtype())), replace);
+  return along(x, source, combine);
 }
 
 /// The same, with one index for each slice of the source.
