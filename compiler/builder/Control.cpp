@@ -201,26 +201,39 @@ Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)>
   }
 }
 
+Tensors countedLoop(const Tensors &initial,
+                    llvm::function_ref<Scalar(const Size &, const Tensors &)> test,
+                    llvm::function_ref<Tensors(const Size &, const Tensors &)> step) {
+  auto withTrip = [](Tensors state, const Size &trip) {
+    state.push_back(full({}, trip));
+    return state;
+  };
+  auto tripOf = [](const Tensors &all) { return max(all.back().item().size(), 0); };
+  auto stateOf = [](const Tensors &all) { return Tensors(llvm::drop_end(all)); };
+  return stateOf(loop(
+      withTrip(initial, 0), [&](const Tensors &all) { return test(tripOf(all), stateOf(all)); },
+      [&](const Tensors &all) {
+        Tensors next = step(tripOf(all), stateOf(all));
+        return withTrip(next, tripOf(all) + 1);
+      }));
+}
+
 Tensors iterate(const Size &count, const Tensors &state, const Tensors &items,
                 llvm::function_ref<Tensors(const Size &, const Tensors &)> step) {
-  // The loop carries the state, the stacks and the trip's number.
+  // The loop carries the state and the stacks.
   Tensors carried = state;
   for (const Tensor &item : items)
     carried.push_back(zeros(inserted(item.shape(), 0, 0), item.dtype()));
-  carried.push_back(full({}, Size(0)));
-  auto tripOf = [](const Tensors &all) { return max(all.back().item().size(), 0); };
-  carried = loop(
-      carried, [&](const Tensors &all) { return tripOf(all) < count; },
-      [&](const Tensors &all) {
-        Tensors next = step(tripOf(all), Tensors(llvm::ArrayRef(all).take_front(state.size())));
+  carried = countedLoop(
+      carried, [&](const Size &trip, const Tensors &) { return trip < count; },
+      [&](const Size &trip, const Tensors &all) {
+        Tensors next = step(trip, Tensors(llvm::ArrayRef(all).take_front(state.size())));
         for (auto [result, before] : llvm::zip(next, state))
           result = requireShape(result, before.shape(), "the state");
         for (size_t number = state.size(); number < next.size(); ++number)
           next[number] = append(all[number], unsqueeze(next[number], {0}));
-        next.push_back(full({}, tripOf(all) + 1));
         return next;
       });
-  carried.pop_back();
   for (Tensor &stack : llvm::drop_begin(carried, state.size()))
     stack = requireShape(stack, replaced(stack.shape(), 0, count), "the stacked items");
   return carried;

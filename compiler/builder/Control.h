@@ -29,6 +29,11 @@ struct RanksDiffer : CompileError {
 Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)> test,
              llvm::function_ref<Tensors(const Tensors &)> step);
 
+/// The same, where both callbacks also get the number of trips so far.
+Tensors countedLoop(const Tensors &initial,
+                    llvm::function_ref<Scalar(const Size &, const Tensors &)> test,
+                    llvm::function_ref<Tensors(const Size &, const Tensors &)> step);
+
 /// Runs `step` for each of `count` trips. It gets the trip's number and the state, and returns the
 /// next state and then one item of the shape and dtype of each of `items`. The result is the last
 /// state, and then the items, stacked along a new first axis.

@@ -54,4 +54,22 @@ Values loopAcross(const Values &initial, llvm::function_ref<Scalar(const Values 
   return crossing.toValues(results);
 }
 
+template <typename Crossing, typename Values>
+Values countedLoopAcross(const Values &initial,
+                         llvm::function_ref<Scalar(const Size &, const Values &)> test,
+                         llvm::function_ref<Values(const Size &, const Values &)> step) {
+  Crossing crossing;
+  Tensors results = detail::untilSettled([&] {
+    return countedLoop(
+        crossing.toTensors(initial),
+        [&](const Size &trip, const Tensors &state) {
+          return test(trip, crossing.toValues(state));
+        },
+        [&](const Size &trip, const Tensors &state) {
+          return crossing.toTensors(step(trip, crossing.toValues(state)));
+        });
+  });
+  return crossing.toValues(results);
+}
+
 } // namespace pliant

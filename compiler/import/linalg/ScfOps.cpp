@@ -27,22 +27,6 @@ static Choice switchChoice(const Node &node) {
   return choice;
 }
 
-/// Calls `step` with each trip's number.
-static Tensors repeat(Walker &walker, const Size &trips, Tensors state,
-                      llvm::function_ref<Tensors(const Size &, const Tensors &)> step) {
-  state.push_back(full({}, Size(0)));
-  state = walker.loop(
-      state, [&](const Tensors &now) { return now.back().item() < trips; },
-      [&](Tensors now) {
-        const Size trip = now.pop_back_val().item().size();
-        now = step(requireSize(trip, "a loop cannot make {0} trips"), now);
-        now.push_back(full({}, trip + 1));
-        return now;
-      });
-  state.pop_back();
-  return state;
-}
-
 namespace {
 
 /// The values that a loop's variable takes.
@@ -77,8 +61,8 @@ static Steps stepsOfFor(const Node &node) {
 static Results forOnTensors(const Node &node) {
   Walker &walker = node.walker;
   const Steps steps = stepsOfFor(node);
-  return repeat(
-      walker, steps.count, walker.partsOf(node.operands(3)), [&](const Size &trip, Tensors state) {
+  return walker.repeat(
+      steps.count, walker.partsOf(node.operands(3)), [&](const Size &trip, Tensors state) {
         state.insert(state.begin(), full({}, cast(steps.at(trip), node.scalar(0).dtype())));
         return walker.run(node.region(), state);
       });
@@ -147,7 +131,7 @@ static Results forall(const Node &node) {
     }
     return state;
   };
-  return repeat(walker, product(counts), walker.partsOf(op.getOutputs()), step);
+  return walker.repeat(product(counts), walker.partsOf(op.getOutputs()), step);
 }
 
 Ops scfOps() {

@@ -214,4 +214,14 @@ Tensors Walker::loop(const Tensors &initial, llvm::function_ref<Scalar(const Ten
       [&](const Tensors &state) { return withCount(step(takeCount(state))); }));
 }
 
+Tensors Walker::repeat(const Size &trips, const Tensors &initial,
+                       llvm::function_ref<Tensors(const Size &, const Tensors &)> step) {
+  return takeCount(countedLoop(
+      withCount(initial), [&](const Size &trip, const Tensors &) { return trip < trips; },
+      [&](const Size &trip, const Tensors &state) {
+        const Size valid = requireSize(trip, "a loop cannot make {0} trips");
+        return withCount(step(valid, takeCount(state)));
+      }));
+}
+
 } // namespace pliant::text

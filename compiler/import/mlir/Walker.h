@@ -32,6 +32,9 @@ public:
                  llvm::function_ref<Tensors()> ifFalse);
   Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)> test,
                llvm::function_ref<Tensors(const Tensors &)> step);
+  /// A `countedLoop` of `trips` trips.
+  Tensors repeat(const Size &trips, const Tensors &initial,
+                 llvm::function_ref<Tensors(const Size &, const Tensors &)> step);
 
   const Source &source;
   const ImportOptions &options;

@@ -31,27 +31,6 @@ static Values conditional(Node &node) {
   }
 }
 
-/// Both get the number of trips so far, and the carried values.
-using TripTest = llvm::function_ref<Scalar(const Size &, ValuesRef)>;
-using TripBody = llvm::function_ref<Values(const Size &, ValuesRef)>;
-
-/// Returns the last carried values.
-static Values countedLoop(ValuesRef carried, TripTest test, TripBody body) {
-  auto withCount = [](const Size &count, ValuesRef values) {
-    Values state{full({}, count)};
-    llvm::append_range(state, values);
-    return state;
-  };
-  auto countOf = [](ValuesRef state) { return max(state[0].tensor().item().size(), 0); };
-  Values last = loopValues(
-      withCount(0, carried),
-      [&](ValuesRef state) { return test(countOf(state), state.drop_front()); },
-      [&](ValuesRef state) {
-        return withCount(countOf(state) + 1, body(countOf(state), state.drop_front()));
-      });
-  return Values(llvm::drop_begin(last));
-}
-
 namespace {
 
 /// Collects one tensor from each trip, along a new first axis. Most often its shape is the same
@@ -101,7 +80,7 @@ static Values scanningLoop(ValuesRef carried, size_t outputCount, TripTest test,
   if (outputCount > 0) {
     rehearse([&] {
       const Atom &boundary = *opaque(Size(0)).atom();
-      countedLoop(carried, test, [&](const Size &trip, ValuesRef state) {
+      loopValues(Values(carried), test, [&](const Size &trip, const Values &state) {
         Values results = body(trip, state);
         outputs.clear();
         for (const Value &item : llvm::drop_begin(results, count))
@@ -116,15 +95,15 @@ static Values scanningLoop(ValuesRef carried, size_t outputCount, TripTest test,
   for (const ScanOutput &output : outputs)
     initial.push_back(output.start());
   auto testCarried = [&](const Size &trip, ValuesRef state) {
-    return test(trip, state.take_front(count));
+    return test(trip, Values(state.take_front(count)));
   };
   auto collect = [&](const Size &trip, ValuesRef state) {
-    Values results = body(trip, state.take_front(count));
+    Values results = body(trip, Values(state.take_front(count)));
     for (auto [index, output] : llvm::enumerate(outputs))
       results[count + index] = output.add(state[count + index], results[count + index].tensor());
     return results;
   };
-  Values last = countedLoop(initial, testCarried, collect);
+  Values last = loopValues(initial, testCarried, collect);
   for (auto [index, output] : llvm::enumerate(outputs))
     last[count + index] = output.finish(last[count + index]);
   return last;
@@ -274,7 +253,7 @@ static Values sequenceMap(Node &node) {
     return next;
   };
   auto remains = [&](const Size &position, ValuesRef) { return position < length; };
-  return countedLoop(initial, remains, collect);
+  return loopValues(initial, remains, collect);
 }
 
 Ops controlOps() {

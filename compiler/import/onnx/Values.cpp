@@ -129,9 +129,8 @@ Values branchValues(Scalar condition, llvm::function_ref<Values()> ifTrue,
   return branchAcross<Crossing>(condition, ifTrue, ifFalse);
 }
 
-Values loopValues(const Values &initial, llvm::function_ref<Scalar(const Values &)> test,
-                  llvm::function_ref<Values(const Values &)> step) {
-  return loopAcross<Crossing>(initial, test, step);
+Values loopValues(const Values &initial, TripTest test, TripBody body) {
+  return countedLoopAcross<Crossing>(initial, test, body);
 }
 
 } // namespace pliant::onnx

@@ -57,10 +57,13 @@ struct Layout {
   bool hasAnyRank = false;
 };
 
-/// `branch` and `loop` of Control.h, for values.
+/// Both get the number of trips so far, and the carried values.
+using TripTest = llvm::function_ref<Scalar(const Size &, const Values &)>;
+using TripBody = llvm::function_ref<Values(const Size &, const Values &)>;
+
+/// `branch` and `countedLoop` of Control.h, for values.
 Values branchValues(Scalar condition, llvm::function_ref<Values()> ifTrue,
                     llvm::function_ref<Values()> ifFalse);
-Values loopValues(const Values &initial, llvm::function_ref<Scalar(const Values &)> test,
-                  llvm::function_ref<Values(const Values &)> step);
+Values loopValues(const Values &initial, TripTest test, TripBody body);
 
 } // namespace pliant::onnx
