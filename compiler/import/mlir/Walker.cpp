@@ -4,6 +4,7 @@
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
 #include "compiler/builder/Views.h"
+#include "compiler/import/Explain.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Types.h"
 
@@ -117,9 +118,7 @@ CompileError Walker::explain(const CompileError &error, mlir::Operation *op) con
     if (parts && mlir::isa<mlir::TensorType>(value.getType()))
       operands.push_back(llvm::formatv("operand {0} is {1}", i, Array::of(*parts).str()));
   }
-  const CompileError placed = error.at(placeOf(op));
-  const bool isInnermost = !llvm::StringRef(error.what()).contains("\n  note: ");
-  return isInnermost && !operands.empty() ? placed.withNote(llvm::join(operands, "; ")) : placed;
+  return explained(error, placeOf(op), llvm::join(operands, "; "));
 }
 
 static const Op &rowOf(mlir::Operation *op) {

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
+#include "compiler/import/Explain.h"
 #include "compiler/import/Import.h"
 #include "compiler/import/Unsupported.h"
 #include "compiler/import/onnx/Model.h"
@@ -168,9 +169,7 @@ private:
     for (const std::string &name : node.inputs)
       if (const Value *value = scope.find(name))
         operands.push_back("'" + name + "' is " + value->str());
-    CompileError placed = error.at(placeOf(node));
-    bool isInnermost = !llvm::StringRef(error.what()).contains("\n  note: ");
-    return isInnermost && !operands.empty() ? placed.withNote(llvm::join(operands, "; ")) : placed;
+    return explained(error, placeOf(node), llvm::join(operands, "; "));
   }
 
   void importNode(const NodeDefinition &node, Scope &scope, Decisions &decisions) try {

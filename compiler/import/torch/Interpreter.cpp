@@ -3,6 +3,7 @@
 
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
+#include "compiler/import/Explain.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
@@ -181,11 +182,10 @@ Values Interpreter::operandsOf(mlir::Operation *op) const {
 void Interpreter::importOp(mlir::Operation *op, Decisions &decisions) {
   Use use{op, {}, decisions};
   auto explain = [&](const CompileError &error) {
-    CompileError placed = error.at(placeOf(op));
-    if (use.operands.empty() || StringRef(error.what()).contains("\n  note: "))
-      return placed;
-    auto operands = llvm::map_range(use.operands, std::mem_fn(&Value::str));
-    return placed.withNote("its operands are " + llvm::join(operands, ", "));
+    std::string operands =
+        llvm::join(llvm::map_range(use.operands, std::mem_fn(&Value::str)), ", ");
+    return explained(error, placeOf(op),
+                     use.operands.empty() ? "" : "its operands are " + operands);
   };
   try {
     Origin origin(placeOf(op));
