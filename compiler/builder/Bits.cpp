@@ -19,7 +19,7 @@ static Scalar withSign(Scalar x, char sign) {
 Scalar asUnsigned(Scalar x) { return withSign(x, 'u'); }
 Scalar asSigned(Scalar x) { return withSign(x, 'i'); }
 
-static DType containerOf(DType dtype) { return integerDType('u', 8 * byteWidth(dtype)); }
+DType containerOf(DType dtype) { return integerDType('u', 8 * byteWidth(dtype)); }
 
 static Scalar lowBits(Scalar bits, int count) {
   return count < bitWidth(bits.dtype()) ? bits & llvm::maxUIntN(count) : bits;
@@ -82,8 +82,7 @@ namespace {
 
 struct FloatBits {
   explicit FloatBits(Scalar x) : width(bitWidth(x.dtype())), all(asSigned(bitsOf(x))) {
-    if (!isFloat(x.dtype()))
-      invalid("the operand must be a float, but it is {0}", nameOf(x.dtype()));
+    requireFloat(x);
     const bool hasSign = x.dtype() != DType::F8E8M0FNU;
     if (!hasSign)
       all = cast(bitsOf(x), DType::I16);

@@ -9,7 +9,9 @@ namespace pliant {
 Scalar asUnsigned(Scalar x);
 Scalar asSigned(Scalar x);
 
-/// The bits of any value, in the low end of the smallest unsigned dtype that has arithmetic.
+/// The smallest unsigned dtype that has arithmetic and room for the bits of a real `dtype`.
+DType containerOf(DType dtype);
+/// The bits of any value, in the low end of its container.
 Scalar bitsOf(Scalar x);
 /// The value that the low bits of an integer stand for.
 Scalar fromBits(Scalar bits, DType dtype);

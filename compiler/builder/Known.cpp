@@ -1,6 +1,7 @@
 //===- Known.cpp - Constants, and tensors made of host scalars ------------===//
 
 #include "compiler/builder/Known.h"
+#include "compiler/builder/Bits.h"
 #include "compiler/builder/Builder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,17 +14,12 @@ namespace pliant {
 
 namespace arith = mlir::arith;
 
-static DType bitsDType(DType dtype) {
-  static constexpr std::array kByWidth{DType::U8, DType::U16, DType::U32, DType::U64};
-  return kByWidth[llvm::Log2_32(byteWidth(dtype))];
-}
-
 static Scalar fromBytes(const char *bytes, DType dtype) {
   int64_t bits = 0;
   std::memcpy(&bits, bytes, byteWidth(dtype));
   if (!isFloat(dtype) || byteWidth(dtype) == 1)
     return dtype == DType::Bool ? Scalar::integer(bits, dtype)
-                                : bitcast(Scalar::integer(bits, bitsDType(dtype)), dtype);
+                                : bitcast(Scalar::integer(bits, containerOf(dtype)), dtype);
   Builder &builder = Builder::current();
   auto stored = mlir::cast<mlir::FloatType>(builder.storageType(dtype));
   llvm::APFloat value(stored.getFloatSemantics(), llvm::APInt(stored.getWidth(), bits));
@@ -74,7 +70,7 @@ std::optional<Scalar> knownElement(const Tensor &x, const Size &position) {
   // Only a guarded read, or one in a loop of no trips, can be out of bounds.
   if (*at < 0 || *at >= mlir::cast<mlir::ShapedType>(x.value().getType()).getNumElements())
     return bitcast(
-        Scalar::integer(0, x.dtype() == DType::Bool ? DType::Bool : bitsDType(x.dtype())),
+        Scalar::integer(0, x.dtype() == DType::Bool ? DType::Bool : containerOf(x.dtype())),
         x.dtype());
   if (auto weight = x.value().getDefiningOp<ir::WeightOp>()) {
     Bytes bytes = builder.program.weights[weight.getIdAttr().getInt()].read();

@@ -33,6 +33,12 @@ DType atLeastF32(DType dtype) {
   return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype;
 }
 
+Scalar requireFloat(Scalar x) {
+  if (!isFloat(x.dtype()))
+    invalid("the operand must be a float, but it is {0}", nameOf(x.dtype()));
+  return x;
+}
+
 Scalar requireDivisor(Scalar x) {
   if (!isFloat(x.dtype()))
     check(notEqual(x, 0), "integer division by zero");

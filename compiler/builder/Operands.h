@@ -15,6 +15,8 @@ Tensor requireIntegers(const Tensor &x, llvm::StringRef what);
 DType atLeastF32(DType dtype);
 inline Tensor castLike(const Tensor &x, const Tensor &model) { return cast(x, model.dtype()); }
 
+/// Returns `x`, or throws an error.
+Scalar requireFloat(Scalar x);
 /// Returns `x`, and checks that it is a float or not 0.
 Scalar requireDivisor(Scalar x);
 /// Checks that none of `sizes` is negative.

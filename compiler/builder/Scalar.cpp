@@ -1,6 +1,7 @@
 //===- Scalar.cpp - Arithmetic on single values ---------------------------===//
 
 #include "compiler/builder/Builder.h"
+#include "compiler/builder/Operands.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -26,11 +27,6 @@ Scalars scalarsLike(mlir::ValueRange values, llvm::ArrayRef<Scalar> like) {
 static void requireArithmetic(Scalar x) {
   if (isNarrow(x.dtype()))
     unsupported("arithmetic on {0} is not supported", nameOf(x.dtype()));
-}
-
-static void requireFloat(Scalar x) {
-  if (!isFloat(x.dtype()))
-    invalid("the operand must be a float, but it is {0}", nameOf(x.dtype()));
 }
 
 static void requireBits(Scalar x) {

@@ -1,6 +1,7 @@
 //===- Special.cpp - Special functions ------------------------------------===//
 
 #include "compiler/builder/Special.h"
+#include "compiler/builder/Operands.h"
 #include "compiler/builder/Tensor.h"
 
 #include <cmath>
@@ -12,11 +13,7 @@ using std::numbers::pi;
 
 static constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-static Scalar widened(Scalar x) {
-  if (!isFloat(x.dtype()))
-    invalid("the operand must be a float, but it is {0}", nameOf(x.dtype()));
-  return cast(x, DType::F64);
-}
+static Scalar widened(Scalar x) { return cast(requireFloat(x), DType::F64); }
 
 /// The coefficients start with that of the highest power.
 static Scalar polynomial(Scalar x, llvm::ArrayRef<double> coefficients) {
