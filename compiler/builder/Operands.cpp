@@ -30,7 +30,7 @@ Tensor requireIntegers(const Tensor &x, llvm::StringRef what) {
 }
 
 DType atLeastF32(DType dtype) {
-  return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype;
+  return isFloat(dtype) && bitWidth(dtype) < 32 ? DType::F32 : dtype;
 }
 
 Scalar requireFloat(Scalar x) {

@@ -11,7 +11,7 @@ Tensor requireMinRank(const Tensor &x, int64_t rank, llvm::StringRef what);
 Tensor requireFloats(const Tensor &x, llvm::StringRef what);
 Tensor requireIntegers(const Tensor &x, llvm::StringRef what);
 
-/// f32 for a 16-bit float. Unlike the function on tensors, it leaves a narrow float as it is.
+/// f32 for a smaller float. Any other dtype stays.
 DType atLeastF32(DType dtype);
 inline Tensor castLike(const Tensor &x, const Tensor &model) { return cast(x, model.dtype()); }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/Known.h"
+#include "compiler/builder/Operands.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -255,8 +256,6 @@ Tensor cast(const Tensor &x, DType dtype) {
   return map([&](Scalar element) { return cast(element, dtype); }, x);
 }
 
-Tensor atLeastF32(const Tensor &x) {
-  return isFloat(x.dtype()) && bitWidth(x.dtype()) < 32 ? cast(x, DType::F32) : x;
-}
+Tensor atLeastF32(const Tensor &x) { return cast(x, atLeastF32(x.dtype())); }
 
 } // namespace pliant

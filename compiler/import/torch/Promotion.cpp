@@ -62,7 +62,7 @@ Tensor asTensor(const Value &value, DType dtype) {
 }
 
 Scalar asFactor(Scalar number, DType dtype) {
-  return {convert(number, atLeastF32(dtype)).value(), dtype};
+  return {convert(number, isNarrow(dtype) ? dtype : atLeastF32(dtype)).value(), dtype};
 }
 
 } // namespace pliant::torch

@@ -100,7 +100,7 @@ static Import maxPooling(size_t axes) {
 }
 
 Tensor poolDivisors(Call &call, size_t at, const Tensor &x, const Window &window) {
-  DType dtype = isFloat(x.dtype()) ? atLeastF32(x.dtype()) : x.dtype();
+  DType dtype = atLeastF32(x.dtype());
   if (call.has(at + 1))
     return full({}, cast(call.number(at + 1), dtype));
   Tensor ones = full(after(x.shape(), x.rank() - std::ssize(window)), 1.0);
