@@ -34,3 +34,13 @@ def test_running_sums_of_8_bit_floats_are_kept_in_f32():
     x = np.ones(100, ml_dtypes.float8_e4m3fn)
     wanted = x.astype(np.float32).cumsum().astype(x.dtype)
     np.testing.assert_array_equal(module(x), wanted, strict=True)
+
+
+def test_f64_rounds_to_bf16_once():
+    module = compile_text("f (double[n] x) => (bfloat16[n] y) { y = Cast<to = 16>(x) }")
+    codes = np.arange(0x7F7F, dtype=np.uint16)
+    below, above = (bits.view(ml_dtypes.bfloat16).astype(np.float64) for bits in (codes, codes + 1))
+    ties = (below + above) / 2
+    # An f32 cannot tell the last two from a tie.
+    for factor, wanted in (1, codes + codes % 2), (1 - 1e-12, codes), (1 + 1e-12, codes + 1):
+        np.testing.assert_array_equal(module(ties * factor).view(np.uint16), wanted)
