@@ -99,6 +99,13 @@ def test_scatter_takes_means(dtype, include_self):
     agree(dynamic(function, *inputs), function, *inputs)
 
 
+def test_median_of_nothing_is_nan():
+    module = dynamic(torch.median, torch.ones(4))
+    for x in torch.ones(0), torch.randn(1), torch.randn(6):
+        np.testing.assert_array_equal(module(x), x.median())
+    assert np.isnan(pliant.compile(export(torch.median, torch.ones(0, 3)))(torch.ones(0, 3)))
+
+
 def test_attention_broadcasts_one_head_of_queries():
     attend = nn.functional.scaled_dot_product_attention
     inputs = torch.randn(2, 1, 5, 8), torch.randn(2, 3, 7, 8), torch.randn(2, 3, 7, 8)

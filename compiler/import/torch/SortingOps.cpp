@@ -8,6 +8,8 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include <cmath>
+
 namespace pliant::torch {
 
 static Extremum firstIf(bool largest) { return largest ? Extremum::Largest : Extremum::Smallest; }
@@ -38,6 +40,16 @@ static Tensors median(const Tensor &x, int64_t axis, ReducedAxes keep) {
   Tensor highest = largest(x, {axis}, keep), hasNaN = notEqual(highest, highest);
   return {select(hasNaN, highest, middle[0]),
           select(hasNaN, argExtremum(x, axis, Extremum::Largest, Tie::First, keep), middle[1])};
+}
+
+/// That of no floats is NaN.
+static Tensor medianOfAll(Call &call) {
+  Tensor x = flattened(call.tensor(0));
+  if (isFloat(x.dtype()) && !provablyAtMost(1, x.dim(0)))
+    x = generate({max(x.dim(0), 1)}, [&](const Index &i) {
+      return x.atIf(inBounds(i[0], x.dim(0)), i, Scalar::floating(NAN, x.dtype()));
+    });
+  return median(x, 0, DropDims)[0];
 }
 
 /// The inverse and the counts are empty unless the flags from `flagsAt` on ask for them.
@@ -104,7 +116,7 @@ Ops sortingOps() {
       {"kthvalue", withScalars([](Call &call) {
          return rankedAt(call.tensor(0), call.integer(2), call.size(1) - 1, call.keep(3));
        })},
-      {"median", [](Call &call) { return median(flattened(call.tensor(0)), 0, DropDims)[0]; }},
+      {"median", medianOfAll},
       {"median.dim", withScalars([](Call &call) {
          return median(call.tensor(0), call.integer(1), call.keep(2));
        })},
