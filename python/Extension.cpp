@@ -250,8 +250,17 @@ private:
   std::vector<nb::object> converted;
 };
 
+using Reports = std::vector<pliant_kernel_report>;
+
+/// With `reports`, the call is observed, and they become those of its kernels.
 nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert,
-              pliant_call_options options) {
+              pliant_call_options options, Reports *reports = nullptr) {
+  if (reports) {
+    options.observer_context = reports;
+    options.observe = [](void *all, const pliant_kernel_report *report) {
+      static_cast<Reports *>(all)->push_back(*report);
+    };
+  }
   const Inputs inputs(function, objects, convert);
   Values outputs(pliant_function_output_count(function));
   while (true) {
@@ -270,6 +279,8 @@ nb::list call(const pliant_function *function, const nb::tuple &objects, nb::han
     pliant_status_free(status);
     if (PyErr_CheckSignals() != 0)
       throw nb::python_error();
+    if (reports)
+      reports->clear();
   }
   nb::list results;
   for (pliant_value *output : outputs)
@@ -333,13 +344,8 @@ struct Module {
 };
 
 nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
-  std::vector<pliant_kernel_report> reports;
-  pliant_call_options options = module.callOptions;
-  options.observer_context = &reports;
-  options.observe = [](void *all, const pliant_kernel_report *report) {
-    static_cast<decltype(reports) *>(all)->push_back(*report);
-  };
-  call(pliant_module_function(module.handle, index), inputs, convert, options);
+  Reports reports;
+  call(pliant_module_function(module.handle, index), inputs, convert, module.callOptions, &reports);
   nb::list kernels;
   for (const pliant_kernel_report &report : reports)
     kernels.append(

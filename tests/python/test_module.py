@@ -231,6 +231,30 @@ def test_ctrl_c_stops_an_endless_loop():
     assert module(3, 1.0) == -1
 
 
+def test_a_profile_that_a_signal_restarts_lists_each_kernel_once():
+    module = pliant.compile(
+        parse("""
+        g (int64 trips, float[n, n] x) => (float[n, n] y) {
+          y = Loop(trips, "", x) <body = step (int64 i, bool go, a) => (bool on, b) {
+            on = Identity(go)
+            b = MatMul(a, x)
+          }>
+        }"""),
+        threads=1,
+    )
+    inputs = 200, np.eye(300, dtype=np.float32)
+    undisturbed = module.profile(*inputs)
+    delay = sum(kernel.seconds for kernel in undisturbed) / 4
+    timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        timer.start()
+        assert len(module.profile(*inputs)) == len(undisturbed)
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)
+
+
 def test_onnx_backend():
     assert_array_equal(pliant.backend.prepare(scaling(3), "CPU").run([rows(2)])["y"], 3 * rows(2))
     node = onnx.helper.make_node("Sub", ["a", "b"], ["c"])
