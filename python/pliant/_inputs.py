@@ -5,7 +5,7 @@ width, and take the input's dtype if that loses neither their kind nor an intege
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -16,12 +16,14 @@ from pliant._dtypes import NAMES
 from pliant._errors import RunError
 from pliant._port import Port
 
+_Tensor: TypeAlias = NDArray[Any] | _runtime.DeviceTensor
+
 # Each kind of number fits those that come after it.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND_NAMES = ["bools", "integers", "floats", "complex numbers"]
 
 
-def convert(ports: Sequence[Port], index: int, value: object) -> NDArray[Any] | list[NDArray[Any]]:
+def convert(ports: Sequence[Port], index: int, value: object) -> _Tensor | list[_Tensor]:
     """Give input `index` as an array, or as a list of arrays if it is a sequence."""
     port = ports[index]
     try:
@@ -34,7 +36,7 @@ def convert(ports: Sequence[Port], index: int, value: object) -> NDArray[Any] | 
         raise RunError(f"input {port.name or index!r}: {error}") from error
 
 
-def _to_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _to_array(value: Any, dtype: np.dtype[Any]) -> _Tensor:
     if not isinstance(value, np.ndarray | np.generic):
         if isinstance(value, int | float | complex | list | tuple | range):
             return _from_numbers(value, dtype)
