@@ -14,14 +14,22 @@ namespace {
 /// CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES.
 constexpr int kMostDynamicSharedBytes = 8;
 
+/// Prefers a library that the process has loaded: two versions of HIP would share no memory.
+void *openAny(const std::vector<const char *> &names) {
+  for (const int ifLoaded : {RTLD_NOLOAD, 0})
+    for (const char *name : names)
+      if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | ifLoaded))
+        return library;
+  return nullptr;
+}
+
 class Driver final : public Device {
 public:
   explicit Driver(bool isCUDA)
       : Device({isCUDA ? PLIANT_DEVICE_CUDA : PLIANT_DEVICE_ROCM, 0}), isCUDA(isCUDA) {
-    for (const char *name :
-         isCUDA ? std::vector{"libcuda.so.1"}
-                : std::vector{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"})
-      library = library ? library : dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    library =
+        openAny(isCUDA ? std::vector{"libcuda.so.1"}
+                       : std::vector{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"});
     if (!library)
       raise(PLIANT_UNSUPPORTED, "the module needs ",
             isCUDA ? "an NVIDIA GPU and its driver" : "an AMD GPU and HIP",

@@ -3,6 +3,7 @@
 import ctypes.util
 import importlib.util
 import itertools
+import os
 import re
 import subprocess
 import warnings
@@ -213,6 +214,23 @@ def test_a_missing_driver_is_named(target, library):
     module = pliant.compile(product("float16"), target=target)
     with pytest.raises(pliant.RunError, match=f"this machine has no lib{library}"):
         module(random(2, 2, dtype=np.float16), random(2, 2, dtype=np.float16))
+
+
+def test_the_hip_that_is_loaded_wins_over_a_newer_one(tmp_path):
+    # The two stubs differ in the first function that they lack.
+    for version, text in (6, "void hipDrvGetErrorString(void) {}"), (7, ""):
+        name = f"libamdhip64.so.{version}"
+        flags = ["-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", tmp_path / name]
+        subprocess.run(["clang-22", "-xc", "-", *flags], input=text, text=True, check=True)
+    pliant.compile(product("float"), target="gfx1100").save(tmp_path / "m.pliant")
+
+    def complaint(**variables):
+        command = [EXECUTABLE, "run", tmp_path / "m.pliant", *["--input=1x1xf32=1"] * 2]
+        env = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path), **variables}
+        return subprocess.run(command, env=env, capture_output=True, text=True, check=False).stderr
+
+    assert "lacks hipDrvGetErrorString" in complaint()
+    assert "lacks hipMalloc" in complaint(LD_PRELOAD="libamdhip64.so.6")
 
 
 @pytest.mark.parametrize("target", VENDORS)
