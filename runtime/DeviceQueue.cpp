@@ -58,7 +58,9 @@ void DeviceQueue::finish() {
   if (record.launch == 0)
     return;
   clearFailure();
-  raise(PLIANT_CHECK_FAILED, fillIn(program.code.messages.at(record.message), record.values));
+  if (record.message < 0 || record.message >= std::ssize(program.code.messages))
+    raise(PLIANT_INVALID_MODULE, "the module is damaged: a check that failed has no message");
+  raise(PLIANT_CHECK_FAILED, fillIn(program.code.messages[record.message], record.values));
 }
 
 } // namespace pliant::runtime
