@@ -320,6 +320,17 @@ def test_onnx_and_aten_ops_mix_and_the_first_region_is_else(compile_text):
         ("%x: $X", "torch.aten.softmax.int %x, %2 : $X, $I -> $V", "axis 2 is out of range"),
         ("%x: $X", '"torch.prim.If"(%true) : (!torch.bool) -> $V', "must have two regions"),
         (
+            "",
+            'torch.operator "func.call"() {callee = @missing} : () -> $V',
+            "its callee is not a function in this file",
+        ),
+        (
+            "",
+            "torch.prim.ListConstruct : () -> !torch.list<int>\n"
+            "torch.prim.ListUnpack_ %r : !torch.list<int>",
+            "no result to write in place",
+        ),
+        (
             "%x: $X",
             "torch.prim.ListConstruct : () -> !torch.list<int>\n"
             "%y = torch.aten.multinomial %x, %r, %true : $X, !torch.list<int>, !torch.bool -> $V",
