@@ -1,7 +1,8 @@
 //===- ImageOps.cpp - Resizing, sampling and object detection -------------===//
-#include "compiler/builder/Boxes.h"
 #include "compiler/builder/Operands.h"
+#include "compiler/builder/Regions.h"
 #include "compiler/builder/Resize.h"
+#include "compiler/builder/Suppression.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
