@@ -6,7 +6,7 @@
 
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
-#include "compiler/builder/Resize.h"
+#include "compiler/builder/Sampling.h"
 #include "compiler/builder/Views.h"
 #include "compiler/builder/Winograd.h"
 

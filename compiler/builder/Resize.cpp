@@ -1,4 +1,4 @@
-//===- Resize.cpp - Reading a tensor between its elements -----------------===//
+//===- Resize.cpp - The same picture at another size ----------------------===//
 #include "compiler/builder/Resize.h"
 
 #include "compiler/builder/Indexing.h"
@@ -9,34 +9,11 @@
 
 namespace pliant {
 
-/// How far from a point an element can be, and still count.
-static int64_t radiusOf(Interpolation interpolation) {
-  return interpolation == Interpolation::Cubic ? 2 : 1;
-}
-
-/// The weight of an element at `offset`: a triangle, or Keys's cubic with the coefficient `a`.
-static Scalar filter(Scalar offset, Interpolation interpolation, double a) {
-  Scalar d = abs(offset);
-  if (interpolation == Interpolation::Linear)
-    return max(1 - d, 0);
-  Scalar near = ((a + 2) * d - (a + 3)) * d * d + 1, far = (((d - 5) * d + 8) * d - 4) * a;
-  return select(d >= 2, 0, select(d > 1, far, near));
-}
-
-/// A whole float as a position, which is out of any tensor's range if the float is.
-static Size positionOf(Scalar whole) {
-  return min(max(cast(whole, DType::I64).size(), -kLargestSize), kLargestSize);
-}
-
 static DType interpolatedDType(DType dtype) {
   if (isFloat(dtype))
     return atLeastF32(dtype);
   return bitWidth(dtype) <= 16 ? DType::F32 : DType::F64;
 }
-
-//===----------------------------------------------------------------------===//
-// Resizing
-//===----------------------------------------------------------------------===//
 
 namespace {
 
@@ -206,112 +183,6 @@ Tensor resize(const Tensor &x, llvm::ArrayRef<ResizedAxis> axes, const ResizeOpt
     for (const AxisResizer &resizer : resizers)
       inside = inside & resizer.isInside(i[resizer.axis]);
     return select(inside, y.at(i), options.extrapolation);
-  });
-}
-
-//===----------------------------------------------------------------------===//
-// Sampling
-//===----------------------------------------------------------------------===//
-
-namespace {
-struct Sampling {
-  Interpolation interpolation;
-  Outside outside;
-  bool alignCorners;
-};
-} // namespace
-
-static Position locate(const Size &position, const Size &length, const Sampling &sampling) {
-  if (sampling.outside == Outside::Zeros)
-    return {position, inBounds(position, length)};
-  if (sampling.outside == Outside::Border)
-    return {foldIntoRange(position, length, Border::Edge), length > 0};
-  if (sampling.alignCorners)
-    return {foldIntoRange(position, length, Border::Reflect), length > 0};
-  // The mirror is at the outer side of the last element, which therefore repeats.
-  Size phase = mod(position, max(2 * length, 1));
-  return {min(phase, 2 * length - 1 - phase), length > 0};
-}
-
-/// Fixes one more axis after those of `index`, until none is left. `valid` guards the read.
-static Scalar sample(const Tensor &x, llvm::ArrayRef<Size> index, Scalar valid,
-                     llvm::ArrayRef<Scalar> coordinates, const Sampling &sampling) {
-  if (coordinates.empty())
-    return x.atIf(valid, index);
-  // NaN is far outside.
-  Scalar at = clamp(maxNumber(coordinates.front(), -kLargestSize), -kLargestSize, kLargestSize);
-  auto read = [&](const Size &position) {
-    auto [found, exists] = locate(position, x.shape()[index.size()], sampling);
-    return sample(x, joined({index, found}), valid & exists, coordinates.drop_front(), sampling);
-  };
-  if (sampling.interpolation == Interpolation::Nearest)
-    return read(positionOf(roundEven(at)));
-
-  constexpr double kCubicCoefficient = -0.75;
-  int64_t radius = radiusOf(sampling.interpolation);
-  Scalar total = 0, below = floor(at);
-  Size origin = positionOf(below);
-  for (int64_t tap = 1 - radius; tap <= radius; ++tap) {
-    Scalar weight = filter(tap - (at - below), sampling.interpolation, kCubicCoefficient);
-    total = total + weight * cast(read(origin + tap), at.dtype());
-  }
-  return total;
-}
-
-/// Each axis multiplies the length of the formula.
-static void limitSampledAxes(size_t count) {
-  constexpr size_t kMostAxes = 4;
-  if (count > kMostAxes)
-    unsupported("cannot interpolate over {0} axes; the limit is {1}", count, kMostAxes);
-}
-
-Scalar sampleLinear(const Tensor &x, llvm::ArrayRef<Size> leading,
-                    llvm::ArrayRef<Scalar> coordinates) {
-  limitSampledAxes(coordinates.size());
-  return sample(x, leading, true, coordinates, {Interpolation::Linear, Outside::Zeros, false});
-}
-
-Tensor gridSample(const Tensor &x, const Tensor &grid, Interpolation interpolation, Outside outside,
-                  bool alignCorners) {
-  int64_t spatial = requireMinRank(x, 3, "the input").rank() - 2;
-  limitSampledAxes(spatial);
-  Shape places = firstOf(after(requireRank(grid, x.rank(), "the grid").shape(), 1), spatial);
-  Tensor points = atLeastF32(requireShape(requireFloats(grid, "the grid"),
-                                          joined({x.dim(0), places, Size(spatial)}), "the grid"));
-  DType real = x.dtype() == DType::F64 ? DType::F64 : points.dtype();
-  return generate(joined({firstOf(x.shape(), 2), places}), [&](const Index &i) {
-    Scalars coordinates;
-    for (int64_t axis = 0; axis < spatial; ++axis) {
-      Scalar unit = cast(points.at(joined({erased(i, 1), Size(spatial - 1 - axis)})), real) + 1;
-      Scalar length = cast(x.dim(2 + axis), real);
-      coordinates.push_back(alignCorners ? unit / 2 * (length - 1) : (unit * length - 1) / 2);
-    }
-    Sampling sampling{interpolation, outside, alignCorners};
-    return cast(sample(x, firstOf(i, 2), true, coordinates, sampling), x.dtype());
-  });
-}
-
-Tensor affineGrid(const Tensor &theta, llvm::ArrayRef<Size> sizes, bool alignCorners) {
-  int64_t spatial = std::ssize(sizes);
-  Shape shape{requireRank(theta, 3, "theta").dim(0)};
-  Tensor maps =
-      requireShape(requireFloats(theta, "theta"), {shape[0], spatial, spatial + 1}, "theta");
-  for (const Size &size : sizes)
-    shape.push_back(requireSize(size, "a grid cannot have a size of {0}"));
-  shape.push_back(spatial);
-  // Terms of opposite signs cancel, so they are summed in f64.
-  return generate(shape, [&](const Index &i) {
-    auto entry = [&](int64_t column) {
-      return cast(maps.at({i[0], i.back(), column}), DType::F64);
-    };
-    Scalar total = entry(spatial);
-    for (int64_t column = 0; column < spatial; ++column) {
-      const Size &place = i[spatial - column], &size = shape[spatial - column];
-      Size span = alignCorners ? max(size - 1, 1) : size;
-      Size offset = alignCorners ? 2 * place - span : 2 * place + 1 - span;
-      total = total + entry(column) * cast(offset, DType::F64) / cast(span, DType::F64);
-    }
-    return cast(total, theta.dtype());
   });
 }
 

@@ -1,11 +1,9 @@
-//===- Resize.h - Reading a tensor between its elements -------------------===//
+//===- Resize.h - The same picture at another size ------------------------===//
 #pragma once
 
-#include "compiler/builder/Tensor.h"
+#include "compiler/builder/Interpolation.h"
 
 namespace pliant {
-
-enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
 
 /// Where element `i` of the result lies in the input. The names are those of ONNX's Resize.
 enum class Alignment : uint8_t {
@@ -50,19 +48,5 @@ struct ResizedAxis {
 };
 
 Tensor resize(const Tensor &x, llvm::ArrayRef<ResizedAxis> axes, const ResizeOptions &options);
-
-enum class Outside : uint8_t { Zeros, Border, Reflection };
-
-/// Samples [batch, channel, space...] at `grid`, [batch, places..., axis], whose coordinates run
-/// from -1 to 1 and name the last axis first.
-Tensor gridSample(const Tensor &x, const Tensor &grid, Interpolation interpolation, Outside outside,
-                  bool alignCorners);
-/// The grid of `sizes` places under the affine maps `theta`, [batch, axes, axes + 1].
-Tensor affineGrid(const Tensor &theta, llvm::ArrayRef<Size> sizes, bool alignCorners);
-
-/// Inside a formula: interpolates `x` linearly at `leading` and then float `coordinates`, with
-/// zeros outside. The result has the dtype of the coordinates.
-Scalar sampleLinear(const Tensor &x, llvm::ArrayRef<Size> leading,
-                    llvm::ArrayRef<Scalar> coordinates);
 
 } // namespace pliant

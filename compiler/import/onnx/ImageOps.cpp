@@ -2,6 +2,7 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Regions.h"
 #include "compiler/builder/Resize.h"
+#include "compiler/builder/Sampling.h"
 #include "compiler/builder/Suppression.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"

@@ -5,6 +5,7 @@
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Resize.h"
+#include "compiler/builder/Sampling.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
 
