@@ -2,6 +2,7 @@
 
 #include "compiler/import/mlir/Source.h"
 #include "compiler/builder/Views.h"
+#include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Respell.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -15,56 +16,6 @@
 namespace pliant::text {
 
 using llvm::StringRef;
-
-template <typename Printable>
-static std::string printed(Printable printable) {
-  constexpr size_t kLongest = 120;
-  std::string text;
-  llvm::raw_string_ostream(text) << printable;
-  return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
-}
-
-std::string spelling(mlir::Type type) { return printed(type); }
-std::string spelling(mlir::Attribute attribute) { return printed(attribute); }
-
-std::optional<DType> findDType(mlir::Type element) {
-  if (element.isIndex())
-    return DType::I64;
-  if (element.isInteger(1))
-    return DType::Bool;
-  if (auto integer = mlir::dyn_cast<mlir::IntegerType>(element))
-    return dtypeNamed((integer.isUnsigned() ? "u" : "i") + std::to_string(integer.getWidth()));
-  if (auto complex = mlir::dyn_cast<mlir::ComplexType>(element)) {
-    if (complex.getElementType().isF32())
-      return DType::C64;
-    return complex.getElementType().isF64() ? std::optional(DType::C128) : std::nullopt;
-  }
-  if (element.isF32())
-    return DType::F32;
-  return element.isFloat() ? dtypeNamed(spelling(element)) : std::nullopt;
-}
-
-DType dtypeOf(mlir::Type element) {
-  const std::optional<DType> dtype = findDType(element);
-  if (!dtype)
-    unsupported("the element type {0} is not supported", spelling(element));
-  return *dtype;
-}
-
-std::string placeOf(mlir::Operation *op) {
-  std::string name = op->getName().getStringRef().str();
-  if (auto named = mlir::dyn_cast<mlir::NameLoc>(op->getLoc()))
-    name += " '" + named.getName().str() + "'";
-  auto position = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
-  return position ? llvm::formatv("line {0} ({1})", position.getLine(), name).str() : name;
-}
-
-mlir::NamedAttrList attributesOf(mlir::Operation *op) {
-  mlir::NamedAttrList all(op->getRawDictionaryAttrs());
-  if (auto own = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
-    all.append(own.getValue());
-  return all;
-}
 
 //===----------------------------------------------------------------------===//
 // Parsing

@@ -2,7 +2,7 @@
 
 #include "compiler/import/mlir/Types.h"
 #include "compiler/builder/Views.h"
-#include "compiler/import/mlir/Source.h"
+#include "compiler/import/mlir/Queries.h"
 
 #include "mlir/Dialect/Shape/IR/Shape.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compiler/builder/Complex.h"
+#include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Source.h"
 
 #include "mlir/IR/SymbolTable.h"

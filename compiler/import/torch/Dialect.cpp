@@ -1,7 +1,7 @@
 //===- Dialect.cpp - The syntax of torch-mlir's dialects ------------------===//
 #include "compiler/import/torch/Dialect.h"
 
-#include "compiler/import/mlir/Source.h"
+#include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Syntax.h"
 
 #include "mlir/IR/Builders.h"

@@ -8,6 +8,7 @@
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
 #include "compiler/import/mlir/Affine.h"
+#include "compiler/import/mlir/Queries.h"
 #include "compiler/import/torch/Interpreter.h"
 
 #include "mlir/IR/AffineMap.h"

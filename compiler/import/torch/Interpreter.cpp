@@ -4,6 +4,7 @@
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Function.h"
 #include "compiler/import/Explain.h"
+#include "compiler/import/mlir/Queries.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -2,6 +2,7 @@
 // torch-mlir keeps an ONNX node as it is: attributes get the prefix
 // "torch.onnx.", and graphs become regions, in the order of their names.
 //===----------------------------------------------------------------------===//
+#include "compiler/import/mlir/Queries.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/Interpreter.h"
 
