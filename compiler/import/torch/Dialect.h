@@ -4,8 +4,6 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "runtime/abi/Signature.h"
-
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/IR/Operation.h"
 
@@ -22,20 +20,5 @@ bool isTorch(mlir::Type type);
 mlir::Attribute attributeOf(mlir::Operation *op, llvm::StringRef name);
 /// Whatever its width and sign.
 int64_t integerOf(mlir::IntegerAttr attribute);
-
-/// What a type declares. Only an input must declare a rank and a dtype; the rest can be inferred.
-struct Type {
-  enum class Kind : uint8_t { Tensor, Number, None, List, Tuple, Optional, Other };
-
-  static Type of(mlir::Type type);
-
-  Kind kind = Kind::Other;
-  /// Of a tensor or a number.
-  std::optional<DType> dtype;
-  std::optional<std::vector<Dimension>> shape;
-  std::vector<Type> elements;
-  /// Whether it is, or holds, a `!torch.tensor` or a list.
-  bool isMutable = false;
-};
 
 } // namespace pliant::torch

@@ -10,6 +10,7 @@
 #include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/torch/Interpreter.h"
+#include "compiler/import/torch/Types.h"
 
 #include "mlir/IR/AffineMap.h"
 

@@ -7,6 +7,7 @@
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
+#include "compiler/import/torch/Types.h"
 
 #include "mlir/IR/SymbolTable.h"
 #include "llvm/ADT/StringSwitch.h"
