@@ -3,6 +3,7 @@
 #include "runtime/include/pliant/runtime.h"
 
 #include "runtime/CApi.h"
+#include "runtime/Canceller.h"
 #include "runtime/Module.h"
 
 #include <algorithm>

@@ -7,7 +7,6 @@
 #include <cassert>
 #include <cstring>
 #include <limits>
-#include <sched.h>
 #include <tuple>
 #include <unistd.h>
 
@@ -352,25 +351,3 @@ void Call::recordFailure(int64_t position, const std::exception_ptr &error) {
 }
 
 } // namespace pliant::runtime
-
-void pliant_canceller::cancel() {
-  ++cancelling;
-  requested = true;
-  if (pliant::runtime::Call *call = running)
-    call->cancel();
-  --cancelling;
-}
-
-void pliant_canceller::attach(pliant::runtime::Call &call) {
-  pliant::runtime::Call *none = nullptr;
-  if (!running.compare_exchange_strong(none, &call))
-    pliant::runtime::raise(PLIANT_INVALID_ARGUMENT, "the canceller is in use by another call");
-  if (requested)
-    call.cancel();
-}
-
-void pliant_canceller::detach() noexcept {
-  running = nullptr;
-  while (cancelling != 0)
-    sched_yield();
-}

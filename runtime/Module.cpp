@@ -2,6 +2,7 @@
 
 #include "runtime/Module.h"
 
+#include "runtime/Canceller.h"
 #include "runtime/Lock.h"
 #include "runtime/Machine.h"
 #include "runtime/Marshal.h"

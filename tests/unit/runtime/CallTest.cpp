@@ -1,5 +1,6 @@
 //===- CallTest.cpp - Tests of calls, with C++ in place of generated code -===//
 
+#include "runtime/Canceller.h"
 #include "runtime/Module.h"
 
 #include <dlpack/dlpack.h>
