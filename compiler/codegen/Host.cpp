@@ -2,12 +2,10 @@
 // A failure returns at once. The runtime frees whatever the call still holds.
 //===----------------------------------------------------------------------===//
 
+#include "compiler/codegen/Host.h"
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/Emitter.h"
-#include "compiler/codegen/Generate.h"
 #include "compiler/codegen/Services.h"
-#include "compiler/codegen/cpu/Kernel.h"
-#include "compiler/codegen/gpu/Device.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -196,49 +194,10 @@ private:
 
 } // namespace
 
-/// Returns why the kernel runs on the CPU although there is a device, if it does.
-static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Target &target,
-                                                   llvm::Module &module,
-                                                   gpu::DeviceModule *device) {
+void generateHost(func::FuncOp function, llvm::Function *entry, WeightLayout &weights,
+                  bool tensorsAreOnDevice) {
   SizeAnalysis sizes;
-  Launcher launcher(kernel, sizes, module);
-  std::optional<std::string> obstacle = device ? gpu::obstacleIn(kernel) : std::nullopt;
-  if (!device)
-    launcher.callWithCaptures(cpu::generateKernel(kernel, target, module));
-  else if (obstacle)
-    launcher.callWithTransfers(cpu::generateKernel(kernel, target, module));
-  else
-    gpu::generateKernel(launcher, *device);
-  launcher.finish();
-  return obstacle;
-}
-
-std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights,
-                                      llvm::Module &module, gpu::DeviceModule *device) {
-  auto functions = program.module->getOps<func::FuncOp>();
-  llvm::StringMap<std::optional<std::string>> obstacles;
-  for (func::FuncOp function : functions)
-    if (function.isPrivate())
-      obstacles[function.getName()] = generateLauncher(function, target, module, device);
-  std::vector<std::string> leftOnCpu;
-  program.module->walk([&](ir::LaunchOp launch) {
-    if (const std::optional<std::string> &obstacle = obstacles.at(launch.getKernel()))
-      leftOnCpu.push_back(originOf(launch.getLoc()) + ": " + *obstacle);
-  });
-
-  llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
-  int number = 0;
-  for (func::FuncOp function : functions) {
-    if (function.isPrivate())
-      continue;
-    llvm::Function *entry =
-        Code::declare(module, abi::kEntryPrefix + llvm::Twine(number++),
-                      llvm::Type::getVoidTy(module.getContext()), {pointer, pointer});
-    entry->setLinkage(llvm::Function::ExternalLinkage);
-    SizeAnalysis sizes;
-    HostEmitter(entry, sizes, weights, device != nullptr).emitFunction(function);
-  }
-  return leftOnCpu;
+  HostEmitter(entry, sizes, weights, tensorsAreOnDevice).emitFunction(function);
 }
 
 } // namespace pliant
