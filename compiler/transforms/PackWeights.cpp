@@ -11,13 +11,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
-#include "compiler/support/Error.h"
+#include "compiler/ir/Spool.h"
 #include "compiler/transforms/Passes.h"
 #include "kernels/Contraction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <bit>
 #include <cstring>
@@ -62,41 +60,11 @@ static Bits readBits(const Bytes &bytes, int64_t position) {
   return bits;
 }
 
-/// The `size` bytes that `write` gives. A large weight goes through a mapped file, not memory.
-static Bytes gathered(uint64_t size, function_ref<void(raw_ostream &)> write) {
-  constexpr uint64_t kMostInMemory = 256 << 20;
-  if (size <= kMostInMemory) {
-    std::string buffer;
-    buffer.reserve(size);
-    llvm::raw_string_ostream stream(buffer);
-    write(stream);
-    return Bytes::owning(std::move(buffer));
-  }
-  auto require = [](std::error_code error) {
-    if (error)
-      invalid("cannot keep a packed weight in a temporary file: {0}", error.message());
-  };
-  int descriptor = 0;
-  SmallString<128> path;
-  require(llvm::sys::fs::createTemporaryFile("pliant", "weight", descriptor, path));
-  llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
-  require(llvm::sys::fs::remove(path));
-  write(stream);
-  stream.flush();
-  std::error_code error = stream.error();
-  stream.clear_error();
-  require(error);
-  auto mapped = llvm::MemoryBuffer::getOpenFileSlice(descriptor, path, size, 0);
-  require(mapped.getError());
-  std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*mapped);
-  return {{owner->getBufferStart(), owner->getBufferSize()}, owner};
-}
-
 template <typename From, typename To = From, typename Convert = std::identity>
 static Bytes pack(const Bytes &source, const Packing &packing, uint64_t size,
                   Convert convert = {}) {
   std::vector<int64_t> terms = offsetsOf(packing.terms), columns = offsetsOf(packing.columns);
-  return gathered(size, [&](raw_ostream &out) {
+  return spooled(size, [&](raw_ostream &out) {
     for (int64_t batch : offsetsOf(packing.batch))
       for (size_t first = 0; first < columns.size(); first += packing.width) {
         ArrayRef<int64_t> own = ArrayRef(columns).drop_front(first).take_front(packing.width);

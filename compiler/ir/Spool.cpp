@@ -1,0 +1,40 @@
+//===- Spool.cpp - Derived weights that may not fit in memory -------------===//
+
+#include "compiler/ir/Spool.h"
+#include "compiler/support/Error.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace pliant {
+
+Bytes spooled(uint64_t size, llvm::function_ref<void(llvm::raw_ostream &)> write) {
+  constexpr uint64_t kMostInMemory = 256 << 20;
+  if (size <= kMostInMemory) {
+    std::string buffer;
+    buffer.reserve(size);
+    llvm::raw_string_ostream stream(buffer);
+    write(stream);
+    return Bytes::owning(std::move(buffer));
+  }
+  auto require = [](std::error_code error) {
+    if (error)
+      invalid("cannot keep a packed weight in a temporary file: {0}", error.message());
+  };
+  int descriptor = 0;
+  llvm::SmallString<128> path;
+  require(llvm::sys::fs::createTemporaryFile("pliant", "weight", descriptor, path));
+  llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
+  require(llvm::sys::fs::remove(path));
+  write(stream);
+  stream.flush();
+  std::error_code error = stream.error();
+  stream.clear_error();
+  require(error);
+  auto mapped = llvm::MemoryBuffer::getOpenFileSlice(descriptor, path, size, 0);
+  require(mapped.getError());
+  std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*mapped);
+  return {{owner->getBufferStart(), owner->getBufferSize()}, owner};
+}
+
+} // namespace pliant
