@@ -11,10 +11,11 @@ from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
-import onnx.parser
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 
+from onnx_support import parse
 from pliant._compile import EXECUTABLE
 
 GRAPHS = {
@@ -40,7 +41,7 @@ def pliant(*arguments, status=0):
 def directory(tmp_path_factory):
     path = tmp_path_factory.mktemp("command line é")
     for name, graph in GRAPHS.items():
-        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
+        model = parse(graph, opset=21)
         onnx.save(model, path / f"{name}.onnx")
         pliant("compile", path / f"{name}.onnx")
     return path
@@ -175,7 +176,7 @@ def test_inspect():
 
 
 def save(path, graph):
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
+    model = parse(graph, opset=21)
     onnx.save(model, path)
     return model
 

@@ -16,9 +16,10 @@ import pytest
 
 import pliant
 from examples.demo import transformer_block
+from mlir_text import founding
+from onnx_support import parse
 from pliant._compile import EXECUTABLE
 
-FOUNDING = Path(__file__).resolve().parents[3] / "shared" / "founding"
 VENDORS = ["gfx1100", "sm_80"]
 DTYPES = {
     "float16": np.float16,
@@ -29,7 +30,7 @@ DTYPES = {
 
 
 def model(text):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {text}')
+    return parse(text, opset=21)
 
 
 def emulated(source, target, **options):
@@ -41,12 +42,6 @@ def emulated(source, target, **options):
 
 def random(*shape, dtype=np.float32):
     return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
-
-
-def founding(name):
-    if not (FOUNDING / name).exists():
-        pytest.skip(f"{name} is not in ../shared/founding")
-    return FOUNDING / name
 
 
 def run_pliant(*arguments):

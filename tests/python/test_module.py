@@ -8,21 +8,20 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnx.parser
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 
+import onnx_support
 import pliant
 
 BUILD = Path(pliant.__file__).parents[2]
-
-
-def parse(text):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
+parse = partial(onnx_support.parse, opset=21)
 
 
 def scaling(factor):

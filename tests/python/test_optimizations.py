@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 import pliant
+from onnx_support import parse
 
 TARGETS = ["host", "x86-64-v3"] if platform.machine() == "x86_64" else ["host"]
 
@@ -17,7 +18,7 @@ def random(*shape):
 
 
 def model(text, **weights):
-    parsed = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {text}')
+    parsed = parse(text)
     parsed.graph.initializer.extend(
         onnx.numpy_helper.from_array(x, name) for name, x in weights.items()
     )

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pliant
+from mlir_text import founding
 
-FOUNDING = Path(__file__).parents[3] / "shared" / "founding"
 VECTOR = "!torch.vtensor<[?],f32>"
 CONSTANTS = """
   %none = torch.constant.none
@@ -43,14 +43,8 @@ def floats(*values):
     return np.array(values, np.float32)
 
 
-def founding(name):
-    if not (FOUNDING / name).exists():
-        pytest.skip(f"{FOUNDING / name} is absent")
-    return pliant.compile(FOUNDING / name)
-
-
 def test_founding_if_is_inferred_and_takes_both_branches():
-    module = founding("if_unranked.mlir")
+    module = pliant.compile(founding("if_unranked.mlir"))
     assert str(module.outputs[0]).endswith("f32[15]")
     x = np.arange(15, dtype=np.float32) - 3
     assert_array_equal(module(x), x)
@@ -58,7 +52,7 @@ def test_founding_if_is_inferred_and_takes_both_branches():
 
 
 def test_founding_loop_sums_bags_that_are_empty_or_have_negative_indices():
-    module = founding("embedding_bag_loop.mlir")
+    module = pliant.compile(founding("embedding_bag_loop.mlir"))
     random = np.random.default_rng(0)
     table = random.standard_normal((1460, 16), np.float32)
     indices = random.integers(-1460, 1460, 128)
