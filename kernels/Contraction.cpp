@@ -103,8 +103,8 @@ private:
     }
     Matrix source = a.from(part.row, k);
     // Rows that are a multiple of a page apart compete for a few sets of the cache.
-    bool thrashes =
-        a.rowStride * kBytes<Sum> % 4096 == 0 && part.rows > kOuterRows && part.columns > kPanel;
+    bool thrashes = a.rowStride * kBytes<Sum> % kPageBytes == 0 && part.rows > kOuterRows &&
+                    part.columns > kPanel;
     if (bytesOf(a.element) == kBytes<Sum> && a.columnStride == 1 && !thrashes)
       return {static_cast<const Sum *>(source.data), source.rowStride};
     copy(source, part.rows, depth, space);
@@ -158,6 +158,12 @@ private:
     return {panelAt(k, column), depthAt(k), min(kPanel, columnEnd() - column)};
   }
 
+  /// Whether the panel at (k, column) is a packed one that no prefetcher has gone before.
+  [[nodiscard]] bool isColdPanel(int64_t k, int64_t column) const {
+    return problem.b.layout == Layout::Packed &&
+           (!plan.prefetchesPanels() || (k == 0 && column == part.column));
+  }
+
   /// Adds to `sums`. The first `direct` columns then go to `result`.
   void multiplyBlock(Rows<const Sum> left, int64_t k, int64_t column, int64_t columns,
                      Rows<Sum> sums, Rows<Sum> result, int64_t direct) {
@@ -175,12 +181,16 @@ private:
                            .b = preparePanel(panel, depthAt(k), panelColumns),
                            .c = (j < direct ? result : sums).from(0, j),
                            .earlier = k > 0 ? sums.from(0, j) : Rows<Sum>{}};
-      if (isRow)
+      if (isRow) {
         multiplyRow(product, problem.k);
-      else if (plan.usesDotTiles())
+      } else if (plan.usesDotTiles()) {
         multiplyByColumns(product);
-      else
-        multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
+      } else {
+        if (panelColumns == kPanel && isColdPanel(k, column + j))
+          product = streamFirstTile(product);
+        if (product.rows > 0)
+          multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
+      }
     }
   }
 

@@ -2,7 +2,7 @@
 // A `Plan` fixes the order of every sum, so it looks at the contraction alone.
 // A `Partition` looks at the threads too, and only decides who computes what.
 //
-// The constants come from timing one core of a Zen 4, with AVX-512 and AVX2, on
+// The constants come from timing one core of a Zen 4 and of a Skylake, on
 // products from 1 to 1500 rows. Near them, speed changes by a few percent.
 //===----------------------------------------------------------------------===//
 #pragma once
@@ -102,9 +102,9 @@ private:
   [[nodiscard]] int64_t greatestDepth(const Contraction &problem) const {
     switch (access) {
     case Access::Rows:
-      // Shallow blocks sweep along distant rows, and so make full use of each page.
+      // Shallow blocks sweep along distant rows, few enough for the hardware to follow them all.
       if (problem.b.layout == Layout::Strided && !hasNearRows(problem.b))
-        return 64;
+        return 16;
       return 1536 / kBytes<Sum>;
     case Access::CopiedRows:
       return 1024 / kBytes<Sum>;

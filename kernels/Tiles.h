@@ -32,34 +32,35 @@ inline constexpr int kDotRows = kMachine.registers * 3 / 4 / kDotColumns;
 inline constexpr int64_t kTripsPerStep = 8;
 
 /// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
-template <typename Sum, typename T, int Width, int Height>
+/// One that `Streams` reads a packed panel that is not in the cache, and fetches ahead for itself.
+template <typename Sum, typename T, int Width, int Height, bool Streams = false>
 struct OuterTile {
-  /// A page ahead in a packed panel. The hardware alone falls behind on narrow panels.
-  static constexpr int64_t kRowsAhead = 4096 / (kPanelWidth<Sum> * kBytes<T>);
-
-  static constexpr int64_t kRowsInLine = max(kLineBytes / (kPanelWidth<Sum> * kBytes<T>), 1);
   /// Only the tiles that do nearly all the work of a large product are worth their size unrolled.
   static constexpr int kUnrolled =
-      Width == kPanelVectors && Height >= kOuterRows - 1 ? kTripsPerStep : 1;
+      Height >= kOuterRows - 1 || (Width == kPanelVectors && Height > 2) ? kTripsPerStep : 1;
 
   static void run(const Product<Sum> &product, int64_t row, Prefetcher &prefetcher) {
     Rows<const Sum> a = product.a.from(row, 0);
-    Rows<const T> b{static_cast<const T *>(product.b.data), product.b.rowStride};
+    const auto *b = static_cast<const T *>(product.b.data);
+    const int64_t stride = Streams ? kPanelWidth<Sum> : product.b.rowStride;
     Vector<Sum> sums[Height][Width] = {};
-    int64_t k = 0;
 #pragma nounroll
-    for (int64_t whole = roundDown(product.depth, kTripsPerStep); k < whole;) {
-      prefetcher.step();
+    for (int64_t steps = product.depth / kTripsPerStep; steps > 0; --steps) {
+      if constexpr (!Streams)
+        prefetcher.step();
 #pragma unroll kUnrolled
-      for (int64_t trip = 0; trip < kTripsPerStep; ++trip, ++k) {
-        if (trip % kRowsInLine == 0 || kUnrolled == 1)
-          prefetch(b[k + kRowsAhead]);
-        addProducts(sums, a.from(0, k), b[k]);
+      for (int64_t k = 0; k < kTripsPerStep; ++k, b += stride) {
+        if constexpr (Streams)
+          prefetchAhead(b, k);
+        else
+          hideOrigin(b);
+        addProducts(sums, a.from(0, k), b);
       }
+      a.data += kTripsPerStep;
     }
 #pragma nounroll
-    for (; k < product.depth; ++k)
-      addProducts(sums, a.from(0, k), b[k]);
+    for (int64_t k = 0; k < product.depth % kTripsPerStep; ++k, b += stride)
+      addProducts(sums, a.from(0, k), b);
 
     if (product.earlier.data) {
       Rows<Sum> earlier = product.earlier.from(row, 0);
@@ -67,6 +68,15 @@ struct OuterTile {
     }
     Rows<Sum> c = product.c.from(row, 0);
     forEachSum([&](int i, int j) { store(c[i] + j * kLanes<Sum>, sums[i][j]); });
+  }
+
+  /// Requests the lines that are a page on from row `k` of a packed panel.
+  [[gnu::always_inline]] static void prefetchAhead(const T *b, int64_t k) {
+    constexpr int64_t kLine = kLineBytes / kBytes<T>;
+#pragma unroll
+    for (int64_t j = 0; j < kPanelWidth<Sum>; j += kLine)
+      if (kUnrolled == 1 || k * kPanelWidth<Sum> % kLine == 0)
+        prefetch(b + kPageBytes / kBytes<T> + j);
   }
 
   [[gnu::always_inline]] static void forEachSum(auto visit) {
@@ -96,7 +106,7 @@ struct OuterTile {
 template <typename Sum, typename T, int Panels>
 struct RowTile {
   static constexpr int64_t kPanel = kPanelWidth<Sum>;
-  static constexpr int64_t kRowsAhead = 4096 / Panels / (kPanel * kBytes<T>);
+  static constexpr int64_t kRowsAhead = kPageBytes / Panels / (kPanel * kBytes<T>);
 
   static void run(const Product<Sum> &product, int64_t panelRows) {
     Rows<const T> b{static_cast<const T *>(product.b.data), kPanel};
@@ -260,6 +270,24 @@ void multiplyByRows(const Product<Sum> &product, Prefetcher prefetcher) {
     });
   };
   runTiles<kOuterRows>(product, tileOfHeight, prefetcher);
+}
+
+/// Runs the first tile of rows on B, a whole packed panel that nothing has prefetched. Returns what
+/// is left to do.
+template <typename Sum>
+Product<Sum> streamFirstTile(Product<Sum> product) {
+  int64_t height = ceilDiv(product.rows, ceilDiv(product.rows, kOuterRows));
+  Prefetcher idle;
+  withStoredType<Sum>(product.b.element, [&]<typename T> {
+    return withConstant<kOuterRows>(height, []<int Height> {
+      return &OuterTile<Sum, T, kPanelVectors, Height, /*Streams=*/true>::run;
+    });
+  })(product, 0, idle);
+  product.rows -= height;
+  product.a = product.a.from(height, 0);
+  product.c = product.c.from(height, 0);
+  product.earlier = product.earlier.from(height, 0);
+  return product;
 }
 
 /// Two multipliers with a latency of four cycles need eight sums.

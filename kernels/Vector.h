@@ -24,7 +24,7 @@ inline constexpr Machine kMachine{.vectorBytes = 16, .registers = 32, .cacheByte
 #error "The tile kernels need AVX2, AVX-512 or NEON"
 #endif
 
-inline constexpr int64_t kLineBytes = 64;
+inline constexpr int64_t kLineBytes = 64, kPageBytes = 4096;
 
 constexpr int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
@@ -113,6 +113,13 @@ template <typename V>
 void pin([[maybe_unused]] V &vector) {
   if constexpr (kMachine.registers == 16)
     asm volatile("" : "+x"(vector) : : "memory");
+}
+
+/// Makes the compiler advance `pointer` by additions. In an unrolled loop it would multiply for
+/// each trip, which takes a tenth of a tile's time on Intel's cores.
+template <typename T>
+void hideOrigin(T *&pointer) {
+  asm("" : "+r"(pointer));
 }
 
 template <typename Int, Int... Values>
