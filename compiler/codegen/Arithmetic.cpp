@@ -171,6 +171,10 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
   if (auto cast = kCasts.find(name); cast != kCasts.end())
     return code.CreateCast(cast->second, x,
                            Code::shapedLike(x, registerType(type, code.getContext())));
+  // These may give either zero. On x86, telling them apart would take twice the instructions.
+  const llvm::IRBuilderBase::FastMathFlagGuard restored(code);
+  if (mlir::isa<arith::MaxNumFOp, arith::MinNumFOp>(op))
+    code.getFastMathFlags().setNoSignedZeros();
   if (auto intrinsic = kIntrinsics.find(name); intrinsic != kIntrinsics.end())
     return code.CreateIntrinsic(intrinsic->second, x->getType(), llvm::ArrayRef(operands));
   if (mlir::isa<arith::ExtFOp, arith::TruncFOp>(op))

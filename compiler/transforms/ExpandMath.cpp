@@ -35,29 +35,31 @@ static Scalar polynomial(Scalar x, llvm::ArrayRef<double> coefficients) {
 static Scalar atMost(Scalar x, double limit) { return select(x > limit, limit, x); }
 static Scalar atLeast(Scalar x, double limit) { return select(x < limit, limit, x); }
 
-static Scalar powerOfTwo(Scalar exponent) { return bitcast((exponent + 127) << 23, DType::F32); }
+/// Takes the exponent as an f32 stores it, in the low nine bits.
+static Scalar powerOfTwo(Scalar stored) { return bitcast(stored << 23, DType::F32); }
+static constexpr double kExponentBias = 127;
 
-/// exp(x) as a factor near 1 and a binary exponent.
-static std::pair<Scalar, Scalar> splitExp(Scalar x) {
+/// exp(x) as a factor near 1, and a binary exponent plus `bias` in the low bits of an integer.
+static std::pair<Scalar, Scalar> splitExp(Scalar x, double bias) {
   // Adding this rounds to an integer, which is then in the low bits.
-  Scalar shifter = Scalar::floating(0x1.8p23, DType::F32);
+  Scalar shifter = Scalar::floating(0x1.8p23 + bias, DType::F32);
   Scalar shifted = fma(x, std::numbers::log2e, shifter);
   Scalar n = shifted - shifter;
   Scalar r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
   return {polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.0416682623, 0.0083686728, 0.00138209946}),
-          bitcast(shifted, DType::I32) - bitcast(shifter, DType::I32)};
+          bitcast(shifted, DType::I32)};
 }
 
 /// For results that are normal numbers.
 static Scalar moderateExp(Scalar x) {
-  auto [factor, exponent] = splitExp(x);
+  auto [factor, exponent] = splitExp(x, kExponentBias);
   return factor * powerOfTwo(exponent);
 }
 
 /// Within 1.5 ULP. Scaling in two steps reaches both infinity and the subnormals. At the lower
 /// limit each step is exactly 0, which spares a masked score the slow path of an underflow.
 static Scalar expF32(Scalar x) {
-  auto [factor, exponent] = splitExp(atLeast(atMost(x, 89), -176));
+  auto [factor, exponent] = splitExp(atLeast(atMost(x, 89), -176), 2 * kExponentBias);
   Scalar half = exponent >> 1;
   return factor * powerOfTwo(half) * powerOfTwo(exponent - half);
 }
