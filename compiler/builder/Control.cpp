@@ -5,6 +5,7 @@
 
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Builder.h"
+#include "compiler/builder/Known.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
@@ -218,25 +219,30 @@ Tensors countedLoop(const Tensors &initial,
       }));
 }
 
+static Tensor withRow(const Tensor &stack, const Size &row, const Tensor &item) {
+  Tensor checked = requireShape(item, llvm::ArrayRef<Size>(stack.shape()).drop_front(), "the item");
+  auto write = [&](const Index &i, llvm::ArrayRef<Buffer> all) {
+    all[0].write(inserted(i, 0, row), checked.at(i));
+  };
+  return update({stack}, checked.shape(), write).front();
+}
+
 Tensors iterate(const Size &count, const Tensors &state, const Tensors &items,
                 llvm::function_ref<Tensors(const Size &, const Tensors &)> step) {
   // The loop carries the state and the stacks.
   Tensors carried = state;
   for (const Tensor &item : items)
-    carried.push_back(zeros(inserted(item.shape(), 0, 0), item.dtype()));
-  carried = countedLoop(
+    carried.push_back(uninitialized(inserted(item.shape(), 0, count), item.dtype()));
+  return countedLoop(
       carried, [&](const Size &trip, const Tensors &) { return trip < count; },
       [&](const Size &trip, const Tensors &all) {
         Tensors next = step(trip, Tensors(llvm::ArrayRef(all).take_front(state.size())));
         for (auto [result, before] : llvm::zip(next, state))
           result = requireShape(result, before.shape(), "the state");
         for (size_t number = state.size(); number < next.size(); ++number)
-          next[number] = append(all[number], unsqueeze(next[number], {0}));
+          next[number] = withRow(all[number], trip, next[number]);
         return next;
       });
-  for (Tensor &stack : llvm::drop_begin(carried, state.size()))
-    stack = requireShape(stack, replaced(stack.shape(), 0, count), "the stacked items");
-  return carried;
 }
 
 void rehearse(llvm::function_ref<void()> build) {
