@@ -65,30 +65,50 @@ static std::optional<Axes> splitRuns(llvm::ArrayRef<Size> from, llvm::ArrayRef<S
   return product(to) == 1 ? std::optional(runs) : std::nullopt;
 }
 
-/// Merges outer axes of a broadcast by dividing the index, so that the repeats are never stored.
+/// Whether `view` may read the same elements again as the index of `axis` counts.
+static bool repeatsAlong(ir::GenerateOp view, size_t axis) {
+  mlir::Value index = view.getBody()->getArgument(axis);
+  return index.use_empty() || (view.getBody()->back().getOperand(0).getDefiningOp<ir::LoadOp>() &&
+                               llvm::any_of(index.getUsers(), llvm::IsaPred<ir::FloorDivOp>));
+}
+
+/// `shape`, with each size that is a broadcast of one of `target` replaced by that one, if that
+/// makes their products equal. No size grows by it, so either all stay or there are no elements.
+static Shape inTermsOf(llvm::ArrayRef<Size> target, const Shape &shape) {
+  Shape narrowed = shape;
+  for (Size &size : narrowed) {
+    const Size *source = llvm::find_if(target, [&](const Size &other) {
+      return !size.constant() && !other.constant() && broadcastOf({size, other}) == size;
+    });
+    if (source != target.end())
+      size = *source;
+  }
+  return product(narrowed) == product(target) ? narrowed : shape;
+}
+
+/// Regroups outer axes of a broadcast by dividing the index, so that the repeats are never stored.
 /// That is how several attention heads share one head of keys.
 static std::optional<Tensor> mergeRepeats(const Tensor &x, llvm::ArrayRef<Size> target) {
-  Shape shape = x.shape();
-  std::optional<Axes> runs = splitRuns(target, shape);
+  Shape shape = inTermsOf(target, x.shape());
   auto view = x.value().getDefiningOp<ir::GenerateOp>();
-  if (!view || !runs || runs->empty() || runs->back() != 1)
-    return std::nullopt;
-  bool repeats = false;
-  size_t first = 0;
-  for (int64_t length : *runs) {
-    for (size_t axis = first; length > 1 && axis < first + length; ++axis) {
-      if (!(shape[axis].constant() > 0))
-        return std::nullopt;
-      repeats |= shape[axis] != 1 && view.getBody()->getArgument(axis).use_empty();
-    }
-    first += length;
-  }
-  if (!repeats || first != shape.size())
+  auto alike = [](auto a, auto b) {
+    return static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+  };
+  // The axes between those that stay have equally many elements in both shapes, or `x` has none.
+  size_t inner = alike(llvm::reverse(shape), llvm::reverse(target));
+  llvm::ArrayRef<Size> from = llvm::ArrayRef(shape).drop_back(inner), to = target.drop_back(inner);
+  size_t outer = alike(from, to);
+  from = from.drop_front(outer);
+  to = to.drop_front(outer);
+  auto isDivisor = [](const Size &size) { return size.constant() > 0; };
+  auto repeats = [&](size_t axis) { return from[axis] != 1 && repeatsAlong(view, outer + axis); };
+  if (!view || inner == 0 || llvm::none_of(llvm::seq(from.size()), repeats) ||
+      !llvm::all_of(from.drop_front(), isDivisor))
     return std::nullopt;
   return generate(target, [&](const Index &i) {
-    Index source;
-    for (auto [position, length] : llvm::zip_equal(i, *runs))
-      source.append(unflatten(position, llvm::ArrayRef(shape).slice(source.size(), length)));
+    Index source(llvm::ArrayRef(i).take_front(outer));
+    source.append(unflatten(flatten(llvm::ArrayRef(i).slice(outer, to.size()), to), from));
+    llvm::append_range(source, llvm::ArrayRef(i).take_back(inner));
     return x.at(source);
   });
 }

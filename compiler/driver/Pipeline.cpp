@@ -35,6 +35,9 @@ static void fuse(Program &program, const Target &target) {
   foldConstants(program);
   simplify(program);
 
+  hoistScales(program);
+  simplify(program);
+
   // Simplifying merges the reads that fusion brings together, which can leave a producer with one.
   for (int round = 0; round < 2; ++round) {
     fuseProducers(program, target);

@@ -11,6 +11,7 @@ namespace pliant {
 
 void simplify(Program &program);
 void inlineViews(Program &program);
+void hoistScales(Program &program);
 void fuseProducers(Program &program, const Target &target);
 void chooseLayouts(Program &program);
 void packWeights(Program &program, const Target &target);

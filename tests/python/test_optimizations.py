@@ -78,6 +78,46 @@ def test_attention_with_shared_keys_is_one_kernel(target):
     assert len(check(source, inputs, target)) == 1
 
 
+def test_shared_keys_are_not_copied_to_be_regrouped_and_scaled():
+    text = """f (float[b, 6, 5, 24] q, float[c, 2, 1, n, 24] k, float[d, 2, 1, p, 24] other)
+            => (float[h, 5, n] y) {
+        batch = Shape <end = 1> (q)
+        rows = Shape <start = 3> (other)
+        copies = Concat <axis = 0> (batch, groups, rows)
+        repeated = Expand(k, copies)
+        by_head = Concat <axis = 0> (batch, heads, rows)
+        keys = Reshape <allowzero = 1> (repeated, by_head)
+        stacked = Concat <axis = 0> (any, rows)
+        matrices = Reshape(keys, stacked)
+        scaled = Mul(matrices, scale)
+        queries = Reshape(q, query_shape)
+        y = Einsum <equation = "hmd,hnd->hmn"> (queries, scaled) }"""
+    source = model(
+        text,
+        groups=np.array([2, 3]),
+        heads=np.array([6]),
+        any=np.array([-1]),
+        query_shape=np.array([-1, 5, 24]),
+        scale=np.array(0.3, np.float32),
+    )
+    inputs = [
+        [random(b, 6, 5, 24), random(c, 2, 1, n, 24), random(c, 2, 1, p, 24)]
+        for b, c, n, p in [(1, 1, 1, 1), (3, 1, 17, 17), (2, 2, 1, 3), (2, 2, 40, 40)]
+    ]
+    assert len(check(source, inputs)) == 1
+
+
+@pytest.mark.parametrize(("size", "scale"), [(1, -0.3), (1e30, 1e-30), (1e-30, 1e30)])
+def test_a_scale_that_keeps_a_product_in_range_stays_before_it(size, scale):
+    text = """f (float[m, k] a, float[k, n] b) => (float[m, n] y) {
+        scaled = Mul(b, scale)
+        y = MatMul(a, scaled) }"""
+    scale, a, b = np.array(scale, np.float32), random(3, 40) * size, random(40, 9) * size
+    wanted = a @ (b * scale)
+    result = pliant.compile(model(text, scale=scale))(a, b)
+    np.testing.assert_allclose(result, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_a_weight_is_narrowed_only_without_loss(dtype):
     weight = random(256, 256).astype(dtype).astype(np.float32)
