@@ -211,19 +211,30 @@ void Code::forEachPoint(ArrayRef<Register> extents, Register begin, Register end
                         function_ref<void(Register, const Registers &)> body) {
   if (extents.empty())
     return body(i64(0), {});
-  // The index counts like an odometer, so only the first one needs divisions.
-  forLoop(begin, end, i64(1), unflatten(begin, extents), [&](Register position, Registers index) {
-    body(position, index);
+  if (extents.size() == 1)
+    return forEach(begin, end, [&](Register position) { body(position, {position}); });
+  // The last axis has a plain loop, out of which LLVM moves all that depends on the others alone.
+  // They count like an odometer, so only their first index needs divisions.
+  Register length = extents.back(), firstRow = div(begin, length);
+  ArrayRef<Register> outer = extents.drop_back();
+  auto visitRow = [&](Register row, Registers index) {
+    Register offset = mul(row, length);
+    forEach(max(sub(begin, offset), i64(0)), min(sub(end, offset), length), [&](Register last) {
+      Registers whole = index;
+      whole.push_back(last);
+      body(add(offset, last), whole);
+    });
     Register carry = i64(1);
     for (size_t axis = index.size() - 1; axis > 0; --axis) {
       Register next = add(index[axis], carry);
-      Register wraps = CreateICmpEQ(next, extents[axis]);
+      Register wraps = CreateICmpEQ(next, outer[axis]);
       index[axis] = CreateSelect(wraps, i64(0), next);
       carry = CreateZExt(wraps, getInt64Ty());
     }
     index.front() = add(index.front(), carry);
     return index;
-  });
+  };
+  forLoop(firstRow, ceilDiv(end, length), i64(1), unflatten(firstRow, outer), visitRow);
 }
 
 } // namespace pliant

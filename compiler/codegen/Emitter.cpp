@@ -3,6 +3,7 @@
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/Arithmetic.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -152,6 +153,19 @@ Registers Emitter::emit(Block &block, ArrayRef<Register> arguments) {
   return get(block.back().getOperands());
 }
 
+/// The factors and the running sum, if `add` is the step of a sum of products.
+static std::optional<std::array<Value, 3>> multiplyAddOf(arith::AddFOp add) {
+  auto sum = dyn_cast<ir::ReduceOp>(add->getParentOp());
+  for (auto [running, term] : {std::pair<Value, Value>(add.getLhs(), add.getRhs()),
+                               std::pair<Value, Value>(add.getRhs(), add.getLhs())}) {
+    auto product = term.getDefiningOp<arith::MulFOp>();
+    if (sum && product && product->getParentOp() == sum &&
+        llvm::is_contained(sum.getRunning(), running))
+      return {{product.getLhs(), product.getRhs(), running}};
+  }
+  return std::nullopt;
+}
+
 void Emitter::emit(Operation *op) {
   auto run = [&](Region &region, const Registers &arguments) {
     return region.empty() ? Registers() : emit(region.front(), arguments);
@@ -185,6 +199,14 @@ void Emitter::emit(Operation *op) {
             return Registers();
           })
           .Case([&](ir::ReduceOp reduce) { return emitReduce(reduce, get(reduce.getInitial())); })
+          .Case([&](arith::AddFOp add) {
+            std::optional<std::array<Value, 3>> fused = multiplyAddOf(add);
+            if (!fused)
+              return Registers{compute(code, op, get(op->getOperands()))};
+            Registers operands = get(ValueRange(ArrayRef(*fused)));
+            code.spread(operands);
+            return Registers{code.CreateFMA(operands[0], operands[1], operands[2])};
+          })
           .Case([&](scf::IfOp branch) {
             return code.ifElse(
                 get(branch.getCondition()), [&] { return run(branch.getThenRegion(), {}); },
