@@ -99,6 +99,12 @@ def test_scatter_takes_means(dtype, include_self):
     agree(dynamic(function, *inputs), function, *inputs)
 
 
+def test_zeta_at_its_poles_and_outside_its_domain():
+    x, q = torch.cartesian_prod(torch.arange(-2, 4, 0.5), torch.arange(-2, 3, 0.5)).T.contiguous()
+    got = torch.as_tensor(dynamic(torch.special.zeta, x, q)(x, q))
+    torch.testing.assert_close(got, torch.special.zeta(x, q), equal_nan=True)
+
+
 def test_median_of_nothing_is_nan():
     module = dynamic(torch.median, torch.ones(4))
     for x in torch.ones(0), torch.randn(1), torch.randn(6):

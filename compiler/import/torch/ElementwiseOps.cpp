@@ -137,6 +137,11 @@ static Scalar polygammaWithPoles(const Scalars &x, Call &call) {
                     : select(isPole, order % 2 == 0 ? -HUGE_VAL : HUGE_VAL, polygamma(x[0], x[1]));
 }
 
+/// Positive infinity at every pole, where the limit may have either sign.
+static Scalar zetaWithPoles(Scalar x, Scalar q) {
+  return select(x < 1, NAN, select((q <= 0) & equal(q, floor(q)), INFINITY, zeta(x, q)));
+}
+
 static Tensor clampBetween(Call &call) {
   Values operands{call.tensor(0)};
   for (size_t index : {1, 2})
@@ -284,7 +289,7 @@ Ops elementwiseOps() {
       {"lgamma", unary(Floats, logGamma)},
       {"digamma", unary(Floats, digammaWithPole)},
       {"polygamma", formula(2, Floats, polygammaWithPoles)},
-      {"special_zeta", binary(Floats, zeta)},
+      {"special_zeta", binary(Floats, zetaWithPoles)},
       {"special_i1e", unary(Floats, besselI1e)},
       {"nextafter", binary(Floats, nextAfter)},
       {"sin", unary(Floats, sin)},
