@@ -9,8 +9,11 @@ import numpy as np
 
 from bench.engines import Engine
 from bench.peaks import Rates
-from bench.worker import EngineError, Worker
+from bench.worker import TURN_SECONDS, EngineError, Worker
 from bench.workload import Array, Size, Workload, label
+
+#: A rival whose call outlasts a turn, and takes this many times another's, gets no more turns.
+HOPELESS = 3
 
 
 @dataclass
@@ -75,11 +78,17 @@ def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
     """Gives each a turn in every round, so that a slow spell of the machine hits all alike."""
     turns: list[list[float]] = [[] for _ in entrants]
     for _ in range(rounds):
+        rivals = [
+            t for (column, _), t in zip(entrants, turns, strict=True) if column.engine.is_rival
+        ]
+        cutoff = HOPELESS * min((max(seconds) for seconds in rivals if seconds), default=np.inf)
         for (column, worker), seconds in zip(entrants, turns, strict=True):
+            if column.engine.is_rival and min(seconds, default=0) > max(cutoff, TURN_SECONDS):
+                continue
             with column.noting_failure():
                 seconds.append(worker.time())
     for (column, _worker), seconds in zip(entrants, turns, strict=True):
-        if len(seconds) == rounds:
+        if seconds:
             column.seconds[size] = statistics.median(seconds)
 
 

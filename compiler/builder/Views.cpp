@@ -91,7 +91,7 @@ static Shape inTermsOf(llvm::ArrayRef<Size> target, const Shape &shape) {
 static std::optional<Tensor> mergeRepeats(const Tensor &x, llvm::ArrayRef<Size> target) {
   Shape shape = inTermsOf(target, x.shape());
   auto view = x.value().getDefiningOp<ir::GenerateOp>();
-  auto alike = [](auto a, auto b) {
+  auto alike = [](const auto &a, const auto &b) {
     return static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
   };
   // The axes between those that stay have equally many elements in both shapes, or `x` has none.
