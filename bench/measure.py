@@ -77,18 +77,17 @@ def check(entrants: list[Entrant], size: Size, tolerance: float) -> list[Entrant
 def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
     """Gives each a turn in every round, so that a slow spell of the machine hits all alike."""
     turns: list[list[float]] = [[] for _ in entrants]
+    rivals = [t for (column, _), t in zip(entrants, turns, strict=True) if column.engine.is_rival]
+    complaints = [len(column.problems) for column, _ in entrants]
     for _ in range(rounds):
-        rivals = [
-            t for (column, _), t in zip(entrants, turns, strict=True) if column.engine.is_rival
-        ]
         cutoff = HOPELESS * min((max(seconds) for seconds in rivals if seconds), default=np.inf)
         for (column, worker), seconds in zip(entrants, turns, strict=True):
             if column.engine.is_rival and min(seconds, default=0) > max(cutoff, TURN_SECONDS):
                 continue
             with column.noting_failure():
                 seconds.append(worker.time())
-    for (column, _worker), seconds in zip(entrants, turns, strict=True):
-        if seconds:
+    for (column, _worker), seconds, before in zip(entrants, turns, complaints, strict=True):
+        if len(column.problems) == before:
             column.seconds[size] = statistics.median(seconds)
 
 
