@@ -22,7 +22,9 @@ public:
       : problem(problem), plan(plan), part(part), a(locate(problem.a)), b(locate(problem.b)),
         leftSpace(static_cast<Sum *>(workspace)),
         rightSpace(leftSpace + kRightOffset / kBytes<Sum>),
-        sumsSpace(leftSpace + kSumsOffset / kBytes<Sum>), width(chooseWidth()) {}
+        sumsSpace(leftSpace + kSumsOffset / kBytes<Sum>),
+        prefetched(*reinterpret_cast<const void **>(leftSpace + kHintOffset / kBytes<Sum>)),
+        width(chooseWidth()) {}
 
   void run() {
     Rows<const Sum> wholeLeft = {};
@@ -105,7 +107,7 @@ private:
     // Rows that are a multiple of a page apart compete for a few sets of the cache.
     bool thrashes = a.rowStride * kBytes<Sum> % kPageBytes == 0 && part.rows > kOuterRows &&
                     part.columns > kPanel;
-    if (bytesOf(a.element) == kBytes<Sum> && a.columnStride == 1 && !thrashes)
+    if (isReadyLeft<Sum>(problem.a) && !thrashes)
       return {static_cast<const Sum *>(source.data), source.rowStride};
     copy(source, part.rows, depth, space);
     return {space.data, space.stride};
@@ -145,23 +147,19 @@ private:
     return panel;
   }
 
-  /// Prefetches the panel that the loops reach after the one at (k, column).
+  /// Prefetches the panel that the loops reach after the one at (k, column). After the last, that
+  /// is the first of the part to the right, which this thread is likely to take next.
   [[nodiscard]] Prefetcher prefetchAfter(int64_t k, int64_t column, int64_t blockBegin,
-                                         int64_t blockEnd) const {
+                                         int64_t blockEnd) {
     column += kPanel;
     if (column >= blockEnd) {
       k = k + plan.depth < problem.k ? k + plan.depth : 0;
       column = k > 0 ? blockBegin : blockEnd;
     }
-    if (column >= columnEnd() || !plan.prefetchesPanels())
+    if (column >= problem.n || !plan.reusesPanels() || plan.isWarm)
       return {};
-    return {panelAt(k, column), depthAt(k), min(kPanel, columnEnd() - column)};
-  }
-
-  /// Whether the panel at (k, column) is a packed one that no prefetcher has gone before.
-  [[nodiscard]] bool isColdPanel(int64_t k, int64_t column) const {
-    return problem.b.layout == Layout::Packed &&
-           (!plan.prefetchesPanels() || (k == 0 && column == part.column));
+    prefetched = panelAt(k, column).data;
+    return {panelAt(k, column), depthAt(k), min(kPanel, problem.n - column)};
   }
 
   /// Adds to `sums`. The first `direct` columns then go to `result`.
@@ -182,11 +180,12 @@ private:
                            .c = (j < direct ? result : sums).from(0, j),
                            .earlier = k > 0 ? sums.from(0, j) : Rows<Sum>{}};
       if (isRow) {
-        multiplyRow(product, problem.k);
+        multiplyRow(product, problem.k, plan.isWarm);
       } else if (plan.usesDotTiles()) {
         multiplyByColumns(product);
       } else {
-        if (panelColumns == kPanel && isColdPanel(k, column + j))
+        if (panelColumns == kPanel && problem.b.layout == Layout::Packed && !plan.isWarm &&
+            panel.data != prefetched)
           product = streamFirstTile(product);
         if (product.rows > 0)
           multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
@@ -199,6 +198,8 @@ private:
   Part part;
   Matrix a, b;
   Sum *leftSpace, *rightSpace, *sumsSpace;
+  /// Only a hint: any value gives the same sums.
+  const void *&prefetched;
   int64_t width;
 };
 
@@ -216,11 +217,38 @@ bool isEmpty(const Contraction &problem) {
   return problem.batches == 0 || problem.m == 0 || problem.n == 0;
 }
 
+/// A tiny product, as in the body of a loop, would spend more time on its plan than on its sums. If
+/// it is one panel that is ready for the tiles, they run at once.
+template <typename Sum>
+bool tryAtOnce(const Contraction &problem) {
+  const auto &[batches, m, n, k, a, b, c, finish, finishOps, cycleBytes, environment] = problem;
+  bool isPacked = b.layout == Layout::Packed;
+  if (k == 0 || n > kPanelWidth<Sum> || n % kLanes<Sum> != 0 || !isReadyLeft<Sum>(a) || !c.locate ||
+      !(isPacked || (b.layout == Layout::Strided && b.columnStride == 1)) ||
+      workOf<Sum>(problem) >= kLeastSharedWork)
+    return false;
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    auto *sums = static_cast<Sum *>(const_cast<void *>(c.locate(environment, batch)));
+    multiplyByRows<Sum>({.rows = m,
+                         .columns = n,
+                         .depth = k,
+                         .a = {static_cast<const Sum *>(a.locate(environment, batch)), a.rowStride},
+                         .b = {b.locate(environment, batch), b.element,
+                               isPacked ? kPanelWidth<Sum> : b.rowStride, 1},
+                         .c = {sums, c.rowStride}},
+                        {});
+    const Block block{batch, 0, m, 0, n, sums, c.rowStride};
+    if (!c.isFinal)
+      finish(environment, &block);
+  }
+  return true;
+}
+
 template <typename Sum>
 void contract(abi::Call *call, const Contraction &problem) {
-  if (isEmpty(problem))
+  if (isEmpty(problem) || tryAtOnce<Sum>(problem))
     return;
-  Plan<Sum> plan(problem);
+  Plan<Sum> plan(problem, call->threads);
   Partition<Sum> parts(problem, plan, call->threads);
   auto runParts = [&](int64_t begin, int64_t end, void *workspace) {
     for (int64_t index = begin; index < end; ++index)
@@ -236,7 +264,7 @@ template <typename Sum>
 void contractRows(const Contraction &problem, int64_t begin, int64_t end, void *workspace) {
   if (isEmpty(problem))
     return;
-  Plan<Sum> plan(problem);
+  Plan<Sum> plan(problem, /*threads=*/1);
   while (begin < end) {
     int64_t row = begin % problem.m;
     int64_t rows = min(problem.m - row, end - begin);

@@ -65,6 +65,8 @@ struct Contraction {
   BlockFunction finish;
   /// How many ops it runs on each sum.
   int64_t finishOps;
+  /// If B is packed, the bytes of all panels that are read from one use of it to the next.
+  int64_t cycleBytes;
   void *environment;
 };
 
@@ -75,7 +77,7 @@ constexpr int64_t panelWidth(int64_t vectorBytes, int64_t sumBytes) {
 }
 
 /// What `pliant_contract_rows_*` needs, aligned to 64 bytes.
-inline constexpr int64_t kWorkspaceBytes = (int64_t{1} << 20) + 128;
+inline constexpr int64_t kWorkspaceBytes = (int64_t{1} << 20) + 192;
 
 // The suffix is the type of the sums. f32 sums take f32, f16 and bf16 operands in any mix,
 // and f64 sums take f64.

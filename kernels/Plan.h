@@ -1,6 +1,6 @@
 //===- Plan.h - Choose the tile, the cache blocks and the threads' parts --===//
-// A `Plan` fixes the order of every sum, so it looks at the contraction alone.
-// A `Partition` looks at the threads too, and only decides who computes what.
+// A `Plan` fixes the order of every sum, from the contraction alone. The threads
+// only decide what is prefetched and, in a `Partition`, who computes what.
 //
 // The constants come from timing one core of a Zen 4 and of a Skylake, on
 // products from 1 to 1500 rows. Near them, speed changes by a few percent.
@@ -18,7 +18,9 @@ inline constexpr int64_t kSumsBytes = kMachine.cacheBytes * 3 / 8;
 /// A computed block may overrun its end by a vector.
 inline constexpr int64_t kRightOffset = kLeftBytes + kLineBytes;
 inline constexpr int64_t kSumsOffset = kRightOffset + kRightBytes + kLineBytes;
-static_assert(kSumsOffset + kSumsBytes <= kWorkspaceBytes);
+/// Last comes the address of the panel that the thread's previous part prefetched for this one.
+inline constexpr int64_t kHintOffset = kSumsOffset + kSumsBytes;
+static_assert(kHintOffset + kLineBytes <= kWorkspaceBytes);
 
 /// A stride for rows of `columns` sums: an odd number of lines, which uses every set of a cache.
 template <typename Sum>
@@ -52,10 +54,20 @@ enum class Access : uint8_t {
 template <typename Sum>
 struct Plan {
   Access access;
+  /// Whether the tiles read rows of B that are far apart, where they are.
+  bool sweepsRows;
+  /// Whether B is still in the threads' caches from its last use. Prefetching it would take up to
+  /// two fifths of the time.
+  bool isWarm;
   /// The extent of a block along k, and its greatest extent along m.
   int64_t depth, rows;
 
-  explicit Plan(const Contraction &problem) : access(chooseAccess(problem)) {
+  Plan(const Contraction &problem, int64_t threads)
+      : access(chooseAccess(problem)),
+        sweepsRows(access == Access::Rows && problem.b.layout == Layout::Strided &&
+                   !hasNearRows(problem.b)),
+        isWarm(problem.b.layout == Layout::Packed &&
+               problem.cycleBytes <= threads * kMachine.cacheBytes) {
     int64_t blocks = ceilDiv(max(problem.k, 1), greatestDepth(problem));
     depth = roundUp(ceilDiv(max(problem.k, 1), blocks), kLanes<Sum>);
     // Taller blocks would gain little, unless each of them has to produce B again.
@@ -67,7 +79,7 @@ struct Plan {
   [[nodiscard]] bool usesDotTiles() const {
     return access == Access::Columns || access == Access::CopiedColumns;
   }
-  [[nodiscard]] bool prefetchesPanels() const {
+  [[nodiscard]] bool reusesPanels() const {
     return access == Access::Rows || access == Access::CopiedRows;
   }
 
@@ -103,9 +115,7 @@ private:
     switch (access) {
     case Access::Rows:
       // Shallow blocks sweep along distant rows, few enough for the hardware to follow them all.
-      if (problem.b.layout == Layout::Strided && !hasNearRows(problem.b))
-        return 16;
-      return 1536 / kBytes<Sum>;
+      return sweepsRows ? 16 : 1536 / kBytes<Sum>;
     case Access::CopiedRows:
       return 1024 / kBytes<Sum>;
     case Access::ComputedRows:
@@ -124,6 +134,24 @@ private:
   }
 };
 
+/// Whether the tiles can read A where it is.
+template <typename Sum>
+bool isReadyLeft(const Operand &a) {
+  return a.layout == Layout::Strided && bytesOf(a.element) == kBytes<Sum> && a.columnStride == 1;
+}
+
+/// In vector multiply-adds, of which a core does one or two in a cycle. Reading an operand costs as
+/// much as a few more rows and columns, and finishing a sum as at least a few more terms.
+template <typename Sum>
+double workOf(const Contraction &problem) {
+  auto real = [](int64_t size) { return static_cast<double>(size); };
+  return real(problem.batches) * real(problem.m + 8) * real(problem.n + 8) *
+         real(problem.k + max(problem.finishOps, 8)) / kLanes<Sum>;
+}
+
+/// Less work than this takes longer on two threads than on one.
+inline constexpr double kLeastSharedWork = 20e3;
+
 /// A rectangle of one product's result.
 struct Part {
   int64_t batch, row, rows, column, columns;
@@ -134,21 +162,19 @@ template <typename Sum>
 class Partition {
 public:
   Partition(const Contraction &problem, const Plan<Sum> &plan, int64_t threads)
-      : problem(problem), panels(ceilDiv(problem.n, kPanelWidth<Sum>)) {
-    double work = static_cast<double>(problem.batches) * cost(problem.m, problem.n) *
-                  static_cast<double>(problem.k + max(problem.finishOps, kLeastFinishCost)) /
-                  kLanes<Sum>;
+      : problem(problem), plan(plan), panels(ceilDiv(problem.n, kPanelWidth<Sum>)) {
+    double work = workOf<Sum>(problem);
     if (threads == 1 || work < kLeastSharedWork) {
       grain = size();
       return;
     }
-    // More pieces than threads even out a thread that is held up, but each piece starts cold.
-    double rounds = __builtin_fmin(work / kPieceWork / static_cast<double>(threads), 8);
-    int64_t pieces = threads * max(static_cast<int64_t>(rounds), 1);
-    if (problem.batches >= 4 * pieces)
-      grain = ceilDiv(problem.batches, pieces);
+    auto rounds = static_cast<int64_t>(
+        __builtin_fmin(work / kLeastPieceWork / static_cast<double>(threads), kMostRounds));
+    int64_t pieces = threads * max(rounds, 1);
+    if (problem.batches >= pieces)
+      grain = problem.batches / pieces;
     else
-      chooseGrid(plan, pieces, threads);
+      chooseGrid(pieces, threads);
   }
 
   [[nodiscard]] int64_t size() const { return problem.batches * rowParts * columnParts; }
@@ -167,37 +193,50 @@ public:
   }
 
 private:
-  /// Work is counted in vector multiply-adds, of which a core does one or two in a cycle.
-  static constexpr double kLeastSharedWork = 20e3, kPieceWork = 1e6;
-  /// Finishing a sum takes at least as long as this many of its terms.
-  static constexpr int64_t kLeastFinishCost = 8;
+  static constexpr double kLeastPieceWork = 80e3, kMostRounds = 16;
+  /// Cores seldom run equally fast, so the last piece ends about this many pieces late.
+  static constexpr double kLateness = 0.4;
+
+  /// What it costs a part of `rows` to read one entry of A, in multiply-adds.
+  [[nodiscard]] double leftCost(int64_t rows) const {
+    // A sweep along distant rows of B takes long to reach its speed, whatever A is.
+    if (plan.sweepsRows)
+      return 512;
+    if (problem.a.layout == Layout::Computed)
+      return 24;
+    // The thread's last part left it in the cache.
+    bool isKept = isReadyLeft<Sum>(problem.a) && rows * problem.k * kBytes<Sum> <= kLeftBytes;
+    return isKept && plan.reusesPanels() ? 1 : 8;
+  }
 
   /// The multiply-adds of a part for each k, with reading its operands priced in the same unit.
   [[nodiscard]] double cost(int64_t rows, int64_t columns) const {
-    double left = problem.a.layout == Layout::Computed ? 24 : 8;
     double right = problem.b.layout == Layout::Packed ? 6 : 10;
-    return (static_cast<double>(rows) + right) * (static_cast<double>(columns) + left);
+    return (static_cast<double>(rows) + right) * (static_cast<double>(columns) + leftCost(rows));
   }
 
-  /// Of the grids with about `pieces` parts in all, takes the one that ends soonest.
-  void chooseGrid(const Plan<Sum> &plan, int64_t pieces, int64_t threads) {
-    int64_t wanted = ceilDiv(pieces, problem.batches);
-    int64_t fewest = min(ceilDiv(problem.m, plan.rows), wanted);
+  /// Of the grids with up to about `pieces` parts in all, takes the one that ends soonest.
+  void chooseGrid(int64_t pieces, int64_t threads) {
+    int64_t most = ceilDiv(pieces, problem.batches);
     double best = __builtin_inf();
-    for (int64_t down = fewest; down <= min(wanted + 1, problem.m); ++down) {
-      int64_t across = min(ceilDiv(wanted, down), panels);
-      int64_t columns = min(ceilDiv(panels, across) * kPanelWidth<Sum>, problem.n);
-      int64_t rounds = ceilDiv(problem.batches * down * across, threads);
-      double time = static_cast<double>(rounds) * cost(ceilDiv(problem.m, down), columns);
-      if (time < best) {
-        best = time;
-        rowParts = down;
-        columnParts = across;
+    for (int64_t down = min(ceilDiv(problem.m, plan.rows), most); down <= min(most, problem.m);
+         down += 1 + down / 8) {
+      for (int64_t across = min(most / down, panels); across > 0; across /= 2) {
+        int64_t columns = min(ceilDiv(panels, across) * kPanelWidth<Sum>, problem.n);
+        int64_t rounds = ceilDiv(problem.batches * down * across, threads);
+        double time =
+            (static_cast<double>(rounds) + kLateness) * cost(ceilDiv(problem.m, down), columns);
+        if (time < best) {
+          best = time;
+          rowParts = down;
+          columnParts = across;
+        }
       }
     }
   }
 
   const Contraction &problem;
+  const Plan<Sum> &plan;
   int64_t panels;
   int64_t rowParts = 1, columnParts = 1, grain = 1;
 };

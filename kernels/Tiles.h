@@ -31,9 +31,18 @@ inline constexpr int kDotRows = kMachine.registers * 3 / 4 / kDotColumns;
 /// The trips of an outer tile's loop between two steps of the prefetcher.
 inline constexpr int64_t kTripsPerStep = 8;
 
+/// What an outer tile knows about B.
+enum class Source : uint8_t {
+  /// Its rows are contiguous.
+  Rows,
+  /// They are also a panel wide and adjacent, so their addresses take no arithmetic.
+  Panel,
+  /// It is also not in the cache, and the tile fetches ahead for itself.
+  ColdPanel,
+};
+
 /// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
-/// One that `Streams` reads a packed panel that is not in the cache, and fetches ahead for itself.
-template <typename Sum, typename T, int Width, int Height, bool Streams = false>
+template <typename Sum, typename T, int Width, int Height, Source From>
 struct OuterTile {
   /// Only the tiles that do nearly all the work of a large product are worth their size unrolled.
   static constexpr int kUnrolled =
@@ -42,17 +51,17 @@ struct OuterTile {
   static void run(const Product<Sum> &product, int64_t row, Prefetcher &prefetcher) {
     Rows<const Sum> a = product.a.from(row, 0);
     const auto *b = static_cast<const T *>(product.b.data);
-    const int64_t stride = Streams ? kPanelWidth<Sum> : product.b.rowStride;
+    const int64_t stride = From == Source::Rows ? product.b.rowStride : kPanelWidth<Sum>;
     Vector<Sum> sums[Height][Width] = {};
 #pragma nounroll
     for (int64_t steps = product.depth / kTripsPerStep; steps > 0; --steps) {
-      if constexpr (!Streams)
+      if constexpr (From != Source::ColdPanel)
         prefetcher.step();
 #pragma unroll kUnrolled
       for (int64_t k = 0; k < kTripsPerStep; ++k, b += stride) {
-        if constexpr (Streams)
+        if constexpr (From == Source::ColdPanel)
           prefetchAhead(b, k);
-        else
+        else if constexpr (From == Source::Rows)
           hideOrigin(b);
         addProducts(sums, a.from(0, k), b);
       }
@@ -103,7 +112,7 @@ struct OuterTile {
 
 /// One row times several packed panels. In a single panel it would have too few sums to keep the
 /// multipliers busy, as each waits for its own last term.
-template <typename Sum, typename T, int Panels>
+template <typename Sum, typename T, int Panels, bool Fetches>
 struct RowTile {
   static constexpr int64_t kPanel = kPanelWidth<Sum>;
   static constexpr int64_t kRowsAhead = kPageBytes / Panels / (kPanel * kBytes<T>);
@@ -119,8 +128,9 @@ struct RowTile {
 #pragma unroll
       for (int64_t j = 0; j < Panels * kPanelVectors; ++j) {
         int64_t top = j / kPanelVectors * panelRows, column = j % kPanelVectors * kLanes<Sum>;
-        if (column * kBytes<T> % kLineBytes == 0)
-          prefetch(b[top + ahead] + column);
+        // Each line is read once and soon, so it may as well come to the first cache.
+        if (Fetches && column * kBytes<T> % kLineBytes == 0)
+          __builtin_prefetch(b[top + ahead] + column);
         sums[j] = __builtin_elementwise_fma(left, load<Sum>(b[top + k] + column), sums[j]);
       }
     }
@@ -264,8 +274,11 @@ void multiplyByRows(const Product<Sum> &product, Prefetcher prefetcher) {
   prefetcher.spreadOver(ceilDiv(product.rows, kOuterRows) * ceilDiv(product.depth, kTripsPerStep));
   auto tileOfHeight = [&]<int Height> {
     return withStoredType<Sum>(product.b.element, [&]<typename T> {
-      return withConstant<kPanelVectors>(ceilDiv(product.columns, kLanes<Sum>), []<int Width> {
-        return &OuterTile<Sum, T, Width, Height>::run;
+      return withConstant<kPanelVectors>(ceilDiv(product.columns, kLanes<Sum>), [&]<int Width> {
+        if constexpr (Height >= kOuterRows - 1 && Width * 2 >= kPanelVectors)
+          if (product.b.rowStride == kPanelWidth<Sum>)
+            return &OuterTile<Sum, T, Width, Height, Source::Panel>::run;
+        return &OuterTile<Sum, T, Width, Height, Source::Rows>::run;
       });
     });
   };
@@ -280,7 +293,7 @@ Product<Sum> streamFirstTile(Product<Sum> product) {
   Prefetcher idle;
   withStoredType<Sum>(product.b.element, [&]<typename T> {
     return withConstant<kOuterRows>(height, []<int Height> {
-      return &OuterTile<Sum, T, kPanelVectors, Height, /*Streams=*/true>::run;
+      return &OuterTile<Sum, T, kPanelVectors, Height, Source::ColdPanel>::run;
     });
   })(product, 0, idle);
   product.rows -= height;
@@ -295,10 +308,11 @@ inline constexpr int kRowTilePanels = 8 / kPanelVectors;
 
 /// A is one row, and B is whole packed panels, at most `kRowTilePanels`, that are `panelRows` high.
 template <typename Sum>
-void multiplyRow(const Product<Sum> &product, int64_t panelRows) {
+void multiplyRow(const Product<Sum> &product, int64_t panelRows, bool isWarm) {
   withStoredType<Sum>(product.b.element, [&]<typename T> {
-    return withConstant<kRowTilePanels>(product.columns / kPanelWidth<Sum>,
-                                        []<int Panels> { return &RowTile<Sum, T, Panels>::run; });
+    return withConstant<kRowTilePanels>(product.columns / kPanelWidth<Sum>, [&]<int Panels> {
+      return isWarm ? &RowTile<Sum, T, Panels, false>::run : &RowTile<Sum, T, Panels, true>::run;
+    });
   })(product, panelRows);
 }
 

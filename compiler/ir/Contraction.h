@@ -16,6 +16,8 @@ namespace pliant {
 
 /// Marks the load of a B that is stored as the tile kernels' panels.
 inline constexpr llvm::StringLiteral kPackedAttribute = "packed";
+/// On such a load, the bytes of all panels that are read before it is read again.
+inline constexpr llvm::StringLiteral kCycleAttribute = "cycle_bytes";
 
 struct Contraction {
   static std::optional<Contraction> match(ir::GenerateOp stage);

@@ -7,6 +7,9 @@
 // An f32 weight that holds only 16-bit values, as one that was trained in 16 bits
 // does, is stored in 16 bits. No result changes, and half the bytes are read.
 //
+// A large table that is also a factor, as a decoder's embedding is, is stored once:
+// its rows are looked up in the panels.
+//
 // Expects: final layouts, since the order of a sum's axes is the order of k.
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +19,9 @@
 #include "kernels/Contraction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/MapVector.h"
 
 #include <bit>
 #include <cstring>
@@ -141,6 +147,32 @@ static bool extractWalk(Size &address, ValueRange index, ValueRange extents, Siz
   return true;
 }
 
+/// Makes `load` read entry (term, column) of one matrix of `packed`.
+static void redirect(ir::LoadOp load, ir::WeightOp packed, const Size &batch, const Size &term,
+                     const Size &column) {
+  int64_t width = packed.getType().getShape().back();
+  OpBuilder builder(load);
+  SizeWriter writer{builder, load.getLoc(), nullptr, nullptr};
+  Sizes index{batch, floorDiv(column, width), term, mod(column, width)};
+  load.getIndexMutable().assign(
+      llvm::map_to_vector(index, [&](const Size &i) { return writer.write(i); }));
+  load.getTensorMutable().assign(packed);
+}
+
+/// Whether the rows of `weight` are the packed columns, and all that still reads it may as well
+/// read those. Each element then takes a cache line, which only a great saving is worth.
+static bool isSharedTable(ir::WeightOp weight, const Packing &packing) {
+  constexpr int64_t kFewestElements = 1 << 22;
+  ArrayRef<int64_t> shape = weight.getType().getShape();
+  auto isLookUp = [](Operation *user) {
+    auto load = dyn_cast<ir::LoadOp>(user);
+    return load && isa<ir::GenerateOp>(load->getParentOp()) && load.getIndex()[0].getDefiningOp();
+  };
+  return shape.size() == 2 && shape[0] * shape[1] >= kFewestElements && packing.offset == 0 &&
+         packing.batch.empty() && packing.columns == Walk{{shape[0], shape[1]}} &&
+         packing.terms == Walk{{shape[1], 1}} && llvm::all_of(weight->getUsers(), isLookUp);
+}
+
 static void packFactor(Contraction contraction, Program &program, const Target &target,
                        std::map<Packing, std::pair<int64_t, Type>> &done) {
   auto load = contraction.b.getDefiningOp<ir::LoadOp>();
@@ -180,22 +212,48 @@ static void packFactor(Contraction contraction, Program &program, const Target &
         packedWeight(plain, packing, elementTypeOf(weight), RankedTensorType::get(shape, element)));
   }
 
-  OpBuilder builder(contraction.stage);
-  Value packed =
+  OpBuilder builder(weight);
+  auto packed =
       ir::WeightOp::create(builder, weight.getLoc(), RankedTensorType::get(shape, element), id);
   auto position = [&](ArrayRef<int64_t> axes) {
     return flatten(sizes.of(contraction.indexOf(axes)), sizes.of(contraction.sizesOf(axes)));
   };
-  Size column = position(contraction.columns);
-  Sizes index{position(contraction.batch), floorDiv(column, packing.width),
-              flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())),
-              mod(column, packing.width)};
-  builder.setInsertionPoint(load);
-  SizeWriter writer{builder, load.getLoc(), nullptr, nullptr};
-  load.getIndexMutable().assign(
-      llvm::map_to_vector(index, [&](const Size &i) { return writer.write(i); }));
-  load.getTensorMutable().assign(packed);
+  redirect(load, packed, position(contraction.batch),
+           flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())),
+           position(contraction.columns));
   load->setAttr(kPackedAttribute, builder.getUnitAttr());
+
+  if (!isSharedTable(weight, packing))
+    return;
+  for (Operation *user : llvm::to_vector(weight->getUsers())) {
+    auto lookUp = cast<ir::LoadOp>(user);
+    redirect(lookUp, packed, 0, sizes.of(lookUp.getIndex()[1]), sizes.of(lookUp.getIndex()[0]));
+  }
+}
+
+/// Tells the tile kernels what they need to judge whether panels stay in the caches. A load comes
+/// round again with the innermost loop, or else with the next call.
+static void noteCycles(Program &program) {
+  llvm::MapVector<Operation *, SmallVector<ir::LoadOp>> loadsIn;
+  program.module->walk([&](ir::LoadOp load) {
+    if (!load->hasAttr(kPackedAttribute))
+      return;
+    for (Operation *op = load; op; op = op->getParentOp())
+      if (isa<scf::WhileOp, func::FuncOp>(op))
+        loadsIn[op].push_back(load);
+  });
+  for (auto &[cycle, loads] : loadsIn) {
+    DenseSet<int64_t> seen;
+    int64_t bytes = 0;
+    for (ir::LoadOp load : loads)
+      if (int64_t id = load.getTensor().getDefiningOp<ir::WeightOp>().getIdAttr().getInt();
+          seen.insert(id).second)
+        bytes += static_cast<int64_t>(program.weights[id].size());
+    for (ir::LoadOp load : loads)
+      if (auto outer = load->getAttrOfType<IntegerAttr>(kCycleAttribute);
+          !outer || bytes < outer.getInt())
+        load->setAttr(kCycleAttribute, OpBuilder(load).getI64IntegerAttr(bytes));
+  }
 }
 
 void packWeights(Program &program, const Target &target) {
@@ -205,6 +263,7 @@ void packWeights(Program &program, const Target &target) {
   for (ir::GenerateOp formula : formulasOf(*program.module))
     if (std::optional<Contraction> contraction = Contraction::match(formula))
       packFactor(*contraction, program, target, done);
+  noteCycles(program);
 }
 
 } // namespace pliant

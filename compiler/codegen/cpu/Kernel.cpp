@@ -17,7 +17,7 @@ namespace pliant::cpu {
 /// Work is counted in ops on one element. Less than this is not worth waking a thread for.
 static constexpr double kLeastSharedWork = 100e3;
 /// More pieces than threads even out a thread that is held up.
-static constexpr int64_t kPiecesPerThread = 4;
+static constexpr int64_t kPiecesPerThread = 16;
 /// The elements in a block of the longest rows: a third of the first cache, or of the second where
 /// tile kernels want many rows.
 static constexpr int64_t kBlockElements = 4 << 10, kContractionBlockElements = 64 << 10;
@@ -72,26 +72,38 @@ Register TaskEmitter::closure(StringRef role, llvm::Type *result, ArrayRef<llvm:
   return function;
 }
 
-void TaskEmitter::runStage(Operation *stage, const Loops &loops, Register begin, Register end,
-                           Value given, AtPosition before) {
+void TaskEmitter::runStage(Operation *stage, const Loops &loops, const Span &span, Value given,
+                           AtPosition before) {
   Stores stores(stage, sizes);
   Nest nest(loops, opsFor(&stage->getRegion(0).front(), stores.elements, given), sizes,
             given ? ArrayRef(given) : ArrayRef<Value>(), stores.address);
-  sweep(nest, begin, end, before, [&](Register) { storeAll(stores); });
+  sweep(nest, span, before, [&](Register) { storeAll(stores); });
 }
 
 //===----------------------------------------------------------------------===//
 // Sharing work among threads
 //===----------------------------------------------------------------------===//
 
+/// Whether what `load` reads is chosen by a value that the same stage has computed.
+static bool isLookUp(ir::LoadOp load, SizeAnalysis &sizes) {
+  return sizes.addressOf(load.getTensor(), load.getIndex()).anyAtom([](const Atom &atom) {
+    Operation *source = atom.handle ? SizeAnalysis::valueOf(atom).getDefiningOp() : nullptr;
+    return source && !isa<func::FuncOp>(source->getParentOp());
+  });
+}
+
 /// A guess, as an f64, at the work of running `block` once.
 static Register workOf(Block &block, TaskEmitter &emitter) {
   constexpr double kUnknownTrips = 64, kLibraryCall = 300;
+  // A row that data has chosen is seldom in the cache. This is its miss, for each element.
+  constexpr double kLookUp = 30;
   Code &code = emitter.code;
   auto number = [&](double value) { return llvm::ConstantFP::get(code.getDoubleTy(), value); };
   Register work = number(0);
   for (Operation &op : block) {
     Register cost = number(needsLibrary(&op) ? kLibraryCall : 1);
+    if (auto load = dyn_cast<ir::LoadOp>(op); load && isLookUp(load, emitter.sizes))
+      cost = number(kLookUp);
     for (Region &region : op.getRegions())
       for (Block &inner : region)
         cost = code.CreateFAdd(cost, workOf(inner, emitter));
@@ -165,11 +177,22 @@ static void runAlone(TaskEmitter &emitter, Operation *stage) {
     return void(code.call(tileKernelFor(*contraction, ""), code.getVoidTy(),
                           {emitter.services.call, describeContraction(emitter, *contraction)}));
   Loops loops = loopsOf(stage, emitter.sizes);
-  // Whole vectors, unless each point may be a lot of work.
+  // Pieces are whole rows if those are little work. Failing that they are whole vectors, unless
+  // each point may be a lot of work.
   int64_t multiple = holds<ir::ReduceOp, LoopLikeOpInterface>(stage) ? 1 : 64;
+  size_t wholeLoops = 0;
+  auto *work = dyn_cast<llvm::ConstantFP>(workOf(stage->getRegion(0).front(), emitter));
+  for (size_t count = 1; work && count <= loops.size(); ++count) {
+    auto *length = dyn_cast<llvm::ConstantInt>(emitter.countOf(ArrayRef(loops).take_back(count)));
+    if (!length || length->isZero() ||
+        work->getValue().convertToDouble() * length->getValue().roundToDouble() > kLeastSharedWork)
+      break;
+    multiple = length->getSExtValue();
+    wholeLoops = count;
+  }
   share(emitter, emitter.countOf(loops), multiple, code.i64(0),
         [&](TaskEmitter &inner, Register begin, Register end, Register) {
-          inner.runStage(stage, loops, begin, end);
+          inner.runStage(stage, loops, {begin, end, wholeLoops});
         });
 }
 
@@ -228,8 +251,9 @@ public:
         continue;
       }
       Register length = rowLength(stage);
-      emitter.runStage(stage, loopsOf(stage, emitter.sizes), code.mul(begin, length),
-                       code.mul(end, length));
+      emitter.runStage(
+          stage, loopsOf(stage, emitter.sizes),
+          {code.mul(begin, length), code.mul(end, length), emitter.loopsInRowOf(stage).size()});
     }
   }
 

@@ -23,9 +23,9 @@ public:
                    llvm::ArrayRef<llvm::Type *> parameters,
                    llvm::function_ref<Register(TaskEmitter &, llvm::ArrayRef<Register>)> body);
 
-  /// Runs the positions [begin, end) of `loops`, which cover some of the axes of `stage`, and
+  /// Runs a span of `loops`, which cover some of the axes of `stage`, and
   /// stores its results. `given` is not computed: `before` binds it.
-  void runStage(mlir::Operation *stage, const Loops &loops, Register begin, Register end,
+  void runStage(mlir::Operation *stage, const Loops &loops, const Span &span,
                 mlir::Value given = {}, AtPosition before = nullptr);
 };
 

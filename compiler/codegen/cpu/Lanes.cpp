@@ -59,8 +59,7 @@ bool LaneEmitter::suitsLanes(const Nest &nest) {
          });
 }
 
-void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPosition before,
-                        AtPosition after) {
+void LaneEmitter::sweep(const Nest &nest, const Span &span, AtPosition before, AtPosition after) {
   auto point = [&](Register position) {
     llvm::SaveAndRestore earlier(progress, position);
     if (before)
@@ -99,6 +98,7 @@ void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPositi
     forLanes(nest, first, last, width(), /*masked=*/true, {}, step);
   };
 
+  const auto &[begin, end, wholeLoops] = span;
   code.when(code.less(begin, end), [&] {
     Register length = countOf(nest.inner);
     code.forEachPoint(extentsOf(nest.outer), code.div(begin, length), code.ceilDiv(end, length),
@@ -109,6 +109,8 @@ void LaneEmitter::sweep(const Nest &nest, Register begin, Register end, AtPositi
                         emitAll(nest.invariant);
                         if (nest.inner.empty())
                           return point(offset);
+                        if (nest.inner.size() <= wholeLoops)
+                          return run(offset, code.i64(0), length);
                         run(offset, code.max(code.sub(begin, offset), code.i64(0)),
                             code.min(code.sub(end, offset), length));
                       });

@@ -21,9 +21,15 @@ public:
   /// Gets the position of the first lane.
   using AtPosition = llvm::function_ref<void(Register)>;
 
-  /// Runs the points [begin, end) of `nest`, in row-major order. `before` and `after` go around
-  /// its varying ops.
-  void sweep(const Nest &nest, Register begin, Register end, AtPosition before, AtPosition after);
+  /// The points [begin, end) of some loops, in row-major order.
+  struct Span {
+    Register begin, end;
+    /// How many of the innermost loops it is known not to cut. Short ones then need no bounds.
+    size_t wholeLoops = 0;
+  };
+
+  /// Runs a span of `nest`. `before` and `after` go around its varying ops.
+  void sweep(const Nest &nest, const Span &span, AtPosition before, AtPosition after);
 
   /// Consecutive values from `address` on, one for each lane.
   Register loadRun(llvm::Type *type, Register address) { return loadRun(type, address, mask()); }

@@ -27,6 +27,10 @@ public:
     addDestination();
     fields.push_back(finish());
     fields.push_back(code.i64(std::ssize(stage.getBody()->getOperations())));
+    fields.push_back(code.i64(
+        contraction.isPacked()
+            ? contraction.b.getDefiningOp()->getAttrOfType<IntegerAttr>(kCycleAttribute).getInt()
+            : 0));
     fields.push_back(emitter.environment());
   }
 
@@ -69,7 +73,7 @@ private:
   Register finish() {
     return blockFunction(
         "finish", rows, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
-          inner.runStage(stage, columns, begin, end, sum.getResult(0), [&](Register j) {
+          inner.runStage(stage, columns, {begin, end}, sum.getResult(0), [&](Register j) {
             inner.bind(sum.getResult(0), inner.loadRun(sumType(), address(j)));
           });
         });
@@ -80,7 +84,7 @@ private:
     return blockFunction(
         "compute", down, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
           auto sweep = [&](Register from, Register to) {
-            inner.sweep(nest, from, to, nullptr,
+            inner.sweep(nest, {from, to}, nullptr,
                         [&](Register j) { inner.storeWholeRun(inner.get(factor), address(j)); });
             return Registers();
           };

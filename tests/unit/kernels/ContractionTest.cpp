@@ -92,6 +92,16 @@ TEST_F(Kernels, EveryTileShape) {
   }
 }
 
+TEST_F(Kernels, TinyProductsOfWholeVectors) {
+  for (Element element : kElements) {
+    Storage left{Form::RowMajor, element == Element::F64 ? element : Element::F32};
+    for (int64_t n : {4, 8, 16, 32, 48, 64})
+      for (int64_t m : {1, 2, 11, 12})
+        for (Form form : {Form::Packed, Form::RowMajor})
+          check({2, m, n, 19}, left, {form, element});
+  }
+}
+
 TEST_F(Kernels, SizesOfZeroAndOne) {
   for (int64_t bits = 0; bits < 16; ++bits)
     checkMainForms({bits & 1, bits >> 1 & 1, bits >> 2 & 1, bits >> 3});
