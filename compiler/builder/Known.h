@@ -19,7 +19,7 @@ Tensor fromElements(llvm::ArrayRef<Scalar> elements, llvm::ArrayRef<Size> shape)
 /// `x` under another shape, if that keeps it known.
 std::optional<Tensor> reshapeKnown(const Tensor &x, llvm::ArrayRef<Size> shape);
 
-/// Memory for an `update` that writes every element before it reads it.
+/// Memory for one `update`, or one loop of them, that writes every element before it reads it.
 Tensor uninitialized(llvm::ArrayRef<Size> shape, DType dtype);
 
 /// All indices of `shape` in row-major order, if it is static and has at most `limit`.

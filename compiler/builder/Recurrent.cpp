@@ -43,13 +43,14 @@ public:
                  llvm::function_ref<Tensors(const Tensor &, const Tensors &)> step) const {
     Tensor weights =
         requireShape(layer.inputWeights, {width, layer.input.dim(2)}, "the input's weights");
-    Tensor shares = contract(layer.input, weights, {{2}, {1}}, {}, dtype) +
-                    orZeros(layer.inputBias, {width}, "the input's bias");
+    Tensor shares = contract(layer.input, weights, {{2}, {1}}, {}, dtype);
+    // Each step has to go over its share anyway, so adding the bias there saves a pass.
+    Tensor bias = orZeros(layer.inputBias, {width}, "the input's bias");
     Tensor lengths = checkedLengths();
     Tensors last =
         iterate(steps, start, {start.front()}, [&](const Size &trip, const Tensors &states) {
           Size time = layer.reverse ? steps - 1 - trip : trip;
-          Tensors next = step(pick(shares, 0, time), states);
+          Tensors next = step(pick(shares, 0, time) + bias, states);
           Tensor output = next.front();
           if (lengths.exists()) {
             Tensor active = lengths > Scalar(time);

@@ -3,6 +3,7 @@
 
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Indexing.h"
+#include "compiler/builder/Known.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Reductions.h"
 #include "compiler/builder/Scans.h"
@@ -218,6 +219,9 @@ Tensor Sequence::concat(int64_t axis) const {
   axis = normalizeAxes({axis}, itemRank().value_or(0)).front();
   Shape shape = commonShape(packed.table, itemRank().value_or(0), axis);
   Tensor lengths = pick(packed.table, 1, 1 + axis);
+  Shape whole = replaced(shape, axis, max(sum(lengths, {0}).item().size(), 0));
+  if (axis == 0)
+    return reshape(packed.elements, whole);
   Tensor starts = cumulativeSum(lengths, 0, {.exclusive = true});
   auto copyItem = [&](const Index &item, llvm::ArrayRef<Buffer> out) {
     Shape extents = replaced(shape, axis, lengths.at(item).size());
@@ -227,8 +231,7 @@ Tensor Sequence::concat(int64_t axis) const {
                    packed.elements.at({offset + flatten(i, extents)}));
     });
   };
-  Size total = max(sum(lengths, {0}).item().size(), 0);
-  return update({zeros(replaced(shape, axis, total), type)}, {length()}, copyItem).front();
+  return update({uninitialized(whole, type)}, {length()}, copyItem).front();
 }
 
 Tensor Sequence::stack(int64_t axis) const {

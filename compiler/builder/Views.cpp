@@ -292,6 +292,19 @@ static bool growsInLoop(const Tensor &x) {
          SizeAnalysis::valueOf(*length).getParentBlock() == argument.getOwner();
 }
 
+/// As a formula, a concatenation tests every part for each element. It can be fused and folded.
+static constexpr size_t kMostTestedParts = 8;
+
+/// Joins parts of one shape, by a single sweep that copies an element of each.
+static Tensor interleave(const Tensors &parts, int64_t axis, const Shape &whole) {
+  const Tensor &first = parts.front();
+  auto copy = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
+    for (auto [number, part] : llvm::enumerate(parts))
+      out[0].write(replaced(i, axis, first.dim(axis) * number + i[axis]), part.at(i));
+  };
+  return update({uninitialized(whole, first.dtype())}, first.shape(), copy).front();
+}
+
 Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   if (parts.empty())
     invalid("there is nothing to concatenate");
@@ -313,6 +326,10 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   if (axis == 0 && growsInLoop(filled.front()))
     return append(filled.front(), concat(llvm::ArrayRef(filled).drop_front(), 0));
   shape[axis] = total;
+  auto isLikeFirst = [&](const Tensor &part) { return part.dim(axis) == filled.front().dim(axis); };
+  if (filled.size() > kMostTestedParts && !product(shape).constant() &&
+      llvm::all_of(filled, isLikeFirst))
+    return interleave(filled, axis, shape);
   return generate(shape, [&](Index i) {
     Scalar element = 0;
     for (const Tensor &part : filled) {

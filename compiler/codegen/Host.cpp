@@ -28,6 +28,23 @@ static bool outlivesTrip(Value tensor) {
   });
 }
 
+static bool isUninitialized(Value memory) {
+  auto own = memory.getDefiningOp<ir::OwnOp>();
+  auto source = own ? own.getSource().getDefiningOp<ir::WeightOp>() : nullptr;
+  return source && source.getType().getNumElements() == 0;
+}
+
+/// The memory that `result` is in from the start. What is uninitialized has only one user, an
+/// update or a loop, which fills it in place.
+static Value firstMemoryOf(Value result) {
+  Value memory = memoryOf(result), earlier;
+  if (auto own = memory.getDefiningOp<ir::OwnOp>())
+    earlier = memoryOf(own.getSource());
+  if (auto loop = memory.getDefiningOp<scf::WhileOp>())
+    earlier = memoryOf(loop.getInits()[cast<OpResult>(memory).getResultNumber()]);
+  return earlier && isUninitialized(earlier) ? earlier : memory;
+}
+
 namespace {
 
 class HostEmitter : public Emitter {
@@ -40,7 +57,7 @@ public:
   void emitFunction(func::FuncOp function) {
     ValueRange results = function.front().back().getOperands();
     for (auto [index, result] : llvm::enumerate(results))
-      returned.try_emplace(memoryOf(result), static_cast<abi::Use>(index));
+      returned.try_emplace(firstMemoryOf(result), static_cast<abi::Use>(index));
     Registers inputs;
     for (BlockArgument input : function.getArguments())
       inputs.push_back(describe(input, offsetof(abi::Argument, data)));
@@ -77,9 +94,12 @@ private:
         })
         .Case([&](ir::OwnOp own) { emitOwn(own); })
         .Case([&](ir::LaunchOp launch) { emitLaunch(launch); })
-        .Case([&](ir::RetainOp retain) { services.retain(get(retain.getTensor())); })
+        .Case([&](ir::RetainOp retain) {
+          if (isCounted(retain.getTensor()))
+            services.retain(get(retain.getTensor()));
+        })
         .Case([&](ir::ReleaseOp release) {
-          if (!isa<llvm::AllocaInst>(get(release.getTensor())))
+          if (isCounted(release.getTensor()))
             services.release(get(release.getTensor()));
         })
         .Default([&](Operation *) { Emitter::emit(op); });
@@ -127,6 +147,8 @@ private:
   }
 
   void emitOwn(ir::OwnOp own) {
+    if (isUninitialized(own) && returned.contains(own))
+      return allocate(own);
     int64_t elementBytes = bytesOf(elementTypeOf(own));
     Register kept = evaluate(product(sizes.shapeOf(own.getSource())) * elementBytes);
     bind(own, services.own(get(own.getSource()), kept, shapeOf(own), elementBytes,
@@ -141,6 +163,17 @@ private:
     arguments.append(get(launch.getResults()));
     code.call(launch.getKernel(), code.getVoidTy(), arguments);
     services.returnIfFailed();
+  }
+
+  /// Whether `tensor` may be in memory that the runtime has allocated.
+  bool isCounted(Value tensor) {
+    Value memory = memoryOf(tensor);
+    auto branch = memory.getDefiningOp<scf::IfOp>();
+    if (!branch)
+      return !memory.getDefiningOp<ir::WeightOp>() && !isa<llvm::AllocaInst>(get(memory));
+    unsigned number = cast<OpResult>(memory).getResultNumber();
+    return isCounted(branch.thenYield().getOperand(number)) ||
+           isCounted(branch.elseYield().getOperand(number));
   }
 
   /// A loop of tiny kernels would spend more time in the runtime's allocator than in them.

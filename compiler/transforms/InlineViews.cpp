@@ -48,11 +48,12 @@ static Value copiedBy(ir::GenerateOp view) {
     return {};
   SizeAnalysis sizes;
   Sizes shape = sizes.of(view.getSizes()), index = sizes.of(view.getBody()->getArguments());
+  Size distance = flatten(index, shape) - sizes.addressOf(load.getTensor(), load.getIndex());
+  // The index along an axis of size 1 is 0, whatever its coefficient.
   for (auto [i, size] : llvm::zip_equal(index, shape))
-    if (size == 1)
-      i = 0;
-  bool same = product(shape) == product(sizes.shapeOf(load.getTensor())) &&
-              flatten(index, shape) == sizes.addressOf(load.getTensor(), load.getIndex());
+    if (std::optional<Size> step = distance.coefficientOf(*i.atom()); step && size == 1)
+      distance = distance - *step * i;
+  bool same = product(shape) == product(sizes.shapeOf(load.getTensor())) && distance == 0;
   return same ? load.getTensor() : Value();
 }
 

@@ -169,3 +169,52 @@ def test_a_small_value_that_a_loop_carries_survives_the_next_trip():
             mixed = Add(running, a) }> }"""
     source = model(text, zero=np.array(0))
     check(source, [[np.array(n), random(20) / 99] for n in (0, 1, 2)])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_tied_embedding_is_stored_once(dtype, tmp_path):
+    text = """f (int64[n] tokens) => (float[n, 8201] y) {
+        rows = Gather(table, tokens)
+        squashed = Tanh(rows)
+        columns = Transpose(table)
+        y = MatMul(squashed, columns) }"""
+    table = random(8201, 515).astype(dtype)
+    source = model(text, table=table.astype(np.float32))
+    check(source, [[np.array([0, 63, 64, 8200, -1, 8192, 77])]])
+    module = pliant.compile(source)
+    module.save(tmp_path / "tied.pliant")
+    assert (tmp_path / "tied.pliant").stat().st_size < 1.5 * table.nbytes
+    with pytest.raises(pliant.RunError, match="index 8201 is out of range"):
+        module(np.array([8201]))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_many_parts_of_one_shape_are_joined(axis):
+    names = [f"x{number}" for number in range(11)]
+    text = f"""f ({", ".join(f"float[n, 2, m] {name}" for name in names)}) => (float[a, b, c] y) {{
+        y = Concat <axis = {axis}> ({", ".join(names)}) }}"""
+    module = pliant.compile(model(text))
+    for n, m in (0, 3), (1, 1), (3, 17), (700, 40):
+        parts = list(random(11, n, 2, m))
+        np.testing.assert_array_equal(module(*parts), np.concatenate(parts, axis), strict=True)
+
+
+@pytest.mark.parametrize("width", [1, 5, 16, 100])
+def test_threads_share_out_short_rows_whole(width):
+    text = f"f (float[t, {width}] table, int64[n] rows) => (y) {{ y = Gather(table, rows) }}"
+    module, table = pliant.compile(model(text), threads=3), random(50, width)
+    for count in 0, 1, 7, 30011:
+        rows = np.arange(count) * 7 % 50
+        np.testing.assert_array_equal(module(table, rows), table[rows], strict=True)
+
+
+def test_a_recurrent_layer_writes_its_outputs_where_they_are_returned():
+    text = """f (float[t, b, 8] x) => (float[t, 1, b, 64] y) {
+        y = RNN <hidden_size = 64> (x, w, r) }"""
+    source = model(text, w=random(1, 64, 8) / 3, r=random(1, 64, 64) / 16)
+    check(source, [[random(t, b, 8)] for t, b in [(1, 1), (5, 3)]])
+    # Half of this holds the input's share in each step, and the other half the outputs.
+    steps, batch = 512, 128
+    limit = 2.5 * steps * batch * 64 * 4
+    limited = pliant.compile(source, threads=1, memory_limit=int(limit))
+    assert limited(random(steps, batch, 8)).shape == (steps, 1, batch, 64)
