@@ -25,6 +25,8 @@ class Column:
     version: str | None = None
     compile_seconds: float | None = None
     seconds: dict[Size, float] = field(default_factory=dict)
+    #: The fastest call. The machine's peaks are its best moments too.
+    fewest_seconds: dict[Size, float] = field(default_factory=dict)
     #: With new sizes: the time of a first call over that of a repeat.
     first_call_cost: dict[Size, float] = field(default_factory=dict)
     work: dict[Size, Rates] = field(default_factory=dict)
@@ -85,7 +87,9 @@ def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
             if column.engine.is_rival and min(seconds, default=0) > max(cutoff, TURN_SECONDS):
                 continue
             with column.noting_failure():
-                seconds.append(worker.time())
+                median, fewest = worker.time()
+                seconds.append(median)
+                column.fewest_seconds[size] = min(fewest, column.fewest_seconds.get(size, fewest))
     for (column, _worker), seconds, before in zip(entrants, turns, complaints, strict=True):
         if len(column.problems) == before:
             column.seconds[size] = statistics.median(seconds)

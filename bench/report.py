@@ -79,12 +79,14 @@ def print_workload(workload: Workload, columns: Sequence[Column], peaks: Rates) 
             table.append([f"{column.engine.name} first/repeat", *costs, "", ""])
         for field, heading in enumerate(["of FMA peak", "of bandwidth"] if column.work else []):
             shares = [
-                f"{column.work[size][field] / column.seconds[size] / peaks[field]:.0%}"
-                if size in column.seconds
-                else "-"
+                " / ".join(
+                    f"{column.work[size][field] / times[size] / peaks[field]:.0%}"
+                    for times in (column.seconds, column.fewest_seconds)
+                    if size in times
+                )
                 for size in workload.sizes
             ]
-            table.append([heading, *shares, "", ""])
+            table.append([f"{heading}, median / best", *shares, "", ""])
 
     print(f"\n{workload.name}")
     print_table(table)

@@ -58,8 +58,8 @@ class Worker:
         """Moves on to `size`, and returns the results and what `Engine.work` does."""
         return self._ask(_Child.run, size)
 
-    def time(self) -> float:
-        """Returns the median seconds of a call in one round."""
+    def time(self) -> tuple[float, float]:
+        """Returns the median seconds of a call in one round, and the fewest."""
         return self._ask(_Child.time)
 
     def _ask(self, method: Callable[..., T], *arguments: Any) -> T:
@@ -103,14 +103,14 @@ class _Child:
         work = self.engine.work(inputs)
         return [np.asarray(result) for result in self.call()], work
 
-    def time(self) -> float:
+    def time(self) -> tuple[float, float]:
         seconds = []
         deadline = time.perf_counter() + TURN_SECONDS
         while (start := time.perf_counter()) < deadline:
             self.call()
             seconds.append(time.perf_counter() - start)
         # The first call wakes the threads and fills the caches.
-        return statistics.median(seconds[1:] or seconds)
+        return statistics.median(seconds[1:] or seconds), min(seconds)
 
 
 _CHILD = _Child()
