@@ -56,7 +56,8 @@ def collect_seeds() -> None:
     for target in TARGETS:
         (CORPUS / target).mkdir(parents=True)
     sys.addaudithook(note_command)
-    pytest.main(["--quiet"])
+    # These take long, and pass nothing new.
+    pytest.main(["--quiet", "-k", "not (native_builds or test_ray or test_gpu or test_manual)"])
 
 
 def fuzz(target: str, seconds: int) -> bool:
