@@ -19,41 +19,51 @@ public:
     bool byRows = matrix.columnStride == 1;
     if (!byRows && matrix.rowStride != 1)
       return;
-    int64_t runs = byRows ? rows : columns;
+    run = static_cast<const char *>(matrix.data);
+    runsLeft = byRows ? rows : columns;
     runBytes = (byRows ? columns : rows) * bytesOf(matrix.element);
     runStride = (byRows ? matrix.rowStride : matrix.columnStride) * bytesOf(matrix.element);
-    if (runStride == runBytes) {
-      runBytes *= runs;
-      runs = 1;
-    }
-    run = static_cast<const char *>(matrix.data);
-    // A run that starts within a line ends in one more.
-    runBytes += static_cast<int64_t>(reinterpret_cast<uintptr_t>(run) % kLineBytes);
-    linesLeft = runs * ceilDiv(runBytes, kLineBytes);
   }
 
-  void spreadOver(int64_t steps) { linesPerStep = ceilDiv(linesLeft, steps); }
-
-  void step() {
-    if (linesLeft <= 0)
+  void spreadOver(int64_t steps) {
+    if (runsLeft == 0)
       return;
-    linesLeft -= linesPerStep;
-#pragma nounroll
-    for (int64_t line = 0; line < linesPerStep; ++line) {
-      prefetch(run + offset);
-      offset += kLineBytes;
-      if (offset >= runBytes) {
-        run += runStride;
-        offset = 0;
-      }
+    if (runStride == runBytes) {
+      // It is all one run, which can be cut up anyhow.
+      int64_t bytes = runsLeft * runBytes;
+      runStride = runBytes = roundUp(ceilDiv(bytes, steps), kPairBytes);
+      runsLeft = ceilDiv(bytes, runBytes);
+    } else {
+      // A run that starts within a line ends in one more.
+      runBytes += static_cast<int64_t>(reinterpret_cast<uintptr_t>(run) % kLineBytes);
     }
+    runsPerStep = ceilDiv(runsLeft, steps);
+  }
+
+  /// Each instruction here competes with the multiply-adds.
+  void step() {
+    if (runsLeft <= 0)
+      return;
+    runsLeft -= runsPerStep;
+    int64_t runs = runsPerStep;
+#pragma nounroll
+    do {
+      const char *line = run, *end = run + runBytes;
+#pragma nounroll
+      do {
+        prefetch(line);
+        prefetch(line + kLineBytes);
+      } while ((line += kPairBytes) < end);
+      run += runStride;
+    } while (--runs > 0);
   }
 
 private:
+  static constexpr int64_t kPairBytes = 2 * kLineBytes;
+
   /// A run is a contiguous row or column.
   const char *run = nullptr;
-  int64_t offset = 0, runBytes = 0, runStride = 0;
-  int64_t linesLeft = 0, linesPerStep = 0;
+  int64_t runBytes = 0, runStride = 0, runsLeft = 0, runsPerStep = 0;
 };
 
 } // namespace pliant::kernels
