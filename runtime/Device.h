@@ -34,7 +34,7 @@ public:
   static Device &open(abi::Driver);
 
   /// Null if there is no room.
-  virtual char *allocate(size_t bytes) noexcept = 0;
+  virtual char *allocate(size_t bytes) = 0;
   virtual void free(char *memory) noexcept = 0;
   /// The host's side may be reused, or read, as soon as this returns.
   virtual void copy(void *to, const void *from, size_t bytes, abi::Transfer) = 0;

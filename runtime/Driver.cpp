@@ -66,10 +66,15 @@ public:
     require(retainContext(&context, device), "cannot open the GPU");
   }
 
-  char *allocate(size_t bytes) noexcept override {
+  char *allocate(size_t bytes) override {
+    constexpr int kOutOfMemory = 2; // In both drivers.
     const Current current(*this);
     char *memory = nullptr;
-    return allocateMemory(&memory, bytes) == 0 ? memory : nullptr;
+    const int status = allocateMemory(&memory, bytes);
+    if (status == kOutOfMemory)
+      return nullptr;
+    require(status, "the GPU failed");
+    return memory;
   }
 
   void free(char *memory) noexcept override {

@@ -44,18 +44,14 @@ Block Block::tryAllocate(size_t bytes, Budget &budget, Device *device) {
   bytes = roundUp(std::max<size_t>(bytes, 1), kAlignment);
   if (!budget.tryCharge(bytes))
     return block;
+  block.bytes = bytes;
+  block.budget = &budget;
   block.device = device;
   block.start = device ? device->allocate(bytes)
                 : bytes >= kMappedBytes
                     ? mapPages(bytes)
                     : static_cast<char *>(std::aligned_alloc(kAlignment, bytes));
-  if (!block.start) {
-    budget.refund(bytes);
-    return block;
-  }
-  block.bytes = bytes;
-  block.budget = &budget;
-  return block;
+  return block ? std::move(block) : Block();
 }
 
 Block Block::allocate(size_t bytes, Budget &budget, Device *device) {
@@ -90,7 +86,6 @@ bool Block::tryJoinBudget(Budget &newBudget) {
 }
 
 void Block::free() {
-  leaveBudget();
   if (device)
     device->free(start);
   else if (bytes >= kMappedBytes)

@@ -61,6 +61,7 @@ public:
     return *this;
   }
   ~Block() {
+    leaveBudget();
     if (start)
       free();
   }

@@ -197,7 +197,7 @@ class Emulator final : public Device {
 public:
   Emulator() : Device({PLIANT_DEVICE_EMULATED, 0}) {}
 
-  char *allocate(size_t bytes) noexcept override {
+  char *allocate(size_t bytes) override {
     return static_cast<char *>(::operator new(bytes, std::align_val_t(kAlignment), std::nothrow));
   }
   void free(char *memory) noexcept override {
