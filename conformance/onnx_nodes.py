@@ -62,13 +62,13 @@ def _run(test: TestCase, rewrite: Rewrite) -> None:
 
 
 @cache
-def _tests() -> list[TestCase]:
+def node_tests() -> list[TestCase]:
     with warnings.catch_warnings(action="ignore"):  # Some cases overflow on purpose.
         return load_model_tests(kind="node")
 
 
 def _collect(rewrite: Rewrite) -> dict[str, Case]:
-    return {test.name: partial(_run, test, rewrite) for test in _tests()}
+    return {test.name: partial(_run, test, rewrite) for test in node_tests()}
 
 
 SUITES = [

@@ -1,18 +1,22 @@
-"""Run libFuzzer, starting from all that the tests pass to `pliant`. `./dev fuzz` runs this.
+"""Run libFuzzer, starting from all that the tests pass to `pliant`, and from the public suites.
 
 Each finding is saved in build/fuzz/findings, and its fuzzer replays it when given its path.
 """
 
 import argparse
 import hashlib
+import multiprocessing
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+from conformance.onnx_nodes import erase_sizes, node_tests
+from conformance.suite import SHARED, unpack
 
 BUILD = Path(__file__).resolve().parent.parent / "build/fuzz"
 CORPUS, FINDINGS = BUILD / "corpus", BUILD / "findings"
@@ -52,9 +56,22 @@ def note_command(event: str, details: tuple[Any, ...]) -> None:
             add_seed(target_of(path, contents), contents)
 
 
+def add_public_seeds() -> None:
+    """These have every operator. The smaller files do, and they run faster."""
+    for test in node_tests():
+        if test.model and test.model.ByteSize() <= MOST_BYTES // 8:
+            add_seed("onnx", test.model.SerializeToString())
+            add_seed("onnx", erase_sizes(test.model).SerializeToString())
+    for archive in SHARED.glob("conformance/*.tar.xz"):
+        for path in unpack(archive.name.removesuffix(".tar.xz")).rglob("*.mlir"):
+            if len(contents := path.read_bytes()) <= MOST_BYTES // 8:
+                add_seed(target_of(path, contents), contents)
+
+
 def collect_seeds() -> None:
     for target in TARGETS:
         (CORPUS / target).mkdir(parents=True)
+    add_public_seeds()
     sys.addaudithook(note_command)
     # These take long, and pass nothing new.
     pytest.main(["--quiet", "-k", "not (native_builds or test_ray or test_gpu or test_manual)"])
@@ -84,7 +101,9 @@ def main() -> int:
     if unknown := set(options.targets) - TARGETS.keys():
         parser.error(f"there is no target {unknown.pop()!r}")
     if not CORPUS.exists():
-        collect_seeds()
+        # A fuzzer starts with its parent's peak memory, which the tests would take near its limit.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+            child.submit(collect_seeds).result()
     FINDINGS.mkdir(exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda it: fuzz(it, options.seconds), options.targets or TARGETS))

@@ -1,3 +1,5 @@
+find_package(Protobuf REQUIRED)
+
 # Without libFuzzer these are only compiled, so that they stay in step with what they call.
 function(pliant_fuzzer name)
   if(PLIANT_FUZZERS)
@@ -10,7 +12,8 @@ function(pliant_fuzzer name)
   target_precompile_headers(${name}-fuzzer REUSE_FROM PliantCompiler)
 endfunction()
 
-pliant_fuzzer(model Model.cpp)
+pliant_fuzzer(model Model.cpp Mutator.cpp)
+target_link_libraries(model-fuzzer PRIVATE protobuf::libprotobuf-lite)
 pliant_fuzzer(module Module.cpp)
 pliant_fuzzer(value Value.cpp)
 if(PLIANT_FUZZERS)
