@@ -10,7 +10,7 @@ import onnx.parser
 import pliant
 from conformance.suite import Case, Suite
 
-THREADS, CALLS, LONGEST, WIDTH = 8, 100_000, 300, 32
+THREADS, CALLS, LEGS, LONGEST, WIDTH = 8, 100_000, 10, 300, 32
 GRAPH = f"""<ir_version: 10, opset_import: ["": 18]>
     g (float[n, {WIDTH}] table, int64[m] rows, float[k, {WIDTH}] mix) => (y) {{
         picked = Gather(table, rows)
@@ -44,22 +44,25 @@ def many_threads() -> str:
                 refused += 1
         return refused
 
-    # Each call that overlaps others keeps memory of its own, and scheduling decides when all eight
-    # first do. So that memory is held to its bound, and is left out of what must stay flat.
     work(0, 20, LONGEST)
-    kept_by_one = module.memory_bytes
+    kept_by_all = THREADS * module.memory_bytes
     with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(work, range(THREADS), [500] * THREADS, [LONGEST] * THREADS))
-        module.trim()
-        before = resident_bytes()
-        refused = sum(pool.map(work, range(THREADS), [CALLS // THREADS] * THREADS, [0] * THREADS))
-        assert module.memory_bytes <= THREADS * kept_by_one, f"{module.memory_bytes} bytes are kept"
-        module.trim()
-        growth = resident_bytes() - before
+        # Each call that overlaps others keeps memory of its own, so the largest size has been seen
+        # only when all threads have had it at once. Scheduling decides when that is.
+        for _ in range(100):
+            list(pool.map(work, range(THREADS), [500] * THREADS, [LONGEST] * THREADS))
+            if module.memory_bytes >= 0.95 * kept_by_all:
+                break
+        refused, resident = 0, [resident_bytes()]
+        for leg in range(LEGS):
+            seeds, calls = range(leg * THREADS, (leg + 1) * THREADS), CALLS // LEGS // THREADS
+            refused += sum(pool.map(work, seeds, [calls] * THREADS, [0] * THREADS))
+            resident.append(resident_bytes())
     assert refused == CALLS // 10, f"{refused} calls were refused"
-    remark = f"each thread keeps {kept_by_one / 1e6:.1f} MB; the rest grew by {growth / 1e6:.1f} MB"
-    # A leak of one small block a call would be more.
-    assert growth < 32 * CALLS, remark
+    assert module.memory_bytes <= kept_by_all, f"{module.memory_bytes} bytes are kept"
+    remark = "resident MB: " + ", ".join(f"{size / 1e6:.1f}" for size in resident)
+    # A page that was kept may be touched late, but a leak would show in every leg.
+    assert np.median(np.diff(resident)) < 16 * CALLS / LEGS, remark
     return remark
 
 
