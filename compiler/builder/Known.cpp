@@ -168,14 +168,12 @@ std::optional<llvm::SmallVector<Index>> allIndices(llvm::ArrayRef<Size> shape, i
 // Reading them back
 //===----------------------------------------------------------------------===//
 
-/// Far more than any list of sizes, axes or splits.
-static constexpr int64_t kMostListed = 1 << 16;
-
 Scalars Tensor::elements() const {
-  std::optional<llvm::SmallVector<Index>> indices = allIndices(shape(), kMostListed);
+  std::optional<llvm::SmallVector<Index>> indices = allIndices(shape(), kMostFollowed);
   if (!indices)
-    unsupported("the length of this operand must be small and known at compile time, but it is {0}",
-                str());
+    unsupported("the length of this operand must be at most {0} and known at compile time, but it "
+                "is {1}",
+                kMostFollowed, str());
   return llvm::map_to_vector<4>(*indices, [&](const Index &i) { return at(i); });
 }
 

@@ -83,6 +83,7 @@ def test_one_message_lists_all_that_is_unsupported():
         ),
         ('%r = "stablehlo.add"(%x) : (<2x3xf32>) -> <2x3xf32>', "has 1 operands, but needs 2"),
         ('%r = "stablehlo.concatenate"(%x) : (<2x3xf32>) -> <2x3xf32>', "attribute 'dimension'"),
+        ("%r = tensor.concat dim(-2) %x : (<2x3xf32>) -> <2x3xf32>", "negative dimension"),
         ("%r = func.call @main(%x) : (<2x3xf32>) -> <2x3xf32>", "recursive calls"),
         ("%r = arith.constant dense_resource<__elided__> : <2x3xf32>", "without eliding"),
     ],

@@ -139,6 +139,9 @@ COMPILE_ERRORS = [
     ("float[n] a", "Softmax<axis = 3>(a)", "axis 3 is out of range"),
     ("float[n] a", "Softmax<axis = 1.5>(a)", "'axis' has the wrong type"),
     ("float[n] a, int64[m] s", "Reshape(a, s)", "known at compile time"),
+    ("float[1,5,5] a, int64[1000] s", "Col2Im(a, s, s)", "at most 64"),
+    ("float[n] a, int64[60000] s", "Unsqueeze(a, s)", "at most 64"),
+    ("float[n] a, int64[60000] s", "Split(a, s)", "60000, but 1 is needed"),
     ("float[n] a", "Gather(a, a)", "must be integers"),
     ("float[1,96,w] x, float[8,64,3] k", "Conv(x, k)", "96 channels, but the weights expect 64"),
     ("float[1,1,w] x", "Conv<strides = [0]>(x, x)", "'strides' cannot hold 0"),
@@ -154,6 +157,12 @@ COMPILE_ERRORS = [
 def test_an_invalid_node_is_named(inputs, node, message):
     with pytest.raises(pliant.CompileError, match=f"node 'culprit'.*{message}"):
         compile_text(f"g ({inputs}) => (y) {{ [culprit] y = {node} }}")
+
+
+def test_a_split_may_have_more_pieces_than_a_shape_has_sizes():
+    pieces = ", ".join(f"y{number}" for number in range(70))
+    module = compile_text(f"g (float[n] x, int64[70] s) => (y69) {{ {pieces} = Split(x, s) }}")
+    assert_same(module(count(140), [2] * 70), count(140)[138:])
 
 
 def test_one_message_counts_every_unsupported_op():

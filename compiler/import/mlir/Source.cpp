@@ -7,6 +7,7 @@
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -123,6 +124,16 @@ static std::string describe(const mlir::Diagnostic &diagnostic) {
   return message;
 }
 
+/// Refuses what would make one of MLIR's own verifiers reach outside its memory.
+static mlir::LogicalResult guardVerifiers(mlir::ModuleOp module) {
+  auto visit = [](mlir::tensor::ConcatOp concat) -> mlir::WalkResult {
+    if (concat.getDimAttr() && concat.getDimAttr().getInt() < 0)
+      return concat.emitOpError("has a negative dimension");
+    return mlir::WalkResult::advance();
+  };
+  return mlir::failure(module.walk(visit).wasInterrupted());
+}
+
 Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &dialects,
                const ImportOptions &options)
     : file(std::move(path)), context(std::make_shared<mlir::MLIRContext>(
@@ -155,7 +166,7 @@ Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &di
   locateInText(state, files);
   parsed = mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(
       &block, context.get(), mlir::UnknownLoc::get(context.get()));
-  if (!parsed || failed(mlir::verify(*parsed)))
+  if (!parsed || failed(guardVerifiers(*parsed)) || failed(mlir::verify(*parsed)))
     invalid("{0}", firstError);
   for (const std::string &name : options.kept)
     keep(name, state);

@@ -122,10 +122,16 @@ static Tensor concat(Node &node) { return concat(node.inputs(), node.attr<int64_
 static Tensors split(Node &node) {
   Tensor x = node.input(0);
   int64_t axis = node.attr("axis", 0);
-  if (std::optional<Sizes> lengths = node.list("split", 1); lengths && !lengths->empty())
-    return split(x, axis, *lengths);
-
   int64_t count = std::max<int64_t>(static_cast<int64_t>(node.outputCount()), 1);
+  if (node.has(1) && node.input(1).count() != 0) {
+    Tensor lengths = requireIntegers(flattened(node.input(1)), "the lengths");
+    lengths = requireShape(lengths, {count}, "the lengths");
+    return split(x, axis, llvm::map_to_vector(llvm::seq(count), [&](int64_t piece) {
+                   return lengths.at({piece}).size();
+                 }));
+  }
+  if (node.hasAttr("split") && !node.attr<Axes>("split").empty())
+    return split(x, axis, sizesOf(node.attr<Axes>("split")));
   if (node.attrOr("num_outputs", count) != count)
     invalid("attribute 'num_outputs' is {0}, but the node has {1} outputs",
             node.attr<int64_t>("num_outputs"), count);
