@@ -1,6 +1,7 @@
 """The `pliant` command of an installed package."""
 
 import os
+import signal
 import sys
 
 from pliant._compile import EXECUTABLE
@@ -8,6 +9,8 @@ from pliant._compile import EXECUTABLE
 
 def main() -> None:
     if sys.argv[1:2] != ["compare"]:
+        # Python ignores this signal, and the program would then complain of `pliant ... | head`.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(EXECUTABLE, ["pliant", *sys.argv[1:]])
     try:
         from pliant import _compare

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -300,3 +301,12 @@ def test_check():
     assert output.startswith("3 passed, 3 failed\n")
     assert "mixed.mlir:1: @b: error: " in output
     assert "idle.mlir: error: no check ran" in output
+
+
+def test_the_installed_command_ends_quietly_when_its_reader_has_left():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "pliant", "ops"]
+    process = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (process.returncode, process.stderr) == (-signal.SIGPIPE, b"")
