@@ -1,6 +1,7 @@
 """Networks in PyTorch, and their export to ONNX with dynamic sizes."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +79,9 @@ def resnet18() -> Network:
     )
 
 
-def _perceptron(*widths: int) -> nn.Module:
-    layers = [[nn.Linear(*widths[i : i + 2]), nn.ReLU()] for i in range(len(widths) - 1)]
-    return nn.Sequential(*(layer for pair in layers for layer in pair))[:-1]
+def perceptron(*widths: int) -> nn.Module:
+    pairs = [(nn.Linear(inputs, outputs), nn.ReLU()) for inputs, outputs in pairwise(widths)]
+    return nn.Sequential(*(layer for pair in pairs for layer in pair))[:-1]
 
 
 def dlrm(tables: int, rows: int) -> Network:
@@ -99,8 +100,8 @@ def dlrm(tables: int, rows: int) -> Network:
     parts = nn.ModuleDict(
         {
             "bags": nn.ModuleList(nn.EmbeddingBag(rows, width, mode="sum") for _ in range(tables)),
-            "bottom": _perceptron(13, 64, width),
-            "top": _perceptron(width + tables * (tables + 1) // 2, 64, 1),
+            "bottom": perceptron(13, 64, width),
+            "top": perceptron(width + tables * (tables + 1) // 2, 64, 1),
         }
     )
     inputs: Inputs = {"dense": (torch.zeros(3, 13), {0: "batch"})}
@@ -123,7 +124,7 @@ def mixture(width: int, experts: int) -> Network:
         return mixed, torch.stack(loads)
 
     torch.manual_seed(0)
-    all_experts = nn.ModuleList(_perceptron(width, 4 * width, width) for _ in range(experts))
+    all_experts = nn.ModuleList(perceptron(width, 4 * width, width) for _ in range(experts))
     parts = nn.ModuleDict({"router": nn.Linear(width, experts), "experts": all_experts})
     return Network(parts, forward, {"tokens": (torch.randn(64, width), {0: "tokens"})})
 

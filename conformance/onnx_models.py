@@ -3,6 +3,7 @@
 Models come from Hugging Face, or are exported from PyTorch into a cache directory.
 """
 
+import fcntl
 import json
 import os
 import tempfile
@@ -35,15 +36,16 @@ def exported(network: str, *arguments: object, package: str = "conformance") -> 
     """A function of the package's `networks` as a file, which is kept until that module changes."""
     source = (Path(__file__).parents[1] / package / "networks.py").read_bytes()
     directory = CACHE / f"{network}-{zlib.crc32(source + repr(arguments).encode()):08x}"
-    if not directory.exists():
-        networks = import_module(f"{package}.networks")
-
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            unfinished = Path(scratch, network)
-            unfinished.mkdir()
-            getattr(networks, network)(*arguments).export(unfinished / "model.onnx")
-            unfinished.rename(directory)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with directory.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be exporting the same network.
+        if not directory.exists():
+            networks = import_module(f"{package}.networks")
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                unfinished = Path(scratch, network)
+                unfinished.mkdir()
+                getattr(networks, network)(*arguments).export(unfinished / "model.onnx")
+                unfinished.rename(directory)
     return directory / "model.onnx"
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,6 +10,8 @@ import transformers
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 from torch.utils._pytree import tree_map
+
+from conformance.networks import perceptron
 
 Size = tuple[int, ...]
 
@@ -27,17 +28,12 @@ class Headed(nn.Module):  # type: ignore[misc]
         return self.model(x, **extra)[self.result]
 
 
-def _perceptron(*widths: int) -> nn.Module:
-    pairs = [(nn.Linear(inputs, outputs), nn.ReLU()) for inputs, outputs in pairwise(widths)]
-    return nn.Sequential(*(layer for pair in pairs for layer in pair))[:-1]
-
-
 class Dlrm(nn.Module):  # type: ignore[misc]
     def __init__(self, tables: int, rows: int = 1000, width: int = 16) -> None:
         super().__init__()
         self.bags = nn.ModuleList(nn.EmbeddingBag(rows, width, mode="sum") for _ in range(tables))
-        self.bottom = _perceptron(13, 512, 256, 64, width)
-        self.top = _perceptron(width + tables * (tables + 1) // 2, 512, 256, 1)
+        self.bottom = perceptron(13, 512, 256, 64, width)
+        self.top = perceptron(width + tables * (tables + 1) // 2, 512, 256, 1)
         self.pairs = nn.Buffer(torch.tril_indices(tables + 1, tables + 1, -1))
 
     def forward(self, dense: Tensor, indices: list[Tensor], starts: list[Tensor]) -> Tensor:
