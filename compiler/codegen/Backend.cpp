@@ -3,6 +3,10 @@
 #include "compiler/codegen/Backend.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -56,6 +60,38 @@ void setAttributes(llvm::Function &function, const Target &target) {
   function.setDoesNotThrow();
 }
 
+/// LLVM 22 miscompiles an AVX2 masked load whose mask turns out to be constant only once it is
+/// split into registers: it may then read the lanes that are off. So each register of the mask goes
+/// through an empty piece of assembly, which costs no instruction and hides its value.
+void hideMask(llvm::IntrinsicInst &load) {
+  constexpr unsigned kMask = 1, kRegisterBits = 256;
+  auto *loaded = llvm::cast<llvm::FixedVectorType>(load.getType());
+  const unsigned bits = loaded->getScalarSizeInBits(), lanes = kRegisterBits / bits;
+  // Narrower elements are loaded one by one.
+  if (llvm::isa<llvm::Constant>(load.getArgOperand(kMask)) || bits < 32)
+    return;
+  llvm::IRBuilder<> code(&load);
+  llvm::Type *type = llvm::FixedVectorType::get(code.getIntNTy(bits), lanes);
+  auto *hide = llvm::InlineAsm::get(llvm::FunctionType::get(type, type, /*isVarArg=*/false), "",
+                                    "=x,0", /*hasSideEffects=*/false);
+  llvm::SmallVector<llvm::Value *> parts;
+  for (unsigned first = 0; first < loaded->getNumElements(); first += lanes) {
+    llvm::Value *part = code.CreateShuffleVector(load.getArgOperand(kMask),
+                                                 llvm::createSequentialMask(first, lanes, 0));
+    llvm::CallInst *hidden = code.CreateCall(hide, code.CreateSExt(part, type));
+    hidden->setDoesNotAccessMemory();
+    parts.push_back(hidden);
+  }
+  load.setArgOperand(kMask, code.CreateIsNeg(llvm::concatenateVectors(code, parts)));
+}
+
+void hideMasks(llvm::Module &module) {
+  for (llvm::Function &intrinsic : module)
+    if (intrinsic.getIntrinsicID() == llvm::Intrinsic::masked_load)
+      for (llvm::User *load : intrinsic.users())
+        hideMask(*llvm::cast<llvm::IntrinsicInst>(load));
+}
+
 } // namespace
 
 void setTarget(llvm::Module &module, const Target &target) {
@@ -85,6 +121,8 @@ void optimize(llvm::Module &module, const Target &target) {
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
   passes.run(module, modules);
+  if (module.getTargetTriple().isX86() && !target.hasFreeMasks)
+    hideMasks(module);
 }
 
 std::string emitCode(llvm::Module &module, const Target &target, bool assembly, bool quickly) {

@@ -218,3 +218,18 @@ def test_a_recurrent_layer_writes_its_outputs_where_they_are_returned():
     limit = 2.5 * steps * batch * 64 * 4
     limited = pliant.compile(source, threads=1, memory_limit=int(limit))
     assert limited(random(steps, batch, 8)).shape == (steps, 1, batch, 64)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_padding_that_fills_a_whole_register_of_a_short_row(target, name, dtype):
+    sides = [(0, 4, 2), (4, 4, 0), (0, 4, 4), (0, 8, 8), (8, 8, 0), (0, 2, 5), (4, 3, 9)]
+    ins = ", ".join(f"{name}[n{i}, {width}] x{i}" for i, (_, width, _) in enumerate(sides))
+    outs = ", ".join(f"{name}[m{i}, {sum(side)}] y{i}" for i, side in enumerate(sides))
+    nodes = "\n".join(f"y{i} = Pad(x{i}, pads{i}, fill)" for i in range(len(sides)))
+    pads = {f"pads{i}": np.array([2, left, 1, right]) for i, (left, _, right) in enumerate(sides)}
+    source = model(f"f ({ins}) => ({outs}) {{ {nodes} }}", fill=np.array(7, dtype), **pads)
+    inputs = [random(3, width).astype(dtype) for _, width, _ in sides]
+    results = pliant.compile(source, target=target).run(inputs)
+    for x, y, (left, _, right) in zip(inputs, results, sides, strict=True):
+        np.testing.assert_array_equal(y, np.pad(x, [(2, 1), (left, right)], constant_values=7))
