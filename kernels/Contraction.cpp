@@ -139,7 +139,8 @@ private:
       return space.matrix().transposed();
     }
     bool endsInVector = problem.b.layout == Layout::Strided && columns % kLanes<Sum> != 0;
-    if (plan.access == Access::CopiedRows || (!plan.usesDotTiles() && endsInVector)) {
+    if (plan.access == Access::CopiedRows || (!plan.usesDotTiles() && endsInVector) ||
+        plan.widensOnce(panel.element, part.rows)) {
       Rows<Sum> space{rightSpace, roundUp(columns, kLanes<Sum>)};
       copy(panel, depth, columns, space);
       return space.matrix();
@@ -185,7 +186,7 @@ private:
         multiplyByColumns(product);
       } else {
         if (panelColumns == kPanel && problem.b.layout == Layout::Packed && !plan.isWarm &&
-            panel.data != prefetched)
+            product.b.data == panel.data && panel.data != prefetched)
           product = streamFirstTile(product);
         if (product.rows > 0)
           multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));

@@ -83,6 +83,12 @@ struct Plan {
     return access == Access::Rows || access == Access::CopiedRows;
   }
 
+  /// Whether a narrow panel is widened in a copy. In each tile, that takes the multipliers' time.
+  [[nodiscard]] bool widensOnce(Element element, int64_t height) const {
+    return access == Access::Rows && !sweepsRows && bytesOf(element) < kBytes<Sum> &&
+           height > kOuterRows * kPanelVectors;
+  }
+
 private:
   /// Up to this many bytes apart, the rows of B are as good as packed.
   static constexpr int64_t kNearBytes = 512;
