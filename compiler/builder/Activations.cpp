@@ -5,7 +5,7 @@
 
 namespace pliant {
 
-Scalar relu(Scalar x) { return select(x < 0, 0, x); }
+Scalar relu(Scalar x) { return atLeast(x, 0); }
 Scalar leakyRelu(Scalar x, Scalar slope) { return select(x < 0, x * slope, x); }
 Scalar thresholdedRelu(Scalar x, double threshold) { return select(x > threshold, x, 0); }
 Scalar elu(Scalar x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }

@@ -180,7 +180,21 @@ Scalar minNumber(Scalar a, Scalar b) {
 Scalar maxNumber(Scalar a, Scalar b) {
   return byKind<arith::MaxNumFOp, arith::MaxSIOp, arith::MaxUIOp, arith::OrIOp>(a, b);
 }
-Scalar clamp(Scalar x, Scalar low, Scalar high) { return min(max(x, low), high); }
+
+static bool isKnownNumber(Scalar x) {
+  return isFloat(x.dtype()) && !std::isnan(x.knownFloat().value_or(NAN));
+}
+
+// On x86, such a select is one instruction, where `min` and `max` take up to three.
+Scalar atLeast(Scalar x, Scalar low) {
+  unify(x, low);
+  return isKnownNumber(low) ? select(x < low, low, x) : max(x, low);
+}
+Scalar atMost(Scalar x, Scalar high) {
+  unify(x, high);
+  return isKnownNumber(high) ? select(x > high, high, x) : min(x, high);
+}
+Scalar clamp(Scalar x, Scalar low, Scalar high) { return atMost(atLeast(x, low), high); }
 
 //===----------------------------------------------------------------------===//
 // Comparisons

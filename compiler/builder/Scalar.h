@@ -91,6 +91,9 @@ Scalar max(Scalar a, Scalar b);
 /// Both ignore a NaN operand, and are quicker.
 Scalar minNumber(Scalar a, Scalar b);
 Scalar maxNumber(Scalar a, Scalar b);
+/// As `max` and `min`, but a zero `x` may keep its sign. With a constant bound they are quicker.
+Scalar atLeast(Scalar x, Scalar low);
+Scalar atMost(Scalar x, Scalar high);
 /// `high` wins over `low`.
 Scalar clamp(Scalar x, Scalar low, Scalar high);
 

@@ -31,10 +31,6 @@ static Scalar polynomial(Scalar x, llvm::ArrayRef<double> coefficients) {
   return sum;
 }
 
-/// Unlike `min` and `max`, each of these is one instruction. Both let NaN through.
-static Scalar atMost(Scalar x, double limit) { return select(x > limit, limit, x); }
-static Scalar atLeast(Scalar x, double limit) { return select(x < limit, limit, x); }
-
 /// Takes the exponent as an f32 stores it, in the low nine bits.
 static Scalar powerOfTwo(Scalar stored) { return bitcast(stored << 23, DType::F32); }
 static constexpr double kExponentBias = 127;

@@ -85,8 +85,8 @@ static Tensor clip(Node &node) {
     return node.hasAttr(attribute) ? node.attr<double>(attribute) : Scalar();
   };
   Scalar low = bound("min", 1), high = bound("max", 2);
-  Tensor x = low.exists() ? max(node.input(0), low) : node.input(0);
-  return high.exists() ? min(x, high) : x;
+  Tensor x = low.exists() ? map(atLeast, node.input(0), low) : node.input(0);
+  return high.exists() ? map(atMost, x, high) : x;
 }
 
 static Tensor where(Node &node) { return select(node.input(0), node.input(1), node.input(2)); }

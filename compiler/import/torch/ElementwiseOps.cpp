@@ -148,8 +148,8 @@ static Tensor clampBetween(Call &call) {
     if (call.has(index))
       operands.push_back(call.value(index));
   return elementwise(operands, In::Exact, [&](const Scalars &x) {
-    Scalar raised = call.has(1) ? max(x[0], x[1]) : x[0];
-    return call.has(2) ? min(raised, x.back()) : raised;
+    Scalar raised = call.has(1) ? atLeast(x[0], x[1]) : x[0];
+    return call.has(2) ? atMost(raised, x.back()) : raised;
   });
 }
 
@@ -220,8 +220,10 @@ Ops elementwiseOps() {
        binary(Promoted, [](Scalar a, Scalar b) { return a % requireDivisor(b); })},
       {"pow.Tensor_Tensor pow.Scalar", binary(Promoted, pow)},
       {"pow.Tensor_Scalar", binary(Promoted, power)},
-      {"maximum max.other clamp_min clamp_min.Tensor", binary(Exact, max)},
-      {"minimum min.other clamp_max clamp_max.Tensor", binary(Exact, min)},
+      {"maximum max.other", binary(Exact, max)},
+      {"minimum min.other", binary(Exact, min)},
+      {"clamp_min clamp_min.Tensor", binary(Exact, atLeast)},
+      {"clamp_max clamp_max.Tensor", binary(Exact, atMost)},
       {"fmax", binary(Exact, maxNumber)},
       {"fmin", binary(Exact, minNumber)},
       {"clamp clamp.Tensor", clampBetween},
