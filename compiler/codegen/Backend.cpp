@@ -66,7 +66,8 @@ void setAttributes(llvm::Function &function, const Target &target) {
 void hideMask(llvm::IntrinsicInst &load) {
   constexpr unsigned kMask = 1, kRegisterBits = 256;
   auto *loaded = llvm::cast<llvm::FixedVectorType>(load.getType());
-  const unsigned bits = loaded->getScalarSizeInBits(), lanes = kRegisterBits / bits;
+  const unsigned bits = loaded->getScalarSizeInBits();
+  const unsigned lanes = std::min(kRegisterBits / bits, loaded->getNumElements());
   // Narrower elements are loaded one by one.
   if (llvm::isa<llvm::Constant>(load.getArgOperand(kMask)) || bits < 32)
     return;
@@ -82,7 +83,8 @@ void hideMask(llvm::IntrinsicInst &load) {
     hidden->setDoesNotAccessMemory();
     parts.push_back(hidden);
   }
-  load.setArgOperand(kMask, code.CreateIsNeg(llvm::concatenateVectors(code, parts)));
+  llvm::Value *whole = parts.size() > 1 ? llvm::concatenateVectors(code, parts) : parts.front();
+  load.setArgOperand(kMask, code.CreateIsNeg(whole));
 }
 
 void hideMasks(llvm::Module &module) {

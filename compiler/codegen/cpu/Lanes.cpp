@@ -16,6 +16,15 @@ static constexpr unsigned kAccumulators = 4;
 /// A loop of this many ops takes two vectors a trip. Their chains of dependent ops then overlap,
 /// and they share the scalar work. A longer one would spill its registers.
 static constexpr size_t kShortestPaired = 16, kLongestPaired = 128;
+static constexpr unsigned kFewestLanes = 4;
+
+/// The trips of the inner loop.
+static Size lengthOf(const Nest &nest, SizeAnalysis &sizes) {
+  Size length = 1;
+  for (const Loop &loop : nest.inner)
+    length = length * sizes.of(loop.extent);
+  return length;
+}
 
 Register LaneEmitter::spreadOverLanes(Register value) {
   return lanes && !isVector(value) ? code.CreateVectorSplat(lanes->count, value) : value;
@@ -48,6 +57,12 @@ Registers LaneEmitter::forLanes(const Nest &nest, Register begin, Register end, 
         }
         return step(first, values);
       });
+}
+
+/// A loop that is known to be short takes a narrower vector, whose masks and indices cost less.
+unsigned LaneEmitter::lanesFor(const Nest &nest) {
+  int64_t longest = lengthOf(nest, sizes).range().highest;
+  return std::bit_ceil(static_cast<unsigned>(std::clamp<int64_t>(longest, kFewestLanes, width())));
 }
 
 /// Lanes go either to a stage's inner loop or to the reductions in it, whichever reads better.
@@ -95,7 +110,7 @@ void LaneEmitter::sweep(const Nest &nest, const Span &span, AtPosition before, A
     }
     if (!target.hasFreeMasks || ops < kShortestPaired)
       first = wholeVectors(first, width()).front();
-    forLanes(nest, first, last, width(), /*masked=*/true, {}, step);
+    forLanes(nest, first, last, lanesFor(nest), /*masked=*/true, {}, step);
   };
 
   const auto &[begin, end, wholeLoops] = span;
@@ -126,10 +141,7 @@ std::optional<Nest> LaneEmitter::laneNestOf(ir::ReduceOp reduce) {
   if (combinersOf(reduce).empty())
     return std::nullopt;
   Nest nest = nestOf(reduce, sizes);
-  Size length = 1;
-  for (const Loop &loop : nest.inner)
-    length = length * sizes.of(loop.extent);
-  if (!nest.admitsLanes || nest.contiguity < 0 || length.range().highest < 8)
+  if (!nest.admitsLanes || nest.contiguity < 0 || lengthOf(nest, sizes).range().highest < 8)
     return std::nullopt;
   return nest;
 }

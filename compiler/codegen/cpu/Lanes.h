@@ -72,6 +72,7 @@ private:
   /// Unless `masked`, the range holds a whole number of vectors.
   Registers forLanes(const Nest &nest, Register begin, Register end, unsigned count, bool masked,
                      const Registers &state, Step step);
+  unsigned lanesFor(const Nest &nest);
   bool suitsLanes(const Nest &nest);
   std::optional<Nest> laneNestOf(ir::ReduceOp reduce);
   std::optional<Interior> interiorOf(const Nest &nest);
