@@ -223,7 +223,7 @@ def test_a_recurrent_layer_writes_its_outputs_where_they_are_returned():
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
 def test_padding_that_fills_a_whole_register_of_a_short_row(target, name, dtype):
-    sides = [(0, 4, 2), (4, 4, 0), (0, 4, 4), (0, 8, 8), (8, 8, 0), (0, 2, 5), (4, 3, 9)]
+    sides = [(0, 2, 1), (0, 4, 2), (4, 4, 0), (0, 8, 8), (8, 8, 0), (0, 2, 5), (4, 3, 9)]
     ins = ", ".join(f"{name}[n{i}, {width}] x{i}" for i, (_, width, _) in enumerate(sides))
     outs = ", ".join(f"{name}[m{i}, {sum(side)}] y{i}" for i, side in enumerate(sides))
     nodes = "\n".join(f"y{i} = Pad(x{i}, pads{i}, fill)" for i in range(len(sides)))
@@ -233,3 +233,21 @@ def test_padding_that_fills_a_whole_register_of_a_short_row(target, name, dtype)
     results = pliant.compile(source, target=target).run(inputs)
     for x, y, (left, _, right) in zip(inputs, results, sides, strict=True):
         np.testing.assert_array_equal(y, np.pad(x, [(2, 1), (left, right)], constant_values=7))
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 6), (3, -3), (np.nan, 6), (0, np.nan)])
+def test_constant_bounds_let_nan_through(low, high):
+    bounds = {"low": np.float32(low), "high": np.float32(high)}
+    source = model("f (float[n] x) => (float[n] y) { y = Clip(x, low, high) }", **bounds)
+    x = np.float32([np.nan, -np.inf, -1, 0, 2.5, 6, 7, np.inf] * 3)
+    np.testing.assert_array_equal(pliant.compile(source)(x), np.minimum(np.maximum(x, low), high))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_narrow_weight_gives_the_same_bits_for_few_rows_and_many(target):
+    weight = random(500, 100).astype(np.float16).astype(np.float32)
+    source = model("f (float[n, 500] x) => (float[n, 100] y) { y = MatMul(x, w) }", w=weight)
+    x = random(200, 500)
+    check(source, [[x[:13]], [x]], target)
+    module = pliant.compile(source, target=target)
+    np.testing.assert_array_equal(module(x)[:12], module(x[:12]))
