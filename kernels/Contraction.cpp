@@ -148,10 +148,25 @@ private:
     return panel;
   }
 
+  /// Prefetches a panel's share of the next block of rows, in the wider of A and C.
+  [[nodiscard]] Prefetcher prefetchBelow(int64_t k, int64_t column) const {
+    int64_t share = ceilDiv(part.rows, ceilDiv(part.columns, kPanel));
+    int64_t row = part.row + part.rows + (column - part.column) / kPanel * share;
+    if (row >= problem.m)
+      return {};
+    if (problem.a.layout == Layout::Strided && problem.k >= problem.n)
+      return {a.from(row, k), share, depthAt(k)};
+    if (problem.c.locate)
+      return {destination().matrix().from(row, part.column), share, part.columns};
+    return {};
+  }
+
   /// Prefetches the panel that the loops reach after the one at (k, column). After the last, that
   /// is the first of the part to the right, which this thread is likely to take next.
   [[nodiscard]] Prefetcher prefetchAfter(int64_t k, int64_t column, int64_t blockBegin,
                                          int64_t blockEnd) {
+    if (plan.isTall)
+      return prefetchBelow(k, column);
     column += kPanel;
     if (column >= blockEnd) {
       k = k + plan.depth < problem.k ? k + plan.depth : 0;
@@ -186,7 +201,7 @@ private:
         multiplyByColumns(product);
       } else {
         if (panelColumns == kPanel && problem.b.layout == Layout::Packed && !plan.isWarm &&
-            product.b.data == panel.data && panel.data != prefetched)
+            !plan.isTall && product.b.data == panel.data && panel.data != prefetched)
           product = streamFirstTile(product);
         if (product.rows > 0)
           multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));

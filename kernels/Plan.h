@@ -59,6 +59,9 @@ struct Plan {
   /// Whether B is still in the threads' caches from its last use. Prefetching it would take up to
   /// two fifths of the time.
   bool isWarm;
+  /// Whether B is small and has many blocks of rows to serve. Then it is A and C that miss the
+  /// cache.
+  bool isTall = false;
   /// The extent of a block along k, and its greatest extent along m.
   int64_t depth, rows;
 
@@ -74,6 +77,8 @@ struct Plan {
     int64_t wanted = access == Access::Rows ? 144 : 288;
     rows = min(wanted * kMachine.cacheBytes >> 20,
                kLeftBytes / kBytes<Sum> / paddedStride<Sum>(depth));
+    isTall = access == Access::Rows && problem.m >= 8 * rows &&
+             problem.k * problem.n * kBytes<Sum> <= kRightBytes;
   }
 
   [[nodiscard]] bool usesDotTiles() const {
