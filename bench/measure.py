@@ -95,16 +95,15 @@ def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
             column.seconds[size] = statistics.median(seconds)
 
 
-def race_at_new_sizes(entrants: list[Entrant], size: Size, varied: int, rounds: int) -> None:
+def race_at_new_sizes(entrants: list[Entrant], size: Size, new_sizes: Sequence[Size]) -> None:
     """Each round has a size of its own, which each engine meets once and then once more."""
     turns: list[list[tuple[float, float]]] = [[] for _ in entrants]
-    for step in range(1, rounds + 1):
-        new = tuple(number + step * (axis == varied) for axis, number in enumerate(size))
+    for new in new_sizes:
         for (column, worker), pairs in zip(entrants, turns, strict=True):
             with column.noting_failure():
                 pairs.append(worker.meet(new))
     for (column, _worker), pairs in zip(entrants, turns, strict=True):
-        if len(pairs) == rounds:
+        if len(pairs) == len(new_sizes):
             column.seconds[size] = statistics.median(first for first, _ in pairs)
             column.first_call_cost[size] = statistics.median(
                 first / again for first, again in pairs
@@ -129,7 +128,7 @@ def measure(
         for size in workload.sizes:
             agreeing = check(entrants, size, workload.tolerance)
             if new_sizes:
-                race_at_new_sizes(agreeing, size, workload.varied, rounds)
+                race_at_new_sizes(agreeing, size, workload.sizes_near(size, rounds))
             else:
                 race(agreeing, size, rounds)
         for column, worker in entrants:

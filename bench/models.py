@@ -14,7 +14,7 @@ from conformance.onnx_models import exported
 class MiniLM(Workload):
     name = "minilm"
     axes = "batch x length"
-    varied = 1
+    varied, most_varied = 1, 512
     sizes = ((1, 16), (1, 128), (8, 128), (1, 512))
 
     def inputs(self, size: Size) -> list[Array]:
@@ -76,6 +76,7 @@ class DistilGpt2(Decoder):
     name = "distilgpt2"
     arguments = ("distilbert/distilgpt2",)
     layers, heads = 6, 12
+    most_varied = 1023  # It has 1024 positions, and the new token takes one.
 
 
 class SmolLm2(Decoder):

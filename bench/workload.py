@@ -3,6 +3,7 @@
 Every engine's process makes its own inputs and weights, so they are seeded.
 """
 
+import math
 import os
 import zlib
 from abc import ABC, abstractmethod
@@ -30,6 +31,8 @@ class Workload(ABC):
     sizes: Sequence[Size]
     #: Which number of a size changes when every call has a new size.
     varied = 0
+    #: The most that the model allows that number to be.
+    most_varied = math.inf
     #: How far two engines may differ, as a share of the largest value in a result.
     tolerance = 1e-4
     #: The same function as MLIR text.
@@ -55,6 +58,12 @@ class Workload(ABC):
 
     def mlir_arguments(self, inputs: list[Array]) -> list[Array]:
         return inputs
+
+    def sizes_near(self, size: Size, count: int) -> list[Size]:
+        """The next sizes above `size`, or below it if the model has no room for them."""
+        before, number, after = size[: self.varied], size[self.varied], size[self.varied + 1 :]
+        step = 1 if number + count <= self.most_varied else -1
+        return [(*before, number + step * steps, *after) for steps in range(1, count + 1)]
 
 
 def label(size: Size) -> str:
