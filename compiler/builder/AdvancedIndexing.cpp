@@ -6,6 +6,8 @@
 #include "compiler/builder/Scans.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 /// One integer tensor, or none, for each axis of `x`.

@@ -3,6 +3,7 @@
 #include "compiler/builder/Builder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 

@@ -2,6 +2,8 @@
 
 #include "compiler/builder/Builder.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace pliant {
 
 std::string verbatim(llvm::StringRef text) {

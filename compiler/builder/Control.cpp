@@ -10,6 +10,7 @@
 #include "compiler/builder/Views.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant {
 

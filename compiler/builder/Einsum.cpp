@@ -4,7 +4,9 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace pliant {

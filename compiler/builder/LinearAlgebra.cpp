@@ -7,6 +7,8 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 Tensor eye(const Size &rows, const Size &columns, DType dtype, const Size &diagonal) {

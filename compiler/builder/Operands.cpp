@@ -3,6 +3,8 @@
 
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 Tensor requireRank(const Tensor &x, int64_t rank, llvm::StringRef what) {

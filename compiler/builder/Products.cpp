@@ -3,6 +3,8 @@
 #include "compiler/builder/Products.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/Sequence.h"
+
 namespace pliant {
 
 namespace {

@@ -3,6 +3,8 @@
 #include "compiler/builder/Reductions.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 Tensors

@@ -7,6 +7,8 @@
 #include "compiler/builder/Reductions.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 static DType interpolatedDType(DType dtype) {

@@ -7,6 +7,8 @@
 
 #include "compiler/builder/Tensor.h"
 
+#include <variant>
+
 namespace pliant {
 
 class Sequence {

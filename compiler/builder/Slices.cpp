@@ -6,6 +6,8 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 static void requireOneForEachAxis(size_t count, llvm::ArrayRef<Size> shape, const char *what) {

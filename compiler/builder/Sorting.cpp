@@ -9,6 +9,8 @@
 #include "compiler/builder/Scans.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 /// Whether, in a row, the element at one position must come before that at another.

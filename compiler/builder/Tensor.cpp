@@ -5,6 +5,7 @@
 #include "compiler/builder/Operands.h"
 
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant {
 

@@ -6,6 +6,7 @@
 #include "compiler/builder/Views.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant {
 

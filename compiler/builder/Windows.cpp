@@ -4,6 +4,8 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant {
 
 /// The length of `count` elements that lie `distance` apart.

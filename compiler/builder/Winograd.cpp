@@ -15,6 +15,8 @@
 #include "compiler/builder/Known.h"
 #include "compiler/builder/Operands.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 #include <cmath>
 
 namespace pliant {

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/Code.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 

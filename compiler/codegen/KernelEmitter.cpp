@@ -2,6 +2,8 @@
 
 #include "compiler/codegen/KernelEmitter.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 using namespace mlir;
 
 namespace pliant {

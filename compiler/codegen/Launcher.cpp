@@ -3,6 +3,9 @@
 #include "compiler/codegen/Launcher.h"
 #include "compiler/codegen/Arithmetic.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/IR/Module.h"
+
 using namespace mlir;
 
 namespace pliant {

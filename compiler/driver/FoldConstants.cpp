@@ -17,6 +17,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "pliant/runtime.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 

@@ -14,6 +14,7 @@
 #include "runtime/abi/Calls.h"
 
 #include "lld/Common/Driver.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/Module.h"
 #include "llvm/InterfaceStub/ELFObjHandler.h"

@@ -12,6 +12,7 @@
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Verifier.h"
 
 namespace pliant {

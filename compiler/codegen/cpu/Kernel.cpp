@@ -9,6 +9,7 @@
 #include "kernels/Contraction.h"
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "llvm/IR/Module.h"
 
 using namespace mlir;
 

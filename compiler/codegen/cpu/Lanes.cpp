@@ -4,6 +4,7 @@
 #include "compiler/codegen/Arithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 

@@ -4,6 +4,8 @@
 #include "compiler/codegen/Launcher.h"
 #include "compiler/codegen/gpu/Vendor.h"
 
+#include "llvm/IR/Module.h"
+
 namespace pliant::gpu {
 
 /// Writes what each thread of a launch does.

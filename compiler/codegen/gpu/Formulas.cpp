@@ -3,6 +3,7 @@
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/gpu/Device.h"
 
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;

@@ -2,6 +2,8 @@
 
 #include "compiler/codegen/gpu/Vendor.h"
 
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace pliant::gpu {

@@ -8,6 +8,9 @@
 #include "compiler/import/linalg/TensorOps.h"
 #include "compiler/import/mlir/FunctionOps.h"
 
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text::upstream {
 
 static llvm::SmallVector<Shape> shapesOf(const Node &node) {

@@ -11,6 +11,7 @@
 #include "compiler/import/mlir/FunctionOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant::text::upstream {
 

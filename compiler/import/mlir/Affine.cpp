@@ -2,6 +2,8 @@
 
 #include "compiler/import/mlir/Affine.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text {
 
 Size evaluate(mlir::AffineExpr expression, llvm::ArrayRef<Size> operands, unsigned dims) {

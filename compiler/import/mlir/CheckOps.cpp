@@ -10,6 +10,8 @@
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Syntax.h"
 
+#include "mlir/IR/Builders.h"
+
 namespace pliant::text {
 
 using llvm::StringRef;

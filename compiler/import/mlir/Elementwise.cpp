@@ -7,6 +7,9 @@
 #include "compiler/builder/Views.h"
 #include "compiler/import/mlir/Types.h"
 
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text {
 
 Scalar realOf(const Number &x) {

@@ -4,6 +4,9 @@
 #include "compiler/builder/Assumptions.h"
 #include "compiler/import/mlir/Types.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace pliant::text {
 
 using llvm::StringRef;

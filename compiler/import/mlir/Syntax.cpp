@@ -2,6 +2,8 @@
 
 #include "compiler/import/mlir/Syntax.h"
 
+#include "mlir/IR/Builders.h"
+
 #include <cstring>
 
 namespace pliant::text {

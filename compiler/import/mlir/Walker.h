@@ -10,6 +10,8 @@
 
 #include "mlir/IR/SymbolTable.h"
 
+#include <variant>
+
 namespace pliant::text {
 
 class Walker {

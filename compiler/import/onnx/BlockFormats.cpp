@@ -7,6 +7,8 @@
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace pliant::onnx {
 
 static Scalar real(Scalar x) { return cast(x, DType::F32); }

@@ -13,6 +13,7 @@
 #include "compiler/import/onnx/Model.h"
 #include "compiler/import/onnx/OpTable.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/SaveAndRestore.h"

@@ -4,6 +4,8 @@
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Operands.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace pliant::onnx {
 
 std::optional<DType> dtypeWithCode(int64_t code) {

@@ -6,6 +6,8 @@
 
 #include "compiler/import/onnx/Values.h"
 
+#include <variant>
+
 namespace pliant::onnx {
 
 /// The dtype of a `TensorProto.DataType`, if Pliant has it.

@@ -6,6 +6,9 @@
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::onnx {
 
 template <typename Numbers>

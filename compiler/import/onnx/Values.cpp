@@ -3,6 +3,8 @@
 
 #include "compiler/import/Crossing.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::onnx {
 
 Value Value::optional(Scalar present) const {

@@ -7,6 +7,8 @@
 #include "compiler/builder/Sequences.h"
 #include "runtime/abi/Signature.h"
 
+#include <variant>
+
 namespace pliant::onnx {
 
 class Value {

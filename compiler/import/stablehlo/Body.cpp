@@ -3,6 +3,8 @@
 #include "compiler/import/stablehlo/Body.h"
 #include "compiler/import/mlir/Types.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text::hlo {
 
 Combining::Combining(const Node &node, mlir::Region &region) : node(node), region(region) {

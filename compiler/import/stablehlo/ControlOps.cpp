@@ -4,6 +4,8 @@
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Types.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text::hlo {
 
 static Choice ifChoice(const Node &node) {

@@ -5,6 +5,8 @@
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/stablehlo/Body.h"
 
+#include "llvm/ADT/Sequence.h"
+
 namespace pliant::text::hlo {
 
 static Results gatherWith(const Node &node, const Sizes &lengths) {

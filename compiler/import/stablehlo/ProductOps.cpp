@@ -14,6 +14,8 @@
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/stablehlo/Window.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text::hlo {
 
 /// Applies `product` to the first two operands, with the dtype in which to sum.

@@ -11,6 +11,8 @@
 #include "compiler/import/stablehlo/Body.h"
 #include "compiler/import/stablehlo/Window.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text::hlo {
 
 static Results reduce(const Node &node) {

@@ -10,6 +10,8 @@
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Types.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::text::hlo {
 
 using View = std::function<Tensor(const Node &, const Tensor &)>;

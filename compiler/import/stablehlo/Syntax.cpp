@@ -9,6 +9,9 @@
 
 #include "compiler/import/mlir/Syntax.h"
 
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringMap.h"
+
 namespace pliant::text::hlo {
 
 using llvm::SmallVector;

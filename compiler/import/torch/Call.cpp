@@ -1,6 +1,9 @@
 //===- Call.cpp - One use of an ATen operator, as its import sees it ------===//
 #include "compiler/import/torch/Call.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
 namespace pliant::torch {
 
 using enum DType;

@@ -8,6 +8,7 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 
 namespace pliant::torch {

@@ -8,6 +8,8 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::torch {
 
 using Maker = Tensor (*)(llvm::ArrayRef<Size>, DType);

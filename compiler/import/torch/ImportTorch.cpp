@@ -13,6 +13,7 @@
 #include "compiler/import/torch/Types.h"
 
 #include "mlir/IR/AffineMap.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant::torch {
 

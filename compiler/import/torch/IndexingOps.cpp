@@ -8,6 +8,8 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::torch {
 
 static Scalar add(Scalar old, Scalar next) { return old + next; }

@@ -4,6 +4,7 @@
 #include "compiler/builder/AdvancedIndexing.h"
 
 #include "llvm/ADT/SetOperations.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant::torch {
 

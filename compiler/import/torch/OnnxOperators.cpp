@@ -6,6 +6,8 @@
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/Interpreter.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::torch {
 
 using llvm::StringRef;

@@ -3,6 +3,8 @@
 
 #include "compiler/builder/Views.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace pliant::torch {
 
 const std::map<std::string, const Op *, std::less<>> &allOps() {

@@ -8,6 +8,10 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
+#include <cmath>
+
 namespace pliant::torch {
 
 using Reduce = Tensor (*)(const Tensor &, llvm::ArrayRef<int64_t>, ReducedAxes);

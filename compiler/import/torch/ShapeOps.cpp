@@ -6,6 +6,8 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 namespace pliant::torch {
 
 static Tensor swapAxes(const Tensor &x, int64_t a, int64_t b) {

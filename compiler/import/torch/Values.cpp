@@ -3,6 +3,9 @@
 
 #include "compiler/import/Crossing.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
 namespace pliant::torch {
 
 Value::Value(Scalar number) {
