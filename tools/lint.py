@@ -8,10 +8,12 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -45,14 +47,24 @@ def sources_of(file: Path) -> list[Path]:
     return found
 
 
-def tidy(file: Path, context: str) -> bool:
-    digest = hashlib.sha256(context.replace(str(ROOT), "").encode())
+def flags_of(command: str) -> list[str]:
+    """A compile command's flags, less the `-Xclang` pairs that bring the precompiled header.
+
+    clang-tidy would walk all of that header for every file, and miss what a file forgot to include.
+    """
+    words = shlex.split(command)
+    pairs = pairwise(words[: words.index("-o")])
+    return [word for before, word in pairs if "-Xclang" not in (before, word)]
+
+
+def tidy(file: Path, flags: list[str], version: str) -> bool:
+    digest = hashlib.sha256(" ".join([version, *flags]).replace(str(ROOT), "").encode())
     for source in [ROOT / ".clang-tidy", *sources_of(file)]:
         digest.update(hashlib.sha256(source.read_bytes()).digest())
     stamp = CACHE / digest.hexdigest()
     if stamp.exists():
         return True
-    if not run("clang-tidy-22", "--quiet", "-p", "build", file):
+    if not run("clang-tidy-22", "--quiet", file, "--", *flags):
         return False
     stamp.touch()
     return True
@@ -64,7 +76,7 @@ def lint_cpp(files: list[Path]) -> bool:
     if not run("ninja", "-C", "build", PRECOMPILED_HEADER):
         return False
     commands = {
-        Path(entry["file"]).resolve(): entry["command"]
+        Path(entry["file"]).resolve(): flags_of(entry["command"])
         for entry in json.loads(Path("build/compile_commands.json").read_text())
     }
     units = [file for file in files if file in commands]
@@ -78,7 +90,7 @@ def lint_cpp(files: list[Path]) -> bool:
     CACHE.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output(["clang-tidy-22", "--version"], text=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda unit: tidy(unit, version + commands[unit]), units))
+        results = list(pool.map(lambda unit: tidy(unit, commands[unit], version), units))
     return formatted and all(results)
 
 
