@@ -4,6 +4,8 @@
 
 #include "llvm/Support/raw_ostream.h"
 
+#include <mutex>
+
 namespace pliant::cli {
 
 static constexpr const char *kClearLine = "\r\x1b[K";

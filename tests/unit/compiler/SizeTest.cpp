@@ -2,6 +2,8 @@
 
 #include "compiler/sizes/Size.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include <gtest/gtest.h>
 
 #include <random>
