@@ -18,7 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pliant", "clang-tidy")
-PRECOMPILED_HEADER = "compiler/CMakeFiles/PliantCompiler.dir/cmake_pch.hxx.pch"
+#: CMake's Ninja target for all that must exist before the compiler's files compile.
+GENERATED_HEADERS = "cmake_object_order_depends_target_PliantCompiler"
 
 
 def run(*command: str | Path) -> bool:
@@ -72,8 +73,8 @@ def tidy(file: Path, flags: list[str], version: str) -> bool:
 
 def lint_cpp(files: list[Path]) -> bool:
     formatted = run("clang-format-22", "--dry-run", "-Werror", *files)
-    # This also makes the generated headers, and brings the compile commands up to date.
-    if not run("ninja", "-C", "build", PRECOMPILED_HEADER):
+    # This also brings the compile commands up to date.
+    if not run("ninja", "-C", "build", GENERATED_HEADERS):
         return False
     commands = {
         Path(entry["file"]).resolve(): flags_of(entry["command"])
