@@ -14,6 +14,8 @@ struct CompileOptions {
   ImportOptions import;
   std::string target = "host";
   Phase emit = Phase::Module;
+  /// The plain reading of the model, which is slow: see `lower`.
+  bool reference = false;
   /// For a GPU: its kernels are lowered to the CPU, to run there a lane at a time.
   bool emulate = false;
   /// Told of each phase as it starts, and of the end by an empty name.

@@ -39,6 +39,7 @@ def compile(
     target: str = "host",
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     keep: Sequence[str] = (),
+    reference: bool = False,
     threads: int | None = None,
     memory_limit: int | None = None,
     emulate: bool = False,
@@ -52,6 +53,7 @@ def compile(
         target: The machine to compile for. A module for another one can be saved but not called.
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
         keep: The names of intermediate values, which `run` then returns after the model's outputs.
+        reference: Compiles the plain, slow reading of the model, to check the default against.
         threads: As for `pliant.load`.
         memory_limit: As for `pliant.load`.
         emulate: Runs a GPU target's kernels on the CPU, a lane at a time. It is for testing.
@@ -59,6 +61,7 @@ def compile(
     """
     options = LoadOptions(threads, memory_limit, target != "host", results_on_device)
     flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
+    flags += ["--reference"] if reference else []
     flags += [f"--keep={name}" for name in ([keep] if isinstance(keep, str) else keep)]
     for name, size in (dims or {}).items():
         bounds = size if isinstance(size, tuple | list) else [size]

@@ -16,8 +16,8 @@ Usage:
   pliant bench   MODEL|MODULE [--input=V]...
   pliant inspect MODEL|MODULE [--json | --dot]
   pliant check   FILE...
-  python -m pliant compare MODEL.onnx [--input=V]...
-                 (names the first node on which ONNX Runtime disagrees)
+  python -m pliant compare MODEL [--input=V]...
+                 (names the first node on which the reference, or ONNX Runtime, disagrees)
   pliant ops     (lists the operators of ONNX and PyTorch that are supported)
 
 A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
@@ -28,6 +28,7 @@ Options:
   --emit PHASE       write core, fused, llvm or asm as text
   --target T         host (default), x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
+  --reference        compile the plain, slow reading of the model, to check the default against
   --dim NAME=N       pin every input dimension called NAME
   --dim NAME=LO..HI  bound it
   --keep NAME        make the intermediate value NAME an output too
@@ -133,6 +134,11 @@ constexpr Flag kFlags[] = {
     {"--emulate", maskOf(Compile, Run, Bench, Inspect, Check),
      [](Options &options, StringRef) { options.compile.emulate = options.hasCompileFlags = true; },
      false},
+    {"--reference", maskOf(Compile, Run, Bench, Inspect, Check),
+     [](Options &options, StringRef) {
+       options.compile.reference = options.hasCompileFlags = true;
+     },
+     false},
     {"--profile", maskOf(Bench), [](Options &options, StringRef) { options.profile = true; },
      false},
     {"--trace", maskOf(Bench), assign<&Options::trace>},
@@ -152,7 +158,7 @@ Command commandNamed(StringRef name) {
                            .Case("--version", Version)
                            .Default(std::nullopt);
   if (name == "compare")
-    misused("compare needs ONNX Runtime, so it is run as `python -m pliant compare`");
+    misused("compare is part of the Python package, so it is run as `python -m pliant compare`");
   if (!command)
     misused("unknown command '{0}'", name);
   return *command;
