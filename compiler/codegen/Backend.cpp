@@ -63,7 +63,7 @@ void setAttributes(llvm::Function &function, const Target &target) {
 /// LLVM 22 miscompiles an AVX2 masked load whose mask turns out to be constant only once it is
 /// split into registers: it may then read the lanes that are off. So each register of the mask goes
 /// through an empty piece of assembly, which costs no instruction and hides its value.
-void hideMask(llvm::IntrinsicInst &load) {
+void hideLoadMask(llvm::IntrinsicInst &load) {
   constexpr unsigned kMask = 1, kRegisterBits = 256;
   auto *loaded = llvm::cast<llvm::FixedVectorType>(load.getType());
   const unsigned bits = loaded->getScalarSizeInBits();
@@ -87,11 +87,26 @@ void hideMask(llvm::IntrinsicInst &load) {
   load.setArgOperand(kMask, code.CreateIsNeg(whole));
 }
 
-void hideMasks(llvm::Module &module) {
+/// It also miscompiles an AVX-512 masked store that narrows its elements, if the mask is seen to
+/// have one lane: that element is stored at its old width, over its neighbour.
+void hideStoreMask(llvm::IntrinsicInst &store) {
+  constexpr unsigned kMask = 2;
+  llvm::Value *mask = store.getArgOperand(kMask);
+  auto *type = llvm::FunctionType::get(mask->getType(), mask->getType(), /*isVarArg=*/false);
+  llvm::CallInst *hidden = llvm::IRBuilder<>(&store).CreateCall(
+      llvm::InlineAsm::get(type, "", "=^Yk,0", /*hasSideEffects=*/false), mask);
+  hidden->setDoesNotAccessMemory();
+  store.setArgOperand(kMask, hidden);
+}
+
+void hideMasks(llvm::Module &module, const Target &target) {
+  const llvm::Intrinsic::ID affected =
+      target.hasFreeMasks ? llvm::Intrinsic::masked_store : llvm::Intrinsic::masked_load;
   for (llvm::Function &intrinsic : module)
-    if (intrinsic.getIntrinsicID() == llvm::Intrinsic::masked_load)
-      for (llvm::User *load : intrinsic.users())
-        hideMask(*llvm::cast<llvm::IntrinsicInst>(load));
+    if (intrinsic.getIntrinsicID() == affected)
+      for (llvm::User *call : intrinsic.users())
+        (target.hasFreeMasks ? hideStoreMask
+                             : hideLoadMask)(*llvm::cast<llvm::IntrinsicInst>(call));
 }
 
 } // namespace
@@ -123,8 +138,8 @@ void optimize(llvm::Module &module, const Target &target) {
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
   passes.run(module, modules);
-  if (module.getTargetTriple().isX86() && !target.hasFreeMasks)
-    hideMasks(module);
+  if (module.getTargetTriple().isX86())
+    hideMasks(module, target);
 }
 
 std::string emitCode(llvm::Module &module, const Target &target, bool assembly, bool quickly) {
