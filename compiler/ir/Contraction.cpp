@@ -28,9 +28,14 @@ static arith::MulFOp termOf(ir::ReduceOp sum) {
 
 static bool isWeightLoad(Value value) {
   auto load = value.getDefiningOp<ir::LoadOp>();
-  return load &&
-         (load->hasAttr(kPackedAttribute) || load.getTensor().getDefiningOp<ir::WeightOp>());
+  return load && load.getTensor().getDefiningOp<ir::WeightOp>();
 }
+
+static bool isPackedLoad(Value value) {
+  return value.getDefiningOp() && value.getDefiningOp()->hasAttr(kPackedAttribute);
+}
+
+bool Contraction::isPacked() const { return isPackedLoad(b); }
 
 static bool hasFewTerms(ir::ReduceOp sum) {
   SizeAnalysis sizes;
@@ -68,9 +73,11 @@ std::optional<Contraction> Contraction::match(ir::GenerateOp stage) {
   // Vectors run along B's columns. B is the matrix, or else the weight, which can be packed ahead
   // of time, or else the factor with the result's last axis.
   bool swap = found.columns.empty();
-  if (!isVector && isWeightLoad(found.a) != isWeightLoad(found.b))
+  if (isPackedLoad(found.a) || isPackedLoad(found.b))
+    swap = isPackedLoad(found.a);
+  else if (!isVector && isWeightLoad(found.a) != isWeightLoad(found.b))
     swap = isWeightLoad(found.a);
-  else if (!isVector && !found.isPacked())
+  else if (!isVector)
     swap = found.rows.back() > found.columns.back();
   if (swap) {
     std::swap(found.a, found.b);

@@ -5,7 +5,8 @@
 //   out[b,h,i,j] = finish(sum over k of A(b,h,i,k) * B(b,h,k,j))
 //                  batch: b,h    rows: i    columns: j
 //
-// A, B and finish are any formulas, so this covers convolutions as well.
+// A, B and finish are any formulas, so this covers convolutions as well. An axis
+// that neither factor depends on is part of the batch.
 //===----------------------------------------------------------------------===//
 #pragma once
 
@@ -28,9 +29,7 @@ struct Contraction {
   /// Axes of the stage, in order. Those of size 1 are in none.
   llvm::SmallVector<int64_t> batch, rows, columns;
 
-  bool isPacked() const {
-    return b.getDefiningOp() && b.getDefiningOp()->hasAttr(kPackedAttribute);
-  }
+  bool isPacked() const;
   /// The index variables and the sizes of some of the stage's axes.
   llvm::SmallVector<mlir::Value> indexOf(llvm::ArrayRef<int64_t> axes) const;
   llvm::SmallVector<mlir::Value> sizesOf(llvm::ArrayRef<int64_t> axes) const;

@@ -193,8 +193,12 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   auto extract = [&](ArrayRef<int64_t> axes, Walk &walk) {
     return extractWalk(address, contraction.indexOf(axes), contraction.sizesOf(axes), sizes, walk);
   };
-  if (!extract(contraction.batch, packing.batch) ||
-      !extract(contraction.columns, packing.columns) ||
+  // The weight is the same along some batch axes, such as one that was expanded. Were the panels
+  // repeated along it, it would look like one of B's columns from now on.
+  auto batch = llvm::filter_to_vector(contraction.batch, [&](int64_t axis) {
+    return address.coefficientOf(*sizes.of(contraction.indexOf(axis)).front().atom()) != Size(0);
+  });
+  if (!extract(batch, packing.batch) || !extract(contraction.columns, packing.columns) ||
       !extractWalk(address, sum.getIndex(), sum.getSizes(), sizes, packing.terms) ||
       !address.constant())
     return;
@@ -203,8 +207,8 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   auto count = [&](ValueRange extents) { return *product(sizes.of(extents)).constant(); };
   int64_t panels =
       llvm::divideCeilSigned(count(contraction.sizesOf(contraction.columns)), packing.width);
-  SmallVector<int64_t> shape{count(contraction.sizesOf(contraction.batch)), panels,
-                             count(sum.getSizes()), packing.width};
+  SmallVector<int64_t> shape{count(contraction.sizesOf(batch)), panels, count(sum.getSizes()),
+                             packing.width};
   auto [entry, isNew] = done.try_emplace(packing);
   auto &[id, element] = entry->second;
   if (isNew) {
@@ -220,7 +224,7 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   auto position = [&](ArrayRef<int64_t> axes) {
     return flatten(sizes.of(contraction.indexOf(axes)), sizes.of(contraction.sizesOf(axes)));
   };
-  redirect(load, packed, position(contraction.batch),
+  redirect(load, packed, position(batch),
            flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())),
            position(contraction.columns));
   load->setAttr(kPackedAttribute, builder.getUnitAttr());
