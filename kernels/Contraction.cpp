@@ -4,6 +4,7 @@
 //       for each block of k         a block of A is made ready, and stays in cache
 //         for each panel of B       it is made ready, and the next one is prefetched
 //           for each tile of rows
+//         now and then, carry the sums into totals
 //       finish the sums
 // Threads share nothing but the operands, so no sum is ever split among them.
 //===----------------------------------------------------------------------===//
@@ -13,6 +14,10 @@
 
 namespace pliant::kernels {
 namespace {
+
+bool isCancelled(const Contraction &problem) {
+  return __atomic_load_n(&problem.call->failed, __ATOMIC_RELAXED) < 0;
+}
 
 /// Computes and finishes a part that is at most `plan.rows` high.
 template <typename Sum>
@@ -33,20 +38,29 @@ public:
       wholeLeft = prepareLeft(0, problem.k);
 
     // Tiles store whole vectors, so the last few columns cannot go straight to the destination.
-    bool hasDestination = problem.c.locate && problem.k > 0 && !plan.usesDotTiles();
+    bool hasDestination =
+        problem.c.locate && problem.k > 0 && !plan.usesDotTiles() && !plan.blocksPerCarry;
     for (int64_t column = part.column; column < columnEnd(); column += width) {
       int64_t columns = min(width, columnEnd() - column);
       int64_t direct = hasDestination ? roundDown(columns, columns % kLanes<Sum> ? kPanel : 1) : 0;
       Rows<Sum> sums{sumsSpace, paddedStride<Sum>(columns)}, result = {};
       if (direct > 0)
         result = destination().from(part.row, column);
-      if (problem.k == 0)
-        __builtin_memset(sums.data, 0, part.rows * sums.stride * kBytes<Sum>);
-      for (int64_t k = 0; k < problem.k; k += plan.depth) {
+      Rows<Sum> totals = sums.from(part.rows, 0);
+      if (problem.k == 0 || plan.blocksPerCarry)
+        __builtin_memset((plan.blocksPerCarry ? totals : sums).data, 0,
+                         part.rows * sums.stride * kBytes<Sum>);
+      for (int64_t k = 0, blocks = 1; k < problem.k; k += plan.depth, ++blocks) {
+        if (isCancelled(problem))
+          return;
+        bool isLast = k + plan.depth >= problem.k;
         Rows<const Sum> left = leftIsKept ? wholeLeft.from(0, k) : prepareLeft(k, depthAt(k));
-        multiplyBlock(left, k, column, columns, sums, result,
-                      k + plan.depth < problem.k ? 0 : direct);
+        multiplyBlock(left, k, column, columns, sums, result, isLast ? direct : 0);
+        if (plan.blocksPerCarry && (isLast || blocks % plan.blocksPerCarry == 0))
+          carry(sums, totals, columns);
       }
+      if (plan.blocksPerCarry)
+        sums = totals;
       if (!problem.c.isFinal)
         finish(column, direct, result);
       finish(column + direct, columns - direct, sums.from(0, direct));
@@ -79,13 +93,24 @@ private:
       problem.finish(problem.environment, &block);
   }
 
+  /// Adds `sums` to `totals`, and leaves in them what the additions lost, as Kahan's summation
+  /// does.
+  void carry(Rows<Sum> sums, Rows<Sum> totals, int64_t columns) const {
+    for (int64_t i = 0; i < part.rows; ++i)
+      for (int64_t j = 0; j < columns; ++j) {
+        Sum next = totals[i][j] + sums[i][j], lost = sums[i][j] - (next - totals[i][j]);
+        sums[i][j] = __builtin_isfinite(lost) ? lost : 0;
+        totals[i][j] = next;
+      }
+  }
+
   /// The width of a block of columns.
   [[nodiscard]] int64_t chooseWidth() const {
     constexpr int64_t kHotBytes = 16 << 10;
     bool isSmall = part.rows * part.columns * kBytes<Sum> <= kHotBytes;
     if (part.columns <= kPanel || (isSmall && plan.access != Access::ComputedRows))
       return roundUp(part.columns, kPanel);
-    int64_t widest = columnsThatFit<Sum>(kSumsBytes, part.rows);
+    int64_t widest = columnsThatFit<Sum>(kSumsBytes, (plan.blocksPerCarry ? 2 : 1) * part.rows);
     if (plan.access == Access::ComputedRows)
       widest = min(widest, columnsThatFit<Sum>(kRightBytes, plan.depth));
     // Wide blocks save preparing A again. With one block of k that happens once anyway, and narrow
@@ -188,23 +213,28 @@ private:
       bool isRow = plan.access == Access::Stream && part.rows == 1 && wholeColumns > 0;
       panelColumns = isRow ? min(kRowTilePanels * kPanel, wholeColumns) : min(kPanel, columns - j);
       Matrix panel = computed ? right.from(0, j) : panelAt(k, column + j);
-      Product<Sum> product{.rows = part.rows,
-                           .columns = panelColumns,
-                           .depth = depthAt(k),
-                           .a = left,
-                           .b = preparePanel(panel, depthAt(k), panelColumns),
-                           .c = (j < direct ? result : sums).from(0, j),
-                           .earlier = k > 0 ? sums.from(0, j) : Rows<Sum>{}};
-      if (isRow) {
-        multiplyRow(product, problem.k, plan.isWarm);
-      } else if (plan.usesDotTiles()) {
-        multiplyByColumns(product);
-      } else {
-        if (panelColumns == kPanel && problem.b.layout == Layout::Packed && !plan.isWarm &&
-            !plan.isTall && product.b.data == panel.data && panel.data != prefetched)
-          product = streamFirstTile(product);
-        if (product.rows > 0)
-          multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
+      Matrix prepared = preparePanel(panel, depthAt(k), panelColumns);
+      bool isCold = panelColumns == kPanel && problem.b.layout == Layout::Packed && !plan.isWarm &&
+                    !plan.isTall && prepared.data == panel.data && panel.data != prefetched;
+      for (int64_t done = 0; done < depthAt(k); done += plan.run) {
+        bool isLast = done + plan.run >= depthAt(k);
+        Product<Sum> product{.rows = part.rows,
+                             .columns = panelColumns,
+                             .depth = min(plan.run, depthAt(k) - done),
+                             .a = left.from(0, done),
+                             .b = prepared.from(done, 0),
+                             .c = (j < direct && isLast ? result : sums).from(0, j),
+                             .earlier = k + done > 0 ? sums.from(0, j) : Rows<Sum>{}};
+        if (isRow) {
+          multiplyRow(product, {.rows = problem.k, .first = k + done}, plan.isWarm);
+        } else if (plan.usesDotTiles()) {
+          multiplyByColumns(product);
+        } else {
+          if (isCold)
+            product = streamFirstTile(product);
+          if (product.rows > 0)
+            multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
+        }
       }
     }
   }
@@ -222,7 +252,8 @@ private:
 template <typename Sum>
 void runPart(const Contraction &problem, const Plan<Sum> &plan, Part part, void *workspace) {
   int64_t end = part.row + part.rows;
-  for (int64_t blocks = ceilDiv(part.rows, plan.rows); blocks > 0; --blocks) {
+  for (int64_t blocks = ceilDiv(part.rows, plan.rows); blocks > 0 && !isCancelled(problem);
+       --blocks) {
     part.rows = ceilDiv(end - part.row, blocks);
     RowBlock<Sum>(problem, plan, part, workspace).run();
     part.row += part.rows;
@@ -237,9 +268,11 @@ bool isEmpty(const Contraction &problem) {
 /// it is one panel that is ready for the tiles, they run at once.
 template <typename Sum>
 bool tryAtOnce(const Contraction &problem) {
-  const auto &[batches, m, n, k, a, b, c, finish, finishOps, cycleBytes, environment] = problem;
+  const auto &[batches, m, n, k, a, b, c, finish, finishOps, cycleBytes, environment, call] =
+      problem;
   bool isPacked = b.layout == Layout::Packed;
-  if (k == 0 || n > kPanelWidth<Sum> || n % kLanes<Sum> != 0 || !isReadyLeft<Sum>(a) || !c.locate ||
+  if (k == 0 || k > kTermsPerLane || n > kPanelWidth<Sum> || n % kLanes<Sum> != 0 ||
+      !isReadyLeft<Sum>(a) || !c.locate ||
       !(isPacked || (b.layout == Layout::Strided && b.columnStride == 1)) ||
       workOf<Sum>(problem) >= kLeastSharedWork)
     return false;
@@ -267,7 +300,7 @@ void contract(abi::Call *call, const Contraction &problem) {
   Plan<Sum> plan(problem, call->threads);
   Partition<Sum> parts(problem, plan, call->threads);
   auto runParts = [&](int64_t begin, int64_t end, void *workspace) {
-    for (int64_t index = begin; index < end; ++index)
+    for (int64_t index = begin; index < end && !isCancelled(problem); ++index)
       runPart(problem, plan, parts[index], workspace);
   };
   abi::Task task = [](void *closure, int64_t begin, int64_t end, void *workspace) {

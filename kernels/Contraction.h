@@ -68,6 +68,8 @@ struct Contraction {
   /// If B is packed, the bytes of all panels that are read from one use of it to the next.
   int64_t cycleBytes;
   void *environment;
+  /// Once it is cancelled, the kernels stop and leave their sums unfinished.
+  const abi::Call *call;
 };
 
 /// The columns in a packed panel, for vectors of `vectorBytes` and sums of `sumBytes`.

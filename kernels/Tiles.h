@@ -110,6 +110,11 @@ struct OuterTile {
   }
 };
 
+/// How high B's packed panels are, and at which of their rows a product starts.
+struct PanelRows {
+  int64_t rows, first;
+};
+
 /// One row times several packed panels. In a single panel it would have too few sums to keep the
 /// multipliers busy, as each waits for its own last term.
 template <typename Sum, typename T, int Panels, bool Fetches>
@@ -117,13 +122,14 @@ struct RowTile {
   static constexpr int64_t kPanel = kPanelWidth<Sum>;
   static constexpr int64_t kRowsAhead = kPageBytes / Panels / (kPanel * kBytes<T>);
 
-  static void run(const Product<Sum> &product, int64_t panelRows) {
+  static void run(const Product<Sum> &product, PanelRows place) {
+    const int64_t panelRows = place.rows, rowsLeft = place.rows - place.first;
     Rows<const T> b{static_cast<const T *>(product.b.data), kPanel};
     Vector<Sum> sums[Panels * kPanelVectors] = {};
 #pragma nounroll
     for (int64_t k = 0; k < product.depth; ++k) {
       // Near the end of a panel, what comes next is the start of one in the next tile.
-      int64_t ahead = k + kRowsAhead + (k + kRowsAhead < panelRows ? 0 : (Panels - 1) * panelRows);
+      int64_t ahead = k + kRowsAhead + (k + kRowsAhead < rowsLeft ? 0 : (Panels - 1) * panelRows);
       Vector<Sum> left = product.a[0][k];
 #pragma unroll
       for (int64_t j = 0; j < Panels * kPanelVectors; ++j) {
@@ -306,14 +312,14 @@ Product<Sum> streamFirstTile(Product<Sum> product) {
 /// Two multipliers with a latency of four cycles need eight sums.
 inline constexpr int kRowTilePanels = 8 / kPanelVectors;
 
-/// A is one row, and B is whole packed panels, at most `kRowTilePanels`, that are `panelRows` high.
+/// A is one row, and B is whole packed panels, at most `kRowTilePanels`.
 template <typename Sum>
-void multiplyRow(const Product<Sum> &product, int64_t panelRows, bool isWarm) {
+void multiplyRow(const Product<Sum> &product, PanelRows place, bool isWarm) {
   withStoredType<Sum>(product.b.element, [&]<typename T> {
     return withConstant<kRowTilePanels>(product.columns / kPanelWidth<Sum>, [&]<int Panels> {
       return isWarm ? &RowTile<Sum, T, Panels, false>::run : &RowTile<Sum, T, Panels, true>::run;
     });
-  })(product, panelRows);
+  })(product, place);
 }
 
 /// The columns of B are contiguous.

@@ -10,31 +10,71 @@
 
 namespace pliant {
 
-Tensor scan(const Tensor &x, int64_t axis, Scalar initial,
-            llvm::function_ref<Scalar(Scalar, Scalar)> step, ScanOptions options) {
+/// `step` takes the state past one element, and `valueOf` gives the result for a state.
+static Tensor scanWith(const Tensor &x, int64_t axis, const Scalars &initial,
+                       llvm::function_ref<Scalars(const Scalars &, Scalar)> step,
+                       llvm::function_ref<Scalar(const Scalars &)> valueOf, ScanOptions options) {
   axis = x.axis(axis);
   Size length = x.dim(axis);
   auto scanRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
-    forRange(0, length, {initial}, [&](const Size &k, const Scalars &before) -> Scalars {
+    forRange(0, length, initial, [&](const Size &k, const Scalars &before) {
       Index i = inserted(row, axis, options.reverse ? length - 1 - k : k);
-      Scalar running = step(before[0], cast(out[0].read(i), initial.dtype()));
-      out[0].write(i, cast(options.exclusive ? before[0] : running, x.dtype()));
-      return {running};
+      Scalars after = step(before, cast(out[0].read(i), initial[0].dtype()));
+      out[0].write(i, cast(valueOf(options.exclusive ? before : after), x.dtype()));
+      return after;
     });
   };
   return update({x}, erased(x.shape(), axis), scanRow).front();
 }
 
+/// A sum of f64 has no wider type to go to. What each addition loses is found exactly (Knuth's
+/// two-sum), and is summed on the side.
+static Tensor compensatedSums(const Tensor &x, int64_t axis, Scalar initial, ScanOptions options) {
+  auto step = [](const Scalars &state, Scalar term) -> Scalars {
+    Scalar sum = state[0] + term, added = sum - state[0];
+    return {sum, state[1] + ((state[0] - (sum - added)) + (term - added))};
+  };
+  auto valueOf = [](const Scalars &state) {
+    return select(isFinite(state[1]), state[0] + state[1], state[0]);
+  };
+  return scanWith(x, axis, {initial, Scalar::floating(0, DType::F64)}, step, valueOf, options);
+}
+
+static bool isAddition(DType dtype, llvm::function_ref<Scalar(Scalar, Scalar)> step) {
+  bool found = false;
+  rehearse([&] {
+    Scalar a = cast(opaque(Size(0)), dtype), b = cast(opaque(Size(0)), dtype);
+    found = llvm::is_contained({(a + b).value(), (b + a).value()}, step(a, b).value());
+  });
+  return found;
+}
+
+Tensor scan(const Tensor &x, int64_t axis, Scalar initial,
+            llvm::function_ref<Scalar(Scalar, Scalar)> step, ScanOptions options) {
+  bool isSum = isFloat(initial.dtype()) && isAddition(initial.dtype(), step);
+  if (isSum && x.dtype() == DType::F64)
+    return compensatedSums(x, axis, initial, options);
+  auto advance = [&](const Scalars &state, Scalar next) {
+    return Scalars{isSum ? state[0] + next : step(state[0], next)};
+  };
+  return scanWith(
+      x, axis, {isSum ? cast(initial, DType::F64) : initial}, advance,
+      [](const Scalars &state) { return state[0]; }, options);
+}
+
+/// Each step of a scan inherits the errors of all before it.
+static DType runningType(const Tensor &x) { return isFloat(x.dtype()) ? DType::F64 : x.dtype(); }
+
 Tensor cumulativeSum(const Tensor &x, int64_t axis, ScanOptions options) {
-  return scan(x, axis, Scalar::integer(0, atLeastF32(x.dtype())), std::plus<>(), options);
+  return scan(x, axis, Scalar::integer(0, runningType(x)), std::plus<>(), options);
 }
 
 Tensor cumulativeProduct(const Tensor &x, int64_t axis, ScanOptions options) {
-  return scan(x, axis, Scalar::integer(1, atLeastF32(x.dtype())), std::multiplies<>(), options);
+  return scan(x, axis, Scalar::integer(1, runningType(x)), std::multiplies<>(), options);
 }
 
 Tensor cumulativeLogSumExp(const Tensor &x, int64_t axis) {
-  return scan(x, axis, Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
+  return scan(x, axis, Scalar::lowest(runningType(x)), logAddExp);
 }
 
 Tensor nonZero(const Tensor &x) {

@@ -135,6 +135,19 @@ void Code::whenRarely(Register condition, function_ref<void()> body) {
                                        MDBuilder(Context).createUnlikelyBranchWeights());
 }
 
+Registers Code::rarely(Register condition, const Registers &usual,
+                       function_ref<Registers()> instead) {
+  BasicBlock *before = GetInsertBlock(), *inside = nullptr;
+  Registers others;
+  whenRarely(condition, [&] {
+    others = instead();
+    inside = GetInsertBlock();
+  });
+  Registers results = phisFor(*this, usual, before);
+  addIncoming(results, others, inside);
+  return results;
+}
+
 Registers Code::pick(Register group, ArrayRef<Register> values, size_t size) {
   BasicBlock *after = newBlock();
   SwitchInst *choice = CreateSwitch(group, after);

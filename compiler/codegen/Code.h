@@ -62,6 +62,9 @@ public:
   void when(Register condition, llvm::function_ref<void()> body);
   /// The same, with `body` out of the way. It may end by returning.
   void whenRarely(Register condition, llvm::function_ref<void()> body);
+  /// `usual`, or in the rare case that `condition` holds, what `instead` gives.
+  Registers rarely(Register condition, const Registers &usual,
+                   llvm::function_ref<Registers()> instead);
 
   /// Group number `group` of `values`, where each group has `size` of them. They stay in registers.
   Registers pick(Register group, llvm::ArrayRef<Register> values, size_t size);

@@ -2,6 +2,8 @@
 
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/Summation.h"
+#include "compiler/ir/Queries.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -14,6 +16,8 @@ namespace pliant {
 
 /// A fold of up to this many static trips, such as over a 3x3 window, is written out.
 static constexpr int64_t kMostUnrolled = 9;
+/// An innermost loop of up to this many trips is over in microseconds.
+static constexpr int64_t kMostBriefTrips = 4096;
 
 void Emitter::bind(ValueRange values, ArrayRef<Register> contents) {
   for (auto [value, content] : llvm::zip_equal(values, contents))
@@ -112,6 +116,19 @@ void Emitter::store(Register element, Value tensor, const Size &position) {
 // Ops
 //===----------------------------------------------------------------------===//
 
+void Emitter::allowCancelling(Operation *loop) {
+  Size trips = kLargestSize;
+  if (auto reduce = dyn_cast<ir::ReduceOp>(loop))
+    trips = product(sizes.of(reduce.getSizes()));
+  else if (auto counted = dyn_cast<scf::ForOp>(loop))
+    trips = sizes.of(counted.getUpperBound()) - sizes.of(counted.getLowerBound());
+  if (trips.range().highest > kMostBriefTrips ||
+      llvm::any_of(loop->getRegion(0).getOps(), [](Operation &op) {
+        return holds<ir::ReduceOp, scf::ForOp, scf::WhileOp>(&op);
+      }))
+    returnIfCancelled();
+}
+
 Registers Emitter::foldOver(ir::ReduceOp reduce, size_t count, const Registers &running,
                             function_ref<Registers(const Registers &)> step) {
   if (count == 0)
@@ -125,16 +142,22 @@ Registers Emitter::foldOver(ir::ReduceOp reduce, size_t count, const Registers &
     return step(values);
   };
   return foldOver(reduce, count - 1, running, [&](Registers values) {
-    if (!unroll)
-      return code.forLoop(code.i64(0), get(extent), code.i64(1), values, trip);
-    for (int64_t i = 0; i < *trips; ++i)
-      values = trip(code.i64(i), values);
-    return values;
+    if (unroll) {
+      for (int64_t i = 0; i < *trips; ++i)
+        values = trip(code.i64(i), values);
+      return values;
+    }
+    // However long the outermost axis is, it takes no time if another is empty.
+    Register end = get(extent);
+    for (Value inner : count == 1 ? ValueRange(reduce.getSizes().drop_front()) : ValueRange())
+      end = code.CreateSelect(code.less(code.i64(0), get(inner)), end, code.i64(0));
+    return code.forLoop(code.i64(0), end, code.i64(1), values, trip);
   });
 }
 
 Registers Emitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
-  return foldOver(reduce, reduce.getSizes().size(), running, [&](const Registers &values) {
+  auto step = [&](const Registers &values) {
+    allowCancelling(reduce);
     Registers arguments = get(reduce.getIndex());
     arguments.append(values);
     Registers next = emit(*reduce.getBody(), arguments);
@@ -144,7 +167,10 @@ Registers Emitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
       value = pair.front();
     }
     return next;
-  });
+  };
+  Summation sums(code, reduce, product(sizes.of(reduce.getSizes())).range().highest);
+  return sums.finish(foldOver(reduce, reduce.getSizes().size(), sums.start(running),
+                              [&](const Registers &state) { return sums.advance(state, step); }));
 }
 
 Registers Emitter::emit(Block &block, ArrayRef<Register> arguments) {
@@ -217,6 +243,7 @@ void Emitter::emit(Operation *op) {
             return code.forLoop(get(loop.getLowerBound()), get(loop.getUpperBound()),
                                 get(loop.getStep()), get(loop.getInitArgs()),
                                 [&](Register i, Registers state) {
+                                  allowCancelling(loop);
                                   state.insert(state.begin(), i);
                                   return run(loop.getRegion(), state);
                                 });
@@ -225,7 +252,10 @@ void Emitter::emit(Operation *op) {
             return code.whileLoop(
                 get(loop.getInits()),
                 [&](const Registers &state) { return run(loop.getBefore(), state); },
-                [&](const Registers &state) { return run(loop.getAfter(), state); });
+                [&](const Registers &state) {
+                  allowCancelling(loop);
+                  return run(loop.getAfter(), state);
+                });
           })
           .Default(
               [&](Operation *) { return Registers{compute(code, op, get(op->getOperands()))}; });

@@ -39,6 +39,10 @@ protected:
     return code.CreateLoad(type, address);
   }
   virtual void emitCheck(ir::CheckOp check) = 0;
+  /// Returns from the function if the call has been cancelled, where that can be known.
+  virtual void returnIfCancelled() {}
+  /// The same at the start of each trip of `loop`, unless all its trips are soon over.
+  void allowCancelling(mlir::Operation *loop);
   virtual Registers emitReduce(ir::ReduceOp reduce, const Registers &running);
   /// Loops over the first `count` axes of `reduce`, and binds their index for `step`.
   Registers foldOver(ir::ReduceOp reduce, size_t count, const Registers &running,

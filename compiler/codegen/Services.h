@@ -22,6 +22,16 @@ struct Services {
     flag->setAlignment(llvm::Align(sizeof(int64_t)));
     code.whenRarely(code.CreateIsNotNull(flag), [&] { code.CreateRetVoid(); });
   }
+  /// For kernels, which go on after a failed check. A function that has a result is always brief.
+  void returnIfCancelled() const {
+    if (!code.function()->getReturnType()->isVoidTy())
+      return;
+    // An atomic load would keep LLVM from moving other loads out of the loop.
+    llvm::LoadInst *flag = field(call, offsetof(abi::Call, failed), code.getInt64Ty());
+    flag->setVolatile(true);
+    flag->setAlignment(llvm::Align(sizeof(int64_t)));
+    code.whenRarely(code.CreateIsNeg(flag), [&] { code.CreateRetVoid(); });
+  }
 
   Register allocate(const Registers &sizes, int64_t elementBytes, abi::Use use,
                     Register origin) const {

@@ -25,6 +25,13 @@ bool holds(mlir::Operation *op) {
       .wasInterrupted();
 }
 
+/// Whether the f32 `value` is seen to be a number of the 16-bit type `narrow`, provided that the
+/// tensors and the running values that it comes from are.
+bool isRoundedTo(mlir::Value value, mlir::Type narrow);
+
+/// Whether a fold's running value number `number` is a sum of floats, and is used for nothing else.
+bool isFloatSum(ir::ReduceOp reduce, size_t number);
+
 /// The axes of `stage` whose size is not the constant 1.
 llvm::SmallVector<int64_t> spanningAxes(ir::GenerateOp stage);
 

@@ -19,6 +19,10 @@ namespace pliant::cpu {
 static constexpr double kLeastSharedWork = 100e3;
 /// More pieces than threads even out a thread that is held up.
 static constexpr int64_t kPiecesPerThread = 16;
+/// A cancelled call stops between pieces. This much takes some hundredths of a second.
+static constexpr double kMostPieceWork = 50e6;
+/// So does a stretch of this many elements, in a row that may have any length.
+static constexpr int64_t kLongestStretch = 1 << 16;
 /// The elements in a block of the longest rows: a third of the first cache, or of the second where
 /// tile kernels want many rows.
 static constexpr int64_t kBlockElements = 4 << 10, kContractionBlockElements = 64 << 10;
@@ -124,12 +128,16 @@ static Register workOf(Block &block, TaskEmitter &emitter) {
 /// The length of a piece, which is a multiple of `multiple`.
 static Register grainFor(TaskEmitter &emitter, Register work, Register count, int64_t multiple) {
   Code &code = emitter.code;
-  Register worthwhile = code.CreateIntrinsic(
-      code.getInt64Ty(), llvm::Intrinsic::fptosi_sat,
-      {code.CreateFMul(work, llvm::ConstantFP::get(code.getDoubleTy(), 1 / kLeastSharedWork))});
+  auto piecesOf = [&](double each) {
+    return code.CreateIntrinsic(
+        code.getInt64Ty(), llvm::Intrinsic::fptosi_sat,
+        {code.CreateFMul(work, llvm::ConstantFP::get(code.getDoubleTy(), 1 / each))});
+  };
   Register threads = emitter.services.threads();
-  Register pieces =
-      code.max(code.min(worthwhile, code.mul(threads, code.i64(kPiecesPerThread))), code.i64(1));
+  Register wanted =
+      code.min(piecesOf(kLeastSharedWork), code.mul(threads, code.i64(kPiecesPerThread)));
+  Register needed = code.min(piecesOf(kMostPieceWork), code.ceilDiv(count, code.i64(multiple)));
+  Register pieces = code.max(code.max(wanted, needed), code.i64(1));
   pieces = code.CreateSelect(code.less(threads, pieces),
                              code.sub(pieces, code.rem(pieces, threads)), pieces);
   return code.mul(code.ceilDiv(count, code.mul(pieces, code.i64(multiple))), code.i64(multiple));
@@ -249,12 +257,10 @@ public:
       if (std::optional<Contraction> contraction = Contraction::match(stage)) {
         code.call(tileKernelFor(*contraction, "_rows"), code.getVoidTy(),
                   {describeContraction(emitter, *contraction), begin, end, scratch});
-        continue;
+        emitter.services.returnIfCancelled();
+      } else {
+        runElements(stage, begin, end);
       }
-      Register length = rowLength(stage);
-      emitter.runStage(
-          stage, loopsOf(stage, emitter.sizes),
-          {code.mul(begin, length), code.mul(end, length), emitter.loopsInRowOf(stage).size()});
     }
   }
 
@@ -262,6 +268,21 @@ public:
 
 private:
   Register rowLength(Operation *stage) { return emitter.countOf(emitter.loopsInRowOf(stage)); }
+
+  void runElements(Operation *stage, Register firstRow, Register endRow) {
+    Loops loops = loopsOf(stage, emitter.sizes);
+    Register length = rowLength(stage);
+    Register begin = code.mul(firstRow, length), end = code.mul(endRow, length);
+    if (auto *known = dyn_cast<llvm::ConstantInt>(length);
+        known && known->getSExtValue() <= kLongestStretch)
+      return emitter.runStage(stage, loops, {begin, end, emitter.loopsInRowOf(stage).size()});
+    Register stretch = code.i64(kLongestStretch);
+    code.forLoop(begin, end, stretch, {}, [&](Register first, const Registers &) {
+      emitter.services.returnIfCancelled();
+      emitter.runStage(stage, loops, {first, code.min(code.add(first, stretch), end)});
+      return Registers();
+    });
+  }
 
   TaskEmitter &emitter;
   Code &code;
@@ -281,11 +302,14 @@ static void runByRows(TaskEmitter &emitter) {
         });
 }
 
-llvm::Function *generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &module) {
+llvm::Function *declareKernel(func::FuncOp kernel, llvm::Module &module) {
   llvm::LLVMContext &context = module.getContext();
-  llvm::Function *function =
-      Code::declare(module, kernel.getName() + ".cpu", llvm::Type::getVoidTy(context),
-                    capturedTypes(kernel, context));
+  return Code::declare(module, kernel.getName() + ".cpu", llvm::Type::getVoidTy(context),
+                       capturedTypes(kernel, context));
+}
+
+llvm::Function *generateKernel(func::FuncOp kernel, const Target &target, llvm::Module &module) {
+  llvm::Function *function = declareKernel(kernel, module);
   SizeAnalysis sizes;
   TaskEmitter emitter(function, kernel, sizes, target, std::mem_fn(&Code::arguments));
   Ops stages = stagesOf(kernel);

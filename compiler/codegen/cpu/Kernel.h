@@ -5,7 +5,9 @@
 
 namespace pliant::cpu {
 
-/// Adds a function of the call and of what is `capturedBy` the kernel.
+/// Adds a function of the call and of what is `capturedBy` the kernel, as yet without a body.
+llvm::Function *declareKernel(mlir::func::FuncOp kernel, llvm::Module &module);
+/// The same with its body.
 llvm::Function *generateKernel(mlir::func::FuncOp kernel, const Target &target,
                                llvm::Module &module);
 

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/cpu/Lanes.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/Summation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -192,7 +193,7 @@ Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest,
     }
     return values;
   };
-  auto step = [&](Register, const Registers &running) {
+  auto step = [&](const Registers &running) {
     bind(reduce.getRunning(), running);
     emitAll(nest.varying);
     Registers next = get(reduce.getBody()->back().getOperands());
@@ -204,21 +205,32 @@ Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest,
   unsigned wide = kAccumulators * width();
   Register length = countOf(nest.inner);
   Register tail = code.sub(length, code.rem(length, code.i64(wide)));
+  auto wholeVectors = [&] {
+    Summation sums(code, reduce, lengthOf(nest, sizes).range().highest / wide);
+    auto trip = [&](Register, const Registers &state) {
+      allowCancelling(reduce);
+      return sums.advance(state, step);
+    };
+    Registers start = sums.start(neutral(wide));
+    return sums.finish(forLanes(nest, code.i64(0), tail, wide, /*masked=*/false, start, trip));
+  };
   auto row = [&](Registers totals) {
+    if (!nest.outer.empty())
+      allowCancelling(reduce);
     emitAll(nest.invariant);
     totals = code.ifElse(
         code.CreateIsNotNull(tail),
-        [&] {
-          Registers partial =
-              forLanes(nest, code.i64(0), tail, wide, /*masked=*/false, neutral(wide), step);
-          return combine(totals, narrow(partial, wide, width()));
-        },
+        [&] { return combine(totals, narrow(wholeVectors(), wide, width())); },
         [&] { return totals; });
-    return forLanes(nest, tail, length, width(), /*masked=*/true, totals, step);
+    return forLanes(nest, tail, length, width(), /*masked=*/true, totals,
+                    [&](Register, const Registers &running) { return step(running); });
   };
   auto all = [&] {
-    Registers totals =
-        narrow(foldOver(reduce, nest.outer.size(), neutral(width()), row), width(), 1);
+    Size rows = product(sizes.of(reduce.getSizes().take_front(nest.outer.size())));
+    Summation sums(code, reduce, rows.range().highest);
+    Registers state = foldOver(reduce, nest.outer.size(), sums.start(neutral(width())),
+                               [&](const Registers &before) { return sums.advance(before, row); });
+    Registers totals = narrow(sums.finish(state), width(), 1);
     for (Register &total : totals)
       total = code.CreateExtractElement(total, code.i64(0));
     return combine(initial, totals);

@@ -84,6 +84,7 @@ private:
   Register loadLanes(mlir::Value tensor, const Size &position, Register mask);
 
   void emitCheck(ir::CheckOp check) override;
+  void returnIfCancelled() override { services.returnIfCancelled(); }
   Registers emitReduce(ir::ReduceOp reduce, const Registers &running) override;
   Registers reduceInLanes(ir::ReduceOp reduce, const Nest &nest, const Registers &initial);
 

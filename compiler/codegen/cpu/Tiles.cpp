@@ -32,6 +32,7 @@ public:
             ? contraction.b.getDefiningOp()->getAttrOfType<IntegerAttr>(kCycleAttribute).getInt()
             : 0));
     fields.push_back(emitter.environment());
+    fields.push_back(emitter.services.call);
   }
 
   /// Those of a `kernels::Contraction`.

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/gpu/Device.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/Summation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -95,13 +96,16 @@ Registers ThreadEmitter::emitReduce(ir::ReduceOp reduce, const Registers &runnin
   auto neutral = llvm::map_to_vector<4>(
       combiners, [&](Operation *op) { return constantOf(code, *arith::getNeutralElement(op)); });
   Loops loops = loopsOf(reduce);
-  Registers partial = code.forLoop(widen(thread), countOf(loops), threads, neutral,
-                                   [&](Register position, const Registers &values) {
-                                     Registers arguments =
-                                         code.unflatten(position, extentsOf(loops));
-                                     arguments.append(values);
-                                     return emit(*reduce.getBody(), arguments);
-                                   });
+  Summation sums(code, reduce, product(sizes.of(reduce.getSizes())).range().highest / kWarpLanes);
+  auto trip = [&](Register position, const Registers &state) {
+    return sums.advance(state, [&](const Registers &values) {
+      Registers arguments = code.unflatten(position, extentsOf(loops));
+      arguments.append(values);
+      return emit(*reduce.getBody(), arguments);
+    });
+  };
+  Registers partial =
+      sums.finish(code.forLoop(widen(thread), countOf(loops), threads, sums.start(neutral), trip));
   for (int flip = kWarpLanes / 2; flip > 0; flip /= 2)
     partial = combine(partial, [&](size_t number) { return shuffle(partial[number], flip); });
 

@@ -232,6 +232,8 @@ public:
   }
 
 private:
+  static constexpr abi::Call kRunning{};
+
   static void *workspace() {
     static const Fenced kWorkspace(kWorkspaceBytes, /*fenceAtEnd=*/true);
     return kWorkspace.data();
@@ -274,7 +276,8 @@ private:
             .finish = [](void *self,
                          const Block *block) { static_cast<Problem *>(self)->finish(*block); },
             .cycleBytes = (sizes.m + sizes.n + sizes.k) % 3 ? int64_t{1} << 40 : 0,
-            .environment = this};
+            .environment = this,
+            .call = &kRunning};
   }
 
   void finish(const Block &block) {
