@@ -2,6 +2,8 @@
 
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/NarrowTypes.h"
+#include "compiler/builder/Rounding.h"
+#include "compiler/ir/Queries.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -148,6 +150,14 @@ static Scalar floatToFloat(Scalar x, DType dtype) {
   return {convert<arith::ExtFOp>(convert<arith::TruncFOp>(x.value(), stored), computed), dtype};
 }
 
+Scalar asStored(Scalar x) {
+  bool isExact =
+      !isHalf(x.dtype()) || isRoundedTo(x.value(), Builder::current().storageType(x.dtype()));
+  return isExact ? x : floatToFloat(x, x.dtype());
+}
+
+Scalar forDecision(Scalar x) { return !isHalf(x.dtype()) || x.knownFloat() ? x : asStored(x); }
+
 static Scalar floatToInteger(Scalar x, DType dtype) {
   // The machine's conversion is defined only within the range.
   double limit = std::ldexp(1.0, bitWidth(dtype) - isSigned(dtype));
@@ -173,6 +183,7 @@ static Scalar integerToInteger(Scalar x, DType dtype) {
 Scalar cast(Scalar x, DType dtype) {
   if (x.dtype() == dtype)
     return {x.value(), dtype};
+  x = forDecision(x);
   if (isNarrow(x.dtype()))
     return cast(widenNarrow(x), dtype);
   if (isNarrow(dtype))

@@ -3,6 +3,7 @@
 #include "compiler/builder/Known.h"
 #include "compiler/builder/Bits.h"
 #include "compiler/builder/Builder.h"
+#include "compiler/builder/Rounding.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -63,7 +64,7 @@ bool isKnown(mlir::Value tensor) {
 
 std::optional<Scalar> knownElement(const Tensor &x, const Size &position) {
   if (mlir::Value splat = splatOf(x.value()))
-    return Scalar(splat, x.dtype());
+    return asStored({splat, x.dtype()});
   Builder &builder = Builder::current();
   std::optional<int64_t> at = builder.resolve(position).constant();
   if (!at || !isKnown(x.value()))

@@ -2,6 +2,7 @@
 
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/Operands.h"
+#include "compiler/builder/Rounding.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -75,7 +76,7 @@ static Scalar onBits(Scalar a, Scalar b) {
 
 template <typename Op>
 static Scalar rounded(Scalar x) {
-  return isFloat(x.dtype()) ? unary<Op>(x) : x;
+  return isFloat(x.dtype()) ? unary<Op>(forDecision(x)) : x;
 }
 
 Scalar select(Scalar condition, Scalar ifTrue, Scalar ifFalse) {
@@ -231,8 +232,11 @@ static Scalar compare(Relation relation, Scalar a, Scalar b) {
       return Scalar::integer(*known, DType::Bool);
   Builder &builder = Builder::current();
   auto which = static_cast<size_t>(relation);
-  if (isFloat(a.dtype()))
+  if (isFloat(a.dtype())) {
+    a = forDecision(a);
+    b = forDecision(b);
     return {builder.compute<arith::CmpFOp>(kOnFloats[which], a.value(), b.value()), DType::Bool};
+  }
   Integer predicate = (isSigned(a.dtype()) ? kOnSigned : kOnUnsigned)[which];
   return {builder.compute<arith::CmpIOp>(predicate, a.value(), b.value()), DType::Bool};
 }

@@ -6,14 +6,19 @@
 //
 // The sum over channels moves inside, and becomes a batch of matrix products with
 // 2.25 or 4 times fewer terms. Rounding errors are a few times those of the plain
-// sum, and an infinity or a NaN in the input spoils its whole tile.
+// sum, but go by the largest pixel under the whole tile. So a tile in which one
+// pixel would drown a window that it is not part of, as a NaN or an outlier does,
+// is done again by the plain sum.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/Winograd.h"
 
+#include "compiler/builder/Builder.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Known.h"
 #include "compiler/builder/Operands.h"
+#include "compiler/builder/Reductions.h"
+#include "compiler/builder/Scans.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -26,6 +31,11 @@ static constexpr int64_t kFewestChannels = 32;
 /// The larger tile has 4 times the weights. Wide layers have small images, and so few tiles to
 /// spread the reading of them over. Both limits count pairs of channels.
 static constexpr int64_t kWidestForLargeTile = 256 * 256, kWidest = 1024 * 1024;
+/// A tile is even if each of its windows has a pixel within this many powers of two of the largest.
+static constexpr int64_t kWidestSpread = 6;
+/// The transforms multiply by less than 2^10 each, and a sum has at most 2^15 terms. A channel
+/// counts as having weights no smaller than `kLeastWeight`, so below `kLoudest` nothing overflows.
+static constexpr double kLoudest = 0x1p90, kLeastWeight = 0x1p-24;
 
 namespace {
 
@@ -101,6 +111,16 @@ static Scalar transformed(const Tensor &table, const Size &i, const Size &j,
       });
 }
 
+/// Pixel (row, column) of the patch under the tile at [batch, down, across], or 0 in the padding.
+static Scalar pixelUnder(const Tensor &x, llvm::ArrayRef<WindowAxis> window, int64_t tile,
+                         llvm::ArrayRef<Size> place, const Size &channel, const Size &row,
+                         const Size &column) {
+  Size down = place[1] * tile + row - window[0].low,
+       across = place[2] * tile + column - window[1].low;
+  return x.atIf(inBounds(down, x.dim(2)) & inBounds(across, x.dim(3)),
+                {place[0], channel, down, across});
+}
+
 /// As [batch, down, across, point, channel]. A tile's points share their work, so it is an update.
 static Tensor transformInput(const Tensor &x, llvm::ArrayRef<WindowAxis> window, const Shape &tiles,
                              const Transforms &transforms) {
@@ -109,15 +129,10 @@ static Tensor transformInput(const Tensor &x, llvm::ArrayRef<WindowAxis> window,
   Tensor room = uninitialized(joined({tiles, {side * side, x.dim(1)}}), DType::F32);
   return update(room, joined({tiles, x.dim(1)}),
                 [&](const Index &i, llvm::ArrayRef<Buffer> points) {
-                  auto pixel = [&](int64_t row, int64_t column) {
-                    Size down = i[1] * transforms.tile + row - window[0].low,
-                         across = i[2] * transforms.tile + column - window[1].low;
-                    return x.atIf(inBounds(down, x.dim(2)) & inBounds(across, x.dim(3)),
-                                  {i[0], i[3], down, across});
-                  };
                   llvm::SmallVector<Scalar> patch;
                   for (int64_t place = 0; place < side * side; ++place)
-                    patch.push_back(pixel(place / side, place % side));
+                    patch.push_back(pixelUnder(x, window, transforms.tile, i, i[3], place / side,
+                                               place % side));
                   for (int64_t point = 0; point < side * side; ++point)
                     points.front().write({i[0], i[1], i[2], point, i[3]},
                                          transformed(table, point / side, point % side,
@@ -142,6 +157,60 @@ static Tensor transformWeights(const Tensor &weights, const Transforms &transfor
                   });
 }
 
+//===----------------------------------------------------------------------===//
+// Uneven tiles
+//===----------------------------------------------------------------------===//
+
+/// A magnitude's bits, which go up with its logarithm, and on through infinity to NaN.
+static Scalar loudnessOf(Scalar x) { return bitcast(abs(x), DType::I32); }
+
+/// As [batch, 1, down, across]: the loudness of the largest term that each pixel can contribute.
+static Tensor loudnessOfPixels(const Tensor &x, const Tensor &weights) {
+  Tensor gains = max(largest(abs(weights), {0, 2, 3}, KeepDims), kLeastWeight);
+  return largest(map(loudnessOf, x * gains), {1}, KeepDims);
+}
+
+/// As [batch, down, across]. `shape` is that of the result.
+static Tensor findUnevenTiles(const Tensor &loudness, llvm::ArrayRef<WindowAxis> window,
+                              const Shape &shape, const Shape &tiles, int64_t tile) {
+  return generate(tiles, [&](const Index &i) {
+    Scalar loudest = Scalar::lowest(DType::I32), quietest = Scalar::highest(DType::I32);
+    for (int64_t row = 0; row < tile; ++row)
+      for (int64_t column = 0; column < tile; ++column) {
+        Scalar own = Scalar::lowest(DType::I32);
+        for (int64_t tap = 0; tap < 9; ++tap)
+          own = max(own, pixelUnder(loudness, window, tile, i, 0, row + tap / 3, column + tap % 3));
+        Scalar exists = (i[1] * tile + row < shape[2]) & (i[2] * tile + column < shape[3]);
+        loudest = max(loudest, own);
+        quietest = min(quietest, select(exists, own, quietest));
+      }
+    constexpr int kFractionBits = 23;
+    return (loudest - quietest > kWidestSpread << kFractionBits) |
+           (loudest > loudnessOf(Scalar::floating(kLoudest, DType::F32)));
+  });
+}
+
+/// `products`, in which the first points of each `uneven` tile are its results by the plain sum.
+static Tensor redoTiles(const Tensor &products, const Tensor &uneven, const Tensor &x,
+                        const Tensor &weights, llvm::ArrayRef<WindowAxis> window, int64_t tile) {
+  Tensor list = nonZero(uneven);
+  auto placeOf = [&](const Size &number) {
+    return Index{list.at({0, number}).size(), list.at({1, number}).size(),
+                 list.at({2, number}).size()};
+  };
+  Tensor plain = generate({list.dim(1), tile, tile, weights.dim(0)}, [&](const Index &i) {
+    Index place = placeOf(i[0]);
+    return sumOver(after(weights.shape(), 1), DType::F32, [&](const Index &k) {
+      return pixelUnder(x, window, tile, place, k[0], i[1] + k[1], i[2] + k[2]) *
+             weights.at(joined({i[3], k}));
+    });
+  });
+  auto putBack = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
+    out[0].write(joined({placeOf(i[0]), {i[1] * tile + i[2], i[3]}}), plain.at(i));
+  };
+  return update(products, plain.shape(), putBack).front();
+}
+
 std::optional<Tensor> convolveByTiles(const Tensor &x, const Tensor &weights,
                                       llvm::ArrayRef<WindowAxis> window) {
   auto isPlain = [](const WindowAxis &axis) {
@@ -150,6 +219,9 @@ std::optional<Tensor> convolveByTiles(const Tensor &x, const Tensor &weights,
   };
   int64_t inputs = weights.dim(1).constant().value_or(0),
           outputs = weights.dim(0).constant().value_or(0);
+  // How many tiles are to be done again is a size, which a GPU's host would have to wait for.
+  if (const Program &program = Builder::current().program; program.isReference || program.isForGpu)
+    return std::nullopt;
   if (window.size() != 2 || !llvm::all_of(window, isPlain) || x.dtype() != DType::F32 ||
       weights.dtype() != DType::F32 || !isKnown(weights.value()) ||
       std::min(inputs, outputs) < kFewestChannels || inputs * outputs > kWidest)
@@ -168,13 +240,19 @@ std::optional<Tensor> convolveByTiles(const Tensor &x, const Tensor &weights,
     });
   });
 
+  int64_t tile = transforms.tile;
+  Tensor uneven = findUnevenTiles(loudnessOfPixels(x, weights), window, shape, tiles, tile);
+  products = redoTiles(products, uneven, x, weights, window, tile);
+
   Tensor table = tableOf(transforms.out, DType::F32);
   return generate(shape, [&](const Index &i) {
-    Size tile = transforms.tile;
-    return transformed(table, mod(i[2], tile), mod(i[3], tile), [&](int64_t row, int64_t column) {
-      return products.at(
-          {i[0], floorDiv(i[2], tile), floorDiv(i[3], tile), row * transforms.side + column, i[1]});
+    Index place{i[0], floorDiv(i[2], tile), floorDiv(i[3], tile)};
+    Size down = mod(i[2], tile), across = mod(i[3], tile);
+    auto point = [&](const Size &number) { return products.at(joined({place, {number, i[1]}})); };
+    Scalar result = transformed(table, down, across, [&](int64_t row, int64_t column) {
+      return point(row * transforms.side + column);
     });
+    return select(uneven.at(place), point(down * tile + across), result);
   });
 }
 

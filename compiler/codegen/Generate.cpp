@@ -4,6 +4,7 @@
 #include "compiler/codegen/Host.h"
 #include "compiler/codegen/Launcher.h"
 #include "compiler/codegen/cpu/Kernel.h"
+#include "compiler/codegen/cpu/Reference.h"
 #include "compiler/codegen/gpu/Device.h"
 
 using namespace mlir;
@@ -12,12 +13,14 @@ namespace pliant {
 
 /// Returns why the kernel runs on the CPU although there is a device, if it does.
 static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Target &target,
-                                                   llvm::Module &module,
+                                                   bool isReference, llvm::Module &module,
                                                    gpu::DeviceModule *device) {
   SizeAnalysis sizes;
   Launcher launcher(kernel, sizes, module);
   std::optional<std::string> obstacle = device ? gpu::obstacleIn(kernel) : std::nullopt;
-  if (!device)
+  if (isReference)
+    launcher.callWithCaptures(cpu::generateReference(kernel, module));
+  else if (!device)
     launcher.callWithCaptures(cpu::generateKernel(kernel, target, module));
   else if (obstacle)
     launcher.callWithTransfers(cpu::generateKernel(kernel, target, module));
@@ -33,7 +36,8 @@ std::vector<std::string> generateCode(Program &program, const Target &target, We
   llvm::StringMap<std::optional<std::string>> obstacles;
   for (func::FuncOp function : functions)
     if (function.isPrivate())
-      obstacles[function.getName()] = generateLauncher(function, target, module, device);
+      obstacles[function.getName()] =
+          generateLauncher(function, target, program.isReference, module, device);
   std::vector<std::string> leftOnCpu;
   program.module->walk([&](ir::LaunchOp launch) {
     if (const std::optional<std::string> &obstacle = obstacles.at(launch.getKernel()))

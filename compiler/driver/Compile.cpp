@@ -42,6 +42,8 @@ void compile(const std::string &model, const std::string &output, const CompileO
   const Target target = Target::named(options.target);
   if (options.emulate && !target.gpu)
     invalid("only a GPU can be emulated, and the target is {0}", target.name);
+  if (options.reference && target.gpu)
+    invalid("the reference runs on a CPU, and the target is {0}", target.name);
   const Bytes file = mapFile(model);
   const llvm::StringRef contents(file.data.data(), file.data.size());
   rejectOtherFormats(contents);
@@ -50,6 +52,8 @@ void compile(const std::string &model, const std::string &output, const CompileO
   options.progress("reading the model");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
+  program.isReference = options.reference;
+  program.isForGpu = target.gpu != nullptr;
   // An ONNX file starts with its first field, the version. No text starts with that byte.
   const bool isOnnx =
       contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");

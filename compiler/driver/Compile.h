@@ -14,7 +14,7 @@ struct CompileOptions {
   ImportOptions import;
   std::string target = "host";
   Phase emit = Phase::Module;
-  /// The plain reading of the model, which is slow: see `lower`.
+  /// The plain reading of the model, which is slow: see codegen/cpu/Reference.cpp.
   bool reference = false;
   /// For a GPU: its kernels are lowered to the CPU, to run there a lane at a time.
   bool emulate = false;

@@ -29,6 +29,9 @@ static void verifyAndOptimize(llvm::Module &module, const Target &target) {
 }
 
 static void fuse(Program &program, const Target &target) {
+  // Each formula is still one of the model's tensors, so this sees where the model rounds.
+  roundForDecisions(program);
+
   // Once views are gone, each read names the tensor that has the data, and it shows which formulas
   // read nothing but weights.
   inlineViews(program);
@@ -36,7 +39,7 @@ static void fuse(Program &program, const Target &target) {
   foldConstants(program);
   simplify(program);
 
-  hoistScales(program);
+  moveScales(program, target);
   simplify(program);
 
   // Simplifying merges the reads that fusion brings together, which can leave a producer with one.
@@ -61,20 +64,26 @@ void lower(Program &program, const Target &target, const CompileOptions &options
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
   };
 
-  simplify(program);
+  widenScatterSums(program);
+  if (!program.isReference)
+    simplify(program);
   verify(program);
   if (options.emit == Phase::Core)
     return write(*program.module);
 
   options.progress("fusing");
-  fuse(program, target);
+  if (program.isReference)
+    formPlainKernels(program);
+  else
+    fuse(program, target);
   verify(program);
   if (options.emit == Phase::Fused)
     return write(*program.module);
 
   options.progress("generating code");
   const std::string description = describe(program);
-  expandMath(program);
+  if (!program.isReference)
+    expandMath(program);
   planBuffers(program);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);

@@ -16,6 +16,10 @@ struct Program {
   WeightTable weights;
   /// One for each public function, in order.
   std::vector<FunctionSignature> signatures;
+  /// Whether this is the plain reading of the model, which no optimization may touch.
+  bool isReference = false;
+  /// Whether its kernels are for a GPU, whose host has to wait for any value that it looks at.
+  bool isForGpu = false;
 };
 
 } // namespace pliant

@@ -9,13 +9,16 @@
 
 namespace pliant {
 
+void widenScatterSums(Program &program);
 void simplify(Program &program);
+void roundForDecisions(Program &program);
 void inlineViews(Program &program);
-void hoistScales(Program &program);
+void moveScales(Program &program, const Target &target);
 void fuseProducers(Program &program, const Target &target);
 void chooseLayouts(Program &program);
 void packWeights(Program &program, const Target &target);
 void formKernels(Program &program, const Target &target);
+void formPlainKernels(Program &program);
 void expandMath(Program &program);
 void planBuffers(Program &program);
 

@@ -1,12 +1,16 @@
-//===- HoistScales.cpp - Scale a product's sums, and not its factors ------===//
+//===- MoveScales.cpp - Scale a product's left factor, not its right ------===//
 // Exporters scale attention's queries and keys before they multiply them. That
-// copies a whole cache of keys in order to score one token:
+// copies a whole cache of keys in order to score one token. The left factor can
+// be scaled while it is made ready for the tiles:
 //
 //   t[j,d] = k[j,d] * 0.35;  s[i,j] = sum_d q[i,d] t[j,d]
-//     =>   s[i,j] = 0.35 * sum_d q[i,d] k[j,d]
+//     =>   s[i,j] = sum_d (q[i,d] * 0.35) k[j,d]
+//
+// Each term keeps its size, so no sum overflows that would not have.
 //
 // Expects: views inlined, and scaled weights folded.
-// Leaves:  a scale that is far from 1, as it may be there to keep a sum in range.
+// Leaves:  a scale above 1, which could make the other factor overflow, and a tiny
+//          one, which could make it vanish.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
@@ -20,9 +24,10 @@ using namespace mlir;
 
 namespace pliant {
 
-static constexpr double kGreatestScale = 256;
+/// The least normal f32 still has 16 bits after this.
+static constexpr double kLeastScale = 0x1p-8;
 
-/// Which operand of `product` is a constant near 1, if the other is an element of a tensor.
+/// Which operand of `product` is a scale that may move, if the other is an element of a tensor.
 static std::optional<unsigned> scaleOf(arith::MulFOp product) {
   for (unsigned side : {0, 1}) {
     APFloat scale(0.0);
@@ -30,14 +35,14 @@ static std::optional<unsigned> scaleOf(arith::MulFOp product) {
         !product->getOperand(1 - side).getDefiningOp<ir::LoadOp>())
       continue;
     double magnitude = std::abs(scale.convertToDouble());
-    if (magnitude <= kGreatestScale && magnitude >= 1 / kGreatestScale)
+    if (magnitude >= kLeastScale && magnitude <= 1)
       return side;
   }
   return std::nullopt;
 }
 
-static void hoistScale(Value factor, ir::ReduceOp sum) {
-  auto load = factor.getDefiningOp<ir::LoadOp>();
+static void moveScale(const Contraction &contraction) {
+  auto load = contraction.b.getDefiningOp<ir::LoadOp>();
   auto producer = load ? load.getTensor().getDefiningOp<ir::GenerateOp>() : nullptr;
   if (!producer || producer.getNumResults() != 1 || !producer->hasOneUse() || !load->hasOneUse() ||
       load.getGuard() || !llvm::hasSingleElement(producer.getOps<ir::LoadOp>()) ||
@@ -48,19 +53,21 @@ static void hoistScale(Value factor, ir::ReduceOp sum) {
   if (!side || scaled->getParentOp() != producer)
     return;
 
-  Operation *product = computeAt(producer, load).getDefiningOp();
+  Operation *term = *load->user_begin(), *product = computeAt(producer, load).getDefiningOp();
+  term->replaceUsesOfWith(contraction.a, product->getResult(0));
   load.replaceAllUsesWith(product->getOperand(1 - *side));
   load.erase();
-  product->moveAfter(sum);
-  sum.getResult(0).replaceAllUsesWith(product->getResult(0));
-  product->setOperand(1 - *side, sum.getResult(0));
+  product->moveBefore(term);
+  product->setOperand(1 - *side, contraction.a);
 }
 
-void hoistScales(Program &program) {
+void moveScales(Program &program, const Target &target) {
+  // A GPU would compute the left factor again for every tile of columns.
+  if (target.gpu)
+    return;
   for (ir::GenerateOp stage : formulasOf(*program.module))
     if (std::optional<Contraction> contraction = Contraction::match(stage))
-      for (Value factor : {contraction->a, contraction->b})
-        hoistScale(factor, contraction->sum);
+      moveScale(*contraction);
 }
 
 } // namespace pliant

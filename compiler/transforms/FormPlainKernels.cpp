@@ -1,0 +1,34 @@
+//===- FormPlainKernels.cpp - A kernel for each formula, as it stands -----===//
+// The reference's only transform. Every tensor of the model is stored, views too,
+// and so is rounded to its type.
+//
+// Ensures: each generate and update is a kernel, and the host only launches.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/ir/Ops.h"
+#include "compiler/transforms/Outline.h"
+#include "compiler/transforms/Passes.h"
+
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+void formPlainKernels(Program &program) {
+  // The builder leaves behind the formulas that it has evaluated.
+  program.module->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() != 0 && isOpTriviallyDead(op))
+      op->erase();
+  });
+  SmallVector<Operation *> stages;
+  program.module->walk([&](Operation *op) {
+    if (isa<ir::GenerateOp, ir::UpdateOp>(op))
+      stages.push_back(op);
+  });
+  Outliner outliner(*program.module);
+  for (Operation *stage : stages)
+    outliner.outline(stage);
+}
+
+} // namespace pliant
