@@ -56,17 +56,24 @@ Size refine(const Size &size, Range range, int64_t divisor) {
   return refined;
 }
 
-/// What `x` was narrowed from, if that is a size and not arbitrary data.
-static std::optional<Size> wideSizeOf(Scalar x) {
+static std::optional<Size> narrowedFrom(Scalar x) {
   auto narrowing = x.value().getDefiningOp<arith::TruncIOp>();
-  if (!narrowing || !narrowing.getIn().getType().isInteger(64))
+  if (x.dtype() != DType::I32 || !narrowing || !narrowing.getIn().getType().isInteger(64))
     return std::nullopt;
-  const Size size = Builder::current().sizeOf(narrowing.getIn());
-  return size.mayWrap() ? std::nullopt : std::optional(size);
+  return Builder::current().sizeOf(narrowing.getIn());
+}
+
+/// What `x` was narrowed from, if that is a size. Data is meant to wrap, even if it was clamped.
+static std::optional<Size> wideSizeOf(Scalar x) {
+  const std::optional<Size> size = narrowedFrom(x);
+  const auto isData = [](const Atom &atom) { return Size(atom).mayWrap(); };
+  const auto isNarrow = [](const Size::Term &term) { return llvm::isInt<32>(term.coefficient); };
+  return size && !size->anyAtom(isData) && llvm::all_of(size->terms(), isNarrow) ? size
+                                                                                 : std::nullopt;
 }
 
 std::optional<Scalars> widenSizes(llvm::ArrayRef<Scalar> operands) {
-  const auto isSize = [](Scalar x) { return x.dtype() == DType::I32 && wideSizeOf(x); };
+  const auto isSize = [](Scalar x) { return wideSizeOf(x).has_value(); };
   const auto isFollowed = [&](Scalar x) {
     return x.dtype() == DType::Bool || isSize(x) || (x.dtype() == DType::I32 && x.knownInteger());
   };
@@ -86,6 +93,13 @@ std::optional<Scalars> widenSizes(llvm::ArrayRef<Scalar> operands) {
           "the model computes the size {0} in 32 bits, which cannot hold it", {size});
   }
   return wide;
+}
+
+Size sizeFrom(Scalar integer) {
+  if (const std::optional<Size> source = narrowedFrom(integer))
+    integer = cast(requireNoOverflow(*source), DType::I32);
+  const std::optional<Scalars> wide = widenSizes(integer);
+  return requireNoOverflow((wide ? wide->front() : integer).size());
 }
 
 } // namespace pliant

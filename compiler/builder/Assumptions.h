@@ -17,5 +17,8 @@ Size refine(const Size &size, Range range, int64_t divisor);
 /// JAX computes sizes in i32, where the algebra would lose them. If `operands` are i32 constants
 /// and narrowed sizes, this gives them as i64, checking that the narrowing lost nothing.
 std::optional<Scalars> widenSizes(llvm::ArrayRef<Scalar> operands);
+/// An integer that is about to be used as a size. It stays symbolic even if it has been through 32
+/// bits.
+Size sizeFrom(Scalar integer);
 
 } // namespace pliant

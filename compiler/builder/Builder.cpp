@@ -1,9 +1,12 @@
 //===- Builder.cpp - The state behind the builder's operations ------------===//
 
 #include "compiler/builder/Builder.h"
+#include "compiler/sizes/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -36,6 +39,7 @@ RankedTensorType Builder::tensorType(ArrayRef<Size> shape, DType dtype) {
       invalid("shape {0} has too many elements", str(shape));
     sizes.push_back(known.value_or(ShapedType::kDynamic));
   }
+  scopes.back().counts.add(resolve(shape));
   return RankedTensorType::get(sizes, storageType(dtype));
 }
 
@@ -89,6 +93,10 @@ Value Builder::valueOf(const Size &size) {
   Size resolved = resolve(size);
   auto adopt = [&](Operation *op) { return simplify(op); };
   Value value = SizeWriter{ops, location, nullptr, adopt}.write(resolved);
+  // From here on it is a symbol, for the builder and for every pass.
+  if (isUnwieldy(resolved))
+    return compute<ir::BindOp>(value.getType(), value, resolved.range().lowest,
+                               resolved.range().highest);
   sizes.remember(value, resolved);
   return value;
 }
@@ -101,6 +109,25 @@ Size Builder::bind(Value value) {
   return sizeOf(compute<ir::BindOp>(value.getType(), value, 0, kLargestSize));
 }
 
+bool Builder::fits(const Size &size) const {
+  if (surelyFits(size))
+    return true;
+  auto boundOn = [&](const Size &part) {
+    double bound = HUGE_VAL;
+    for (const Scope &scope : scopes)
+      bound = std::min(bound, scope.counts.boundOn(part));
+    return bound;
+  };
+  double byTerms = 0;
+  for (const Size::Term &term : size.terms()) {
+    Size part = term.coefficient;
+    for (const Atom *factor : term.factors)
+      part = part * Size(*factor);
+    byTerms += boundOn(part);
+  }
+  return std::min(byTerms, boundOn(size)) < static_cast<double>(kHuge);
+}
+
 Size Builder::resolve(Size size) const {
   auto fact = [&](const Atom &atom) -> std::optional<Size> {
     for (const Scope &scope : scopes)
@@ -111,7 +138,7 @@ Size Builder::resolve(Size size) const {
   // One fact can expose another. Every round is sound, so stopping early would be too.
   constexpr int kMostRounds = 32;
   auto hasFact = [&](const Atom &atom) { return fact(atom).has_value(); };
-  for (int round = 0; round < kMostRounds && size.anyAtom(hasFact); ++round)
+  for (int round = 0; round < kMostRounds && size.anyAtom(hasFact) && !isUnwieldy(size); ++round)
     size = size.substitute(fact);
   return size;
 }

@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "compiler/builder/Counts.h"
 #include "compiler/builder/Tensor.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/Program.h"
@@ -41,6 +42,8 @@ public:
   Size sizeOf(mlir::Value value) { return resolve(sizes.of(value)); }
   /// A symbol for `value`, which is a valid size.
   Size bind(mlir::Value value);
+  /// Whether `size` cannot overflow, given the tensors that have been made on the way here.
+  bool fits(const Size &size) const;
 
   /// Rewrites `size` by all that has been checked on the way here.
   Size resolve(Size size) const;
@@ -93,6 +96,7 @@ private:
   struct Scope {
     bool inKernel = false;
     llvm::DenseMap<const Atom *, Size> facts;
+    Counts counts;
     llvm::DenseSet<mlir::Value> checked;
     llvm::DenseSet<mlir::Operation *, SameComputation> computed;
   };
@@ -114,6 +118,9 @@ Scalars requireDTypes(llvm::ArrayRef<Scalar> scalars, llvm::ArrayRef<Scalar> lik
 llvm::SmallVector<mlir::Value> valuesOf(llvm::ArrayRef<Scalar> scalars);
 /// `values` under the dtypes of `like`.
 Scalars scalarsLike(mlir::ValueRange values, llvm::ArrayRef<Scalar> like);
+/// For a value that is about to be used as a size: if it is arithmetic on sizes that might have
+/// overflowed, checks that it has not, and returns its polynomial.
+Size requireNoOverflow(const Size &size);
 /// `x`'s memory under `shape`, with no check.
 Tensor reinterpret(const Tensor &x, llvm::ArrayRef<Size> shape);
 

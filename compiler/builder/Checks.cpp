@@ -1,7 +1,9 @@
 //===- Checks.cpp - What must hold, and what follows from it --------------===//
 
 #include "compiler/builder/Builder.h"
+#include "compiler/sizes/Limits.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace pliant {
@@ -95,9 +97,45 @@ Size requireEqual(const Size &a, const Size &b, const std::string &message) {
   return builder.resolve(x);
 }
 
+/// What `value` would be if its last `depth` steps of arithmetic did not overflow.
+static Size ignoringOverflow(mlir::Value value, int depth) {
+  namespace arith = mlir::arith;
+  const Size size = Builder::current().sizeOf(value);
+  mlir::Operation *op = value.getDefiningOp();
+  if (!size.mayWrap() || depth == 0 ||
+      !mlir::isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return size;
+  const Size a = ignoringOverflow(op->getOperand(0), depth - 1);
+  const Size b = ignoringOverflow(op->getOperand(1), depth - 1);
+  const Size result = mlir::isa<arith::AddIOp>(op)   ? a + b
+                      : mlir::isa<arith::SubIOp>(op) ? a - b
+                                                     : a * b;
+  return result.mayWrap() || isUnwieldy(result) ? size : result;
+}
+
+Size requireNoOverflow(const Size &size) {
+  constexpr int kMostSteps = 6;
+  Builder &builder = Builder::current();
+  if (!size.mayWrap() || builder.inKernel())
+    return size;
+  const Size polynomial = ignoringOverflow(builder.valueOf(size), kMostSteps);
+  if (polynomial.mayWrap())
+    return size;
+  Scalar magnitude = 0.0;
+  for (const Size::Term &term : polynomial.terms()) {
+    Scalar value = static_cast<double>(term.coefficient);
+    for (const Atom *factor : term.factors)
+      value = value * cast(Size(*factor), DType::F64);
+    magnitude = magnitude + abs(value);
+  }
+  check(magnitude < static_cast<double>(kHuge),
+        "the size " + verbatim(polynomial.str()) + " is too large");
+  return polynomial;
+}
+
 Size requireSize(const Size &size, const std::string &message) {
   Builder &builder = Builder::current();
-  Size resolved = builder.resolve(size);
+  Size resolved = requireNoOverflow(builder.resolve(size));
   if (resolved.constant() || !resolved.mayWrap()) {
     check(Scalar(resolved) >= 0, message, {resolved});
     return resolved;

@@ -179,7 +179,8 @@ Scalars Tensor::elements() const {
 }
 
 Sizes Tensor::sizes() const {
-  return llvm::map_to_vector<4>(elements(), [](Scalar element) { return element.size(); });
+  return llvm::map_to_vector<4>(elements(),
+                                [](Scalar element) { return requireNoOverflow(element.size()); });
 }
 
 } // namespace pliant

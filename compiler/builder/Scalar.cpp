@@ -92,11 +92,34 @@ Scalar select(Scalar condition, Scalar ifTrue, Scalar ifFalse) {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+/// Arithmetic on i64 wraps around. Where it cannot, `nsw` lets the size algebra follow it.
+template <typename Op>
+static Scalar onI64(Scalar a, Scalar b, Size (*function)(const Size &, const Size &)) {
+  Builder &builder = Builder::current();
+  const Size left = a.size(), right = b.size();
+  const bool fits = !left.mayWrap() && !right.mayWrap() && builder.fits(function(left, right));
+  using enum arith::IntegerOverflowFlags;
+  return {builder.compute<Op>(a.value(), b.value(), fits ? nsw : none), DType::I64};
+}
+
+static bool areI64(Scalar &a, Scalar &b) {
+  unify(a, b);
+  return a.dtype() == DType::I64;
+}
+
 Scalar operator+(Scalar a, Scalar b) {
+  if (areI64(a, b))
+    return onI64<arith::AddIOp>(a, b, operator+);
   return byKind<arith::AddFOp, arith::AddIOp, arith::AddIOp, arith::OrIOp>(a, b);
 }
-Scalar operator-(Scalar a, Scalar b) { return byKind<arith::SubFOp, arith::SubIOp>(a, b); }
+Scalar operator-(Scalar a, Scalar b) {
+  if (areI64(a, b))
+    return onI64<arith::SubIOp>(a, b, operator-);
+  return byKind<arith::SubFOp, arith::SubIOp>(a, b);
+}
 Scalar operator*(Scalar a, Scalar b) {
+  if (areI64(a, b))
+    return onI64<arith::MulIOp>(a, b, operator*);
   return byKind<arith::MulFOp, arith::MulIOp, arith::MulIOp, arith::AndIOp>(a, b);
 }
 Scalar operator-(Scalar x) { return isFloat(x.dtype()) ? unary<arith::NegFOp>(x) : 0 - x; }

@@ -147,7 +147,8 @@ Tensor reshape(const Tensor &x, llvm::ArrayRef<Size> shape) {
   });
 }
 
-Tensor reshapeInferring(const Tensor &x, llvm::ArrayRef<Size> shape) {
+Tensor reshapeInferring(const Tensor &x, llvm::ArrayRef<Size> asked) {
+  const Shape shape = llvm::map_to_vector<4>(asked, requireNoOverflow);
   Scalars isOpen;
   Size openCount, given = 1;
   for (const Size &size : shape) {

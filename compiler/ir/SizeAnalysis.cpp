@@ -2,6 +2,7 @@
 
 #include "compiler/ir/SizeAnalysis.h"
 #include "compiler/ir/Ops.h"
+#include "compiler/sizes/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -11,16 +12,12 @@ using namespace mlir;
 
 namespace pliant {
 
-/// Products of sums grow exponentially. Past this many terms or factors, a value is just data.
-static constexpr size_t kLongest = 64;
-
 Size SizeAnalysis::of(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
   Size size = analyze(value);
-  if (size.terms().size() > kLongest ||
-      (!size.constant() && size.terms()[0].factors.size() > kLongest))
-    return declare(value, {}, "?");
+  if (isUnwieldy(size))
+    return declare(value, size.range(), "?");
   return known[value] = size;
 }
 
@@ -69,11 +66,16 @@ Size SizeAnalysis::analyze(Value value) {
     Size left = operand(0);
     return function(left, operand(1));
   };
+  // Only `nsw` says that arithmetic is on sizes. Any other may overflow.
+  auto arithmetic = [&](auto op, Size (*function)(const Size &, const Size &)) {
+    Size result = binary(function);
+    return op.hasNoSignedWrap() || isSafeIfWrapped(result) ? result : symbol({});
+  };
   return llvm::TypeSwitch<Operation *, Size>(value.getDefiningOp())
       .Case([&](arith::ConstantOp op) { return cast<IntegerAttr>(op.getValue()).getInt(); })
-      .Case([&](arith::AddIOp) { return binary(operator+); })
-      .Case([&](arith::SubIOp) { return binary(operator-); })
-      .Case([&](arith::MulIOp) { return binary(operator*); })
+      .Case([&](arith::AddIOp op) { return arithmetic(op, operator+); })
+      .Case([&](arith::SubIOp op) { return arithmetic(op, operator-); })
+      .Case([&](arith::MulIOp op) { return arithmetic(op, operator*); })
       .Case([&](arith::MinSIOp) { return binary(min); })
       .Case([&](arith::MaxSIOp) { return binary(max); })
       .Case([&](ir::FloorDivOp) { return binary(floorDiv); })
@@ -124,17 +126,25 @@ Value SizeWriter::write(const Size &size) const {
   auto constant = [&](int64_t value) {
     return create<arith::ConstantOp>(builder.getI64IntegerAttr(value));
   };
+  auto flags = [](bool mayWrap) {
+    return mayWrap ? arith::IntegerOverflowFlags::none : arith::IntegerOverflowFlags::nsw;
+  };
   Value sum;
+  bool sumMayWrap = false;
   for (const Size::Term &term : size.terms()) {
+    const bool mayWrap =
+        Size(term.coefficient).mayWrap() ||
+        llvm::any_of(term.factors, [](const Atom *factor) { return Size(*factor).mayWrap(); });
+    sumMayWrap |= mayWrap;
     Value value;
     auto multiply = [&](Value factor) {
-      value = value ? create<arith::MulIOp>(value, factor) : factor;
+      value = value ? create<arith::MulIOp>(value, factor, flags(mayWrap)) : factor;
     };
     for (const Atom *factor : term.factors)
       multiply(write(*factor));
     if (term.coefficient != 1 || !value)
       multiply(constant(term.coefficient));
-    sum = sum ? create<arith::AddIOp>(sum, value) : value;
+    sum = sum ? create<arith::AddIOp>(sum, value, flags(sumMayWrap)) : value;
   }
   return sum ? sum : constant(0);
 }

@@ -1,10 +1,11 @@
 //===- Functions.cpp - Bounds, and the functions that they simplify -------===//
 // Arithmetic on real sizes does not overflow, since they describe memory. A
 // symbol that stands for arbitrary data may well wrap, so nothing is concluded
-// about a polynomial that has one as a factor.
+// about a polynomial that has one as a factor. Limits.h says which of a model's
+// own arithmetic may be taken for sizes.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/sizes/Size.h"
+#include "compiler/sizes/Limits.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -12,9 +13,6 @@
 #include <algorithm>
 
 namespace pliant {
-
-/// Bounds saturate here, which leaves room to add two of them.
-static constexpr int64_t kHuge = int64_t{1} << 61;
 
 static int64_t saturate(__int128 value) {
   return static_cast<int64_t>(std::clamp<__int128>(value, -kHuge, kHuge));
@@ -35,9 +33,9 @@ static Range operator*(Range a, Range b) {
 
 bool Size::mayWrap() const {
   return llvm::any_of(sum, [](const Term &term) {
-    return term.coefficient > kHuge || term.coefficient < -kHuge ||
-           llvm::any_of(
-               term.factors, [](const Atom *a) { return !a->range.within(-kHuge, kHuge); });
+    return term.coefficient >= kHuge || term.coefficient <= -kHuge ||
+           llvm::any_of(term.factors,
+                        [](const Atom *a) { return !a->range.within(-kHuge, kHuge); });
   });
 }
 
@@ -72,7 +70,11 @@ static bool provablyNotNegative(const Size &size, int depth) {
     if (atom.kind != Atom::Kind::Min && atom.kind != Atom::Kind::Max)
       continue;
     auto holdsFor = [&](const Size &operand) {
-      return !operand.mayWrap() &&
+      // The coefficients of the product must not wrap around.
+      auto scales = [&](const Size::Term &part) {
+        return std::abs(saturate(__int128{part.coefficient} * term.coefficient)) < kHuge;
+      };
+      return !operand.mayWrap() && llvm::all_of(operand.terms(), scales) &&
              provablyNotNegative(size + (operand - Size(atom)) * term.coefficient, depth - 1);
     };
     bool eitherSuffices = (atom.kind == Atom::Kind::Max) == (term.coefficient > 0);
@@ -126,11 +128,9 @@ Size max(const Size &a, const Size &b) {
 
 static Range quotientRange(Range a, Range b) {
   if (b.lowest == b.highest && b.lowest > 0) {
-    auto divide = [&](int64_t bound) {
-      bool infinite = bound <= -kHuge || bound >= kHuge;
-      return infinite ? bound : llvm::divideFloorSigned(bound, b.lowest);
-    };
-    return {divide(a.lowest), divide(a.highest)};
+    // What was unbounded stays so.
+    return {a.lowest <= -kHuge ? a.lowest : llvm::divideFloorSigned(a.lowest, b.lowest),
+            a.highest >= kHuge ? a.highest : llvm::divideFloorSigned(a.highest, b.lowest)};
   }
   if (b.lowest >= 0)
     return {std::min<int64_t>(a.lowest, 0), std::max<int64_t>(a.highest, 0)};
@@ -157,7 +157,7 @@ Size floorDiv(const Size &a, const Size &b) {
       quotient = quotient + *part;
   }
   Size rest = a - quotient * b;
-  if (provablyAtMost(0, rest) && provablyLess(rest, b))
+  if ((divisor && rest.constant()) || (provablyAtMost(0, rest) && provablyLess(rest, b)))
     return quotient;
 
   // (x / c + d) / b = (x + c d) / (c b), so that strided layers do not nest.

@@ -1,6 +1,7 @@
 //===- Size.cpp - Polynomials over atoms ----------------------------------===//
 
 #include "compiler/sizes/Size.h"
+#include "compiler/sizes/Limits.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -78,6 +79,13 @@ std::optional<Size> exactQuotient(const Size &a, const Size &b) {
   for (Size rest = a; !rest.sum.empty();) {
     std::optional<Term> term = divideTerm(rest.sum.front(), b.sum.front());
     if (!term)
+      return std::nullopt;
+    // A division that comes out even only by wrapping around is none.
+    auto overflows = [&](const Term &part) {
+      int64_t product = 0;
+      return llvm::MulOverflow(term->coefficient, part.coefficient, product) != 0;
+    };
+    if (llvm::any_of(b.sum, overflows))
       return std::nullopt;
     Size step = Size::normalized({*term});
     quotient = quotient + step;
@@ -171,14 +179,16 @@ Size Size::substitute(llvm::function_ref<std::optional<Size>(const Atom &)> repl
       operands.push_back(operand.substitute(replacement));
     return operands == atom.operands ? Size(atom) : evaluate(atom.kind, operands);
   };
-  Size result;
+  llvm::SmallVector<Term, 1> terms;
   for (const Term &term : sum) {
     Size value = term.coefficient;
     for (const Atom *factor : term.factors)
       value = value * replace(*factor);
-    result = result + value;
+    terms.append(value.sum);
   }
-  return result;
+  // Arithmetic on data does not become arithmetic on sizes when the data turns out to be one.
+  Size result = normalized(std::move(terms));
+  return mayWrap() && !atom() && !isSafeIfWrapped(result) ? *this : result;
 }
 
 bool Size::precedes(const Size &a, const Size &b) {

@@ -11,12 +11,6 @@ namespace pliant::text {
 
 using llvm::StringRef;
 
-/// An integer as a size. It stays symbolic even if it has been through 32 bits.
-static Size sizeFrom(Scalar integer) {
-  const std::optional<Scalars> wide = widenSizes(integer);
-  return (wide ? wide->front() : integer).size();
-}
-
 //===----------------------------------------------------------------------===//
 // Operands, results and regions
 //===----------------------------------------------------------------------===//

@@ -28,8 +28,8 @@ func.func @copy_in_order_is_a_reshape(%x: tensor<16xf32>) -> tensor<4x4xf32> {
   %n = arith.constant 4 : i64
   %y = pliant.generate [%n, %n] -> tensor<4x4xf32> {
   ^bb0(%i: i64, %j: i64):
-    %row = arith.muli %i, %n : i64
-    %at = arith.addi %row, %j : i64
+    %row = arith.muli %i, %n overflow<nsw> : i64
+    %at = arith.addi %row, %j overflow<nsw> : i64
     %v = pliant.load %x[%at] : tensor<16xf32> -> f32
     pliant.yield %v : f32
   }
