@@ -93,6 +93,12 @@ Scalar select(Scalar condition, Scalar ifTrue, Scalar ifFalse) {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+/// The reference computes the elements of a tensor as they are written, even if they are i64.
+static bool usesSizeAlgebra(Scalar x) {
+  const Builder &builder = Builder::current();
+  return x.dtype() == DType::I64 && !(builder.program.isReference && builder.inKernel());
+}
+
 /// Arithmetic on i64 wraps around. Where it cannot, `nsw` lets the size algebra follow it.
 template <typename Op>
 static Scalar onI64(Scalar a, Scalar b, Size (*function)(const Size &, const Size &)) {
@@ -105,7 +111,7 @@ static Scalar onI64(Scalar a, Scalar b, Size (*function)(const Size &, const Siz
 
 static bool areI64(Scalar &a, Scalar &b) {
   unify(a, b);
-  return a.dtype() == DType::I64;
+  return usesSizeAlgebra(a);
 }
 
 Scalar operator+(Scalar a, Scalar b) {
@@ -127,7 +133,7 @@ Scalar operator-(Scalar x) { return isFloat(x.dtype()) ? unary<arith::NegFOp>(x)
 
 /// Whether dividing `a` by `b` is a matter for the size algebra, in which all roundings agree.
 static bool dividesSizes(Scalar a, Scalar b) {
-  return a.dtype() == DType::I64 && provablyAtMost(0, a.size()) && provablyAtMost(0, b.size()) &&
+  return usesSizeAlgebra(a) && provablyAtMost(0, a.size()) && provablyAtMost(0, b.size()) &&
          !a.size().mayWrap();
 }
 
@@ -250,7 +256,7 @@ static Scalar compare(Relation relation, Scalar a, Scalar b) {
 
   unify(a, b);
   requireArithmetic(a);
-  if (a.dtype() == DType::I64)
+  if (usesSizeAlgebra(a))
     if (std::optional<bool> known = decide(relation, a.size(), b.size()))
       return Scalar::integer(*known, DType::Bool);
   Builder &builder = Builder::current();

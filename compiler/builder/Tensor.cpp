@@ -114,7 +114,7 @@ static bool suitsHost(const Tensors &formula, int64_t count) {
   });
   bool integers = llvm::none_of(formula, [](const Tensor &x) { return isFloat(x.dtype()); });
   if (readsMemory)
-    return integers && steps <= kFew;
+    return integers && steps <= kFew && !Builder::current().program.isReference;
   return steps <= kMostSteps && (integers || allConstant || count <= kFew);
 }
 
