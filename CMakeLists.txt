@@ -25,6 +25,7 @@ endif()
 
 add_subdirectory(runtime)
 add_subdirectory(examples)
+add_subdirectory(conformance)
 if(PLIANT_COMPILER)
   add_subdirectory(kernels)
   add_subdirectory(compiler)

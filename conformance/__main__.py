@@ -19,10 +19,12 @@ from conformance import (
     torch_models,
     workers,
 )
+from conformance.differential import check as differential
 from conformance.expectations import known_failures
 from conformance.suite import Suite, UnavailableError
 
 MODULES = (
+    differential,
     iree_onnx_ops,
     mlir_checks,
     onnx_models,

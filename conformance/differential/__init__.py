@@ -1,0 +1,1 @@
+"""Random programs, on which the default build, the reference and eager PyTorch must agree."""
