@@ -135,7 +135,9 @@ pliant_status pliant_module_load(const char *path, const pliant_load_options *op
                                  pliant_module **module) {
   return create(module, [&] {
     require(path, "the module's path is null");
-    return std::make_unique<pliant_module>(ModuleFile::map(path), readOptions(options));
+    const pliant_load_options how = readOptions(options);
+    const auto open = how.flags & PLIANT_LOAD_SHARED ? ModuleFile::map : ModuleFile::read;
+    return std::make_unique<pliant_module>(open(path, threadCountFor(how.threads)), how);
   });
 }
 
@@ -143,8 +145,10 @@ pliant_status pliant_module_load_bytes(const void *bytes, size_t size,
                                        const pliant_load_options *options, pliant_module **module) {
   return create(module, [&] {
     require(bytes || size == 0, "the module's bytes are null");
+    const pliant_load_options how = readOptions(options);
     return std::make_unique<pliant_module>(
-        ModuleFile::copy({static_cast<const char *>(bytes), size}), readOptions(options));
+        ModuleFile::copy({static_cast<const char *>(bytes), size}, threadCountFor(how.threads)),
+        how);
   });
 }
 
@@ -175,11 +179,9 @@ void pliant_module_trim(pliant_module *module) { module->executor.trim(); }
 
 //===- Signatures ---------------------------------------------------------===//
 
-size_t pliant_module_function_count(const pliant_module *module) {
-  return module->functions.size();
-}
+size_t pliant_module_function_count(const pliant_module *module) { return module->listed; }
 const pliant_function *pliant_module_function(const pliant_module *module, size_t index) {
-  return itemOrNull(module->functions, index);
+  return index < module->listed ? &module->functions[index] : nullptr;
 }
 const pliant_function *pliant_module_find_function(const pliant_module *module, const char *name) {
   for (const pliant_function &function : module->functions)
@@ -202,6 +204,9 @@ const pliant_port *pliant_function_input(const pliant_function *function, size_t
 }
 const pliant_port *pliant_function_output(const pliant_function *function, size_t index) {
   return wrap(itemOrNull(function->signature.outputs, index));
+}
+const pliant_function *pliant_function_overriding(const pliant_function *function) {
+  return function->overriding;
 }
 
 const char *pliant_port_name(const pliant_port *port) { return unwrap(port).name.c_str(); }

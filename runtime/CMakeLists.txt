@@ -1,9 +1,11 @@
 find_package(Threads REQUIRED)
 include(GNUInstallDirs)
 
-# Only the header is needed. It is copied, so that a cross build sees none of the host's others.
+# Only the headers are needed. They are copied, so that a cross build sees none of the host's others.
 find_file(PLIANT_DLPACK_HEADER dlpack/dlpack.h PATHS /usr/include REQUIRED)
 configure_file(${PLIANT_DLPACK_HEADER} ${PROJECT_BINARY_DIR}/dlpack/dlpack.h COPYONLY)
+find_file(PLIANT_XXHASH_HEADER xxhash.h PATHS /usr/include REQUIRED)
+configure_file(${PLIANT_XXHASH_HEADER} ${PROJECT_BINARY_DIR}/xxhash/xxhash.h COPYONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PliantRuntimeObjects OBJECT ${sources})

@@ -2,6 +2,7 @@
 
 #include "runtime/Call.h"
 
+#include "runtime/FloatMode.h"
 #include "runtime/Lock.h"
 
 #include <cassert>
@@ -101,9 +102,15 @@ const abi::Services Call::kServices = {
         },
 };
 
-Call::Call(const char *weights, int64_t threads, Budget &budget, std::shared_ptr<ResultPool> pool)
-    : abi::Call{&kServices, weights, threads, 0, 0}, budget(budget), pool(std::move(pool)),
-      arena(budget), team(threads), scratch(threads) {}
+Affinity Placement::now() const {
+  Affinity cpus = Affinity::ofProcess();
+  return getpid() == loader ? cpus |= atLoad : cpus;
+}
+
+Call::Call(const char *weights, int64_t threads, const Placement &placement, Budget &budget,
+           std::shared_ptr<ResultPool> pool)
+    : abi::Call{&kServices, weights, threads, 0, 0}, placement(placement), budget(budget),
+      pool(std::move(pool)), arena(budget), team(threads), scratch(threads) {}
 
 void Call::begin(const pliant_call_options &given, DeviceProgram *program) {
   options = given;
@@ -111,7 +118,7 @@ void Call::begin(const pliant_call_options &given, DeviceProgram *program) {
   if (observed)
     lastReport = std::chrono::steady_clock::now();
   if (program && !queue)
-    queue = std::make_unique<DeviceQueue>(*program, budget);
+    queue = std::make_unique<DeviceQueue>(*program, budget, cancelled);
 }
 
 void Call::addArgument(const void *data, size_t bytes, const int64_t *sizes, bool isOnDevice) {
@@ -125,14 +132,29 @@ void Call::addArgument(const void *data, size_t bytes, const int64_t *sizes, boo
   arguments.push_back({data, sizes});
 }
 
+const char *Call::allocateZeros(size_t bytes) {
+  // Fresh pages are zero, and take no memory until they are written.
+  if (bytes >= Block::kMappedBytes)
+    return zeros.emplace_back(Block::allocateUncounted(bytes)).data();
+  return static_cast<char *>(std::memset(allocateTemporary(bytes), 0, bytes));
+}
+
+char *Call::copy(const char *from, size_t bytes, char *to) const {
+  inCancellableSteps(bytes, cancelled, [&](size_t offset, size_t count) {
+    std::copy_n(from + offset, count, to + offset);
+  });
+  return to + bytes;
+}
+
 void Call::run(abi::Entry entry) {
-  if (!cancelled)
+  if (!cancelled) {
+    const DefaultFloatMode mode;
     entry(this, arguments.data());
+  }
   // A failure that is still on the device came before any on the host.
   if (queue)
     queue->finish();
-  if (cancelled)
-    raise(PLIANT_CANCELLED, "the call was cancelled");
+  throwIfCancelled();
   if (failure)
     std::rethrow_exception(failure);
 
@@ -152,6 +174,8 @@ void Call::reset() noexcept {
     resultPool()->give(std::move(buffer.block));
   buffers.clear();
   arguments.clear();
+  zeros.clear();
+  isPlaced = false;
   results.clear();
   arena.reset();
   if (queue) {
@@ -165,7 +189,7 @@ void Call::reset() noexcept {
 
 void Call::cancel() {
   cancelled = true;
-  std::atomic_ref(failed).store(1);
+  std::atomic_ref(failed).store(-1);
 }
 
 //===- Buffers ------------------------------------------------------------===//
@@ -227,7 +251,7 @@ void Call::copyBuffer(char *to, const void *from, size_t bytes) {
   if (queue)
     queue->copy(to, from, bytes, abi::Transfer::OnDevice);
   else
-    std::copy_n(static_cast<const char *>(from), bytes, to);
+    copy(static_cast<const char *>(from), bytes, to);
 }
 
 char *Call::own(void *data, size_t keptBytes, size_t bytes) {
@@ -329,6 +353,8 @@ void Call::parallel(const Job &job, size_t scratchBytes) {
       block = Block::allocate(scratchBytes, budget);
     team.setScratch(seat, block.data());
   }
+  if (team.seatsFor(job) > 1 && !std::exchange(isPlaced, true))
+    team.setAffinity(placement.now());
   team.run(job);
 }
 
@@ -347,7 +373,9 @@ void Call::recordFailure(int64_t position, const std::exception_ptr &error) {
   failure = error;
   // Nothing replaces a service's failure: what follows it is only its consequence.
   failurePosition = position == kLastPosition ? std::numeric_limits<int64_t>::min() : position;
-  std::atomic_ref(failed).store(1);
+  // A cancellation stays, since kernels stop only for that.
+  int64_t running = 0;
+  std::atomic_ref(failed).compare_exchange_strong(running, 1);
 }
 
 } // namespace pliant::runtime

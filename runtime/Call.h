@@ -10,8 +10,21 @@
 
 #include <chrono>
 #include <exception>
+#include <unistd.h>
 
 namespace pliant::runtime {
+
+/// Where a module's workers may run: wherever the process could when it loaded the module, and
+/// wherever it can now. So a thread that pins itself for a while takes no worker with it.
+class Placement {
+public:
+  Affinity now() const;
+
+private:
+  /// The child of a fork has CPUs of its own.
+  const pid_t loader = getpid();
+  const Affinity atLoad = Affinity::ofProcess();
+};
 
 class Call : public abi::Call {
 public:
@@ -26,7 +39,8 @@ public:
     ValueRef tensor;
   };
 
-  Call(const char *weights, int64_t threads, Budget &, std::shared_ptr<ResultPool>);
+  Call(const char *weights, int64_t threads, const Placement &, Budget &,
+       std::shared_ptr<ResultPool>);
 
   /// `program` is null unless the module is for a GPU.
   void begin(const pliant_call_options &, DeviceProgram *program);
@@ -38,12 +52,17 @@ public:
   void addArgument(const void *data, size_t bytes, const int64_t *sizes, bool isOnDevice = false);
   /// Host memory that lasts until `reset`.
   char *allocateTemporary(size_t bytes) { return arena.allocate(bytes).data(); }
+  /// The same, for zeros that are unlikely to be read. Many cost no more than a few.
+  const char *allocateZeros(size_t bytes);
+  /// Copies on the host, and returns the end of the copy. Throws an Error if cancelled meanwhile.
+  char *copy(const char *from, size_t bytes, char *to) const;
   /// Runs `entry` on `arguments` and fills in `results`, or throws the Error that stopped it.
   void run(abi::Entry entry);
   /// Frees whatever the call holds, and readies it for the next.
   void reset() noexcept;
   /// May be called from any thread, and from a signal handler.
   void cancel();
+  void throwIfCancelled() const { runtime::throwIfCancelled(cancelled); }
 
   std::vector<Result> results;
   pliant_call_options options{};
@@ -88,6 +107,7 @@ private:
   void forget(Buffer &);
   void recordFailure(int64_t position, const std::exception_ptr &);
 
+  const Placement &placement;
   Budget &budget;
   std::shared_ptr<ResultPool> pool;
   Arena arena;
@@ -96,7 +116,10 @@ private:
   std::vector<abi::Argument> arguments;
   /// Latest last. Few are live at once and most die young, so a search from the end is quick.
   std::vector<Buffer> buffers;
+  std::vector<Block> zeros;
   Team team;
+  /// Whether this call has told the team where to run.
+  bool isPlaced = false;
   /// One for each seat of the team.
   std::vector<Block> scratch;
 

@@ -19,6 +19,8 @@ struct Launch {
   std::span<int64_t> parameters;
   /// Lists all the device memory that the kernel has a right to.
   std::function<std::vector<std::span<const char>>()> liveMemory;
+  /// The emulator stops for this. A real kernel runs to its end.
+  const std::atomic<bool> *cancelled = nullptr;
 };
 
 /// A module's kernels, ready to run.

@@ -16,8 +16,8 @@ DeviceProgram::DeviceProgram(const abi::DeviceCode &code, const std::string &tar
     device.copy(weights.data(), hostWeights.data(), hostWeights.size(), Transfer::ToDevice);
 }
 
-DeviceQueue::DeviceQueue(DeviceProgram &program, Budget &budget)
-    : program(program), arena(budget, &program.device),
+DeviceQueue::DeviceQueue(DeviceProgram &program, Budget &budget, const std::atomic<bool> &cancelled)
+    : program(program), arena(budget, &program.device), cancelled(cancelled),
       failure(Block::allocate(sizeof(abi::DeviceFailure), budget, &program.device)) {
   clearFailure();
 }
@@ -40,14 +40,17 @@ void DeviceQueue::launch(Launch launch) {
       all.emplace_back(block->data(), block->size());
     return all;
   };
-  program.kernels->launch({launch.kernel, launch.blocks, launch.threads, parameters, liveMemory});
+  program.kernels->launch(
+      {launch.kernel, launch.blocks, launch.threads, parameters, liveMemory, &cancelled});
 }
 
 void DeviceQueue::copy(void *to, const void *from, size_t bytes, Transfer direction) {
   if (direction == Transfer::ToHost && mayHaveFailed)
     finish();
-  if (bytes != 0)
-    program.device.copy(to, from, bytes, direction);
+  inCancellableSteps(bytes, cancelled, [&](size_t offset, size_t count) {
+    program.device.copy(static_cast<char *>(to) + offset, static_cast<const char *>(from) + offset,
+                        count, direction);
+  });
 }
 
 void DeviceQueue::finish() {

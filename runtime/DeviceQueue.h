@@ -24,7 +24,7 @@ struct DeviceProgram {
 
 class DeviceQueue {
 public:
-  DeviceQueue(DeviceProgram &program, Budget &budget);
+  DeviceQueue(DeviceProgram &program, Budget &budget, const std::atomic<bool> &cancelled);
 
   /// `launch.parameters` are the kernel's own.
   void launch(Launch launch);
@@ -41,6 +41,7 @@ public:
 private:
   void clearFailure();
 
+  const std::atomic<bool> &cancelled;
   Block failure;
   std::vector<int64_t> parameters;
   int64_t launches = 0;

@@ -6,6 +6,7 @@
 
 #include "runtime/include/pliant/runtime.h"
 
+#include <atomic>
 #include <cerrno>
 #include <stdexcept>
 #include <string>
@@ -37,6 +38,20 @@ std::string concat(const Parts &...parts) {
 template <typename... Parts>
 [[noreturn, gnu::cold]] void raise(pliant_code code, const Parts &...parts) {
   throw Error(code, concat(parts...));
+}
+
+inline void throwIfCancelled(const std::atomic<bool> &cancelled) {
+  if (cancelled)
+    raise(PLIANT_CANCELLED, "the call was cancelled");
+}
+
+/// Calls `step(offset, bytes)` on parts of a long copy, which take some milliseconds each.
+void inCancellableSteps(size_t bytes, const std::atomic<bool> &cancelled, auto step) {
+  constexpr size_t kStepBytes = size_t{32} << 20;
+  for (size_t offset = 0; offset < bytes; offset += kStepBytes) {
+    throwIfCancelled(cancelled);
+    step(offset, std::min(bytes - offset, kStepBytes));
+  }
 }
 
 /// The message of a failed check: see `abi::Services::fail`.

@@ -3,9 +3,8 @@
 #include "runtime/Machine.h"
 
 #include <algorithm>
-#include <array>
 #include <fstream>
-#include <sched.h>
+#include <unistd.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -113,11 +112,20 @@ std::optional<int64_t> cpuQuota(const std::string &root) {
   return tightest;
 }
 
+Affinity Affinity::ofProcess() {
+  Affinity main, own;
+  sched_getaffinity(getpid(), sizeof sets, main.sets.data());
+  sched_getaffinity(0, sizeof sets, own.sets.data());
+  return main |= own;
+}
+
+Affinity &Affinity::operator|=(const Affinity &other) {
+  CPU_OR_S(sizeof sets, sets.data(), sets.data(), other.sets.data());
+  return *this;
+}
+
 int64_t availableCpus() {
-  // One set holds 1,024 CPUs, and the call fails if the system could have more than it is given.
-  std::array<cpu_set_t, 8> sets{};
-  sched_getaffinity(0, sizeof sets, sets.data());
-  const int64_t allowed = std::max(CPU_COUNT_S(sizeof sets, sets.data()), 1);
+  const int64_t allowed = std::max<int64_t>(Affinity::ofProcess().count(), 1);
   return std::min(allowed, cpuQuota().value_or(allowed));
 }
 

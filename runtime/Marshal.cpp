@@ -3,27 +3,28 @@
 #include "runtime/Marshal.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace pliant::runtime {
 namespace {
 
 /// Copies the dimensions from `dimension` on into row-major order. Returns the end of the copy.
-char *gather(const Value &tensor, size_t dimension, const char *from, char *to) {
+char *gather(const Call &call, const Value &tensor, size_t dimension, const char *from, char *to) {
   const int64_t width = byteWidth(tensor.dtype);
   if (dimension == tensor.sizes.size())
     return std::copy_n(from, width, to);
   const int64_t size = tensor.sizes[dimension], stride = tensor.strides[dimension];
   if (dimension + 1 == tensor.sizes.size() && stride == width)
-    return std::copy_n(from, size * width, to);
-  for (int64_t i = 0; i < size; ++i)
-    to = gather(tensor, dimension + 1, from + i * stride, to);
+    return call.copy(from, size * width, to);
+  for (int64_t i = 0; i < size; ++i) {
+    call.throwIfCancelled();
+    to = gather(call, tensor, dimension + 1, from + i * stride, to);
+  }
   return to;
 }
 
-char *copyDense(const Value &tensor, char *to) {
-  return tensor.strides.empty() ? std::copy_n(tensor.data, tensor.bytes, to)
-                                : gather(tensor, 0, tensor.data, to);
+char *copyDense(const Call &call, const Value &tensor, char *to) {
+  return tensor.strides.empty() ? call.copy(tensor.data, tensor.bytes, to)
+                                : gather(call, tensor, 0, tensor.data, to);
 }
 
 /// Checks one input, and appends its tensors to the call's arguments.
@@ -91,7 +92,7 @@ private:
         raise(PLIANT_INVALID_ARGUMENT, name(),
               " is on the GPU, and so must be contiguous and aligned");
       data = call.allocateTemporary(tensor.bytes);
-      copyDense(tensor, data);
+      copyDense(call, tensor, data);
     }
     call.addArgument(data, tensor.bytes, tensor.sizes.data(), isOnDevice);
   }
@@ -101,7 +102,7 @@ private:
     for (size_t i = 0; i < sizes.size(); ++i)
       sizes[i] = std::max<int64_t>(port.shape[i].size, 0);
     const size_t bytes = bytesOf(sizes, byteWidth(port.dtype), PLIANT_INVALID_MODULE);
-    call.addArgument(std::memset(call.allocateTemporary(bytes), 0, bytes), bytes, sizes.data());
+    call.addArgument(call.allocateZeros(bytes), bytes, sizes.data());
   }
 
   void addSequence(std::span<const ValueRef> items) {
@@ -123,7 +124,7 @@ private:
     }
     char *data = call.allocateTemporary(bytes), *end = data;
     for (const ValueRef &item : items)
-      end = copyDense(*item, end);
+      end = copyDense(call, *item, end);
 
     int64_t *sizes = allocateNumbers(3);
     std::ranges::copy(std::array{elements, std::ssize(items), columns}, sizes);
@@ -137,7 +138,7 @@ private:
 };
 
 /// The items are views of `elements`, except one that overlaps an earlier one or comes before it.
-ValueRef unpackSequence(Value &elements, const Value &table) {
+ValueRef unpackSequence(const Call &call, Value &elements, const Value &table) {
   ValueRef sequence = Value::make(PLIANT_SEQUENCE);
   const int64_t width = byteWidth(elements.dtype), columns = table.sizes[1];
   const char *unshared = elements.data;
@@ -154,7 +155,7 @@ ValueRef unpackSequence(Value &elements, const Value &table) {
       continue;
     }
     item.storage = Block::allocateUncounted(item.bytes);
-    copyDense(item, item.storage.data());
+    copyDense(call, item, item.storage.data());
     item.data = item.storage.data();
   }
   return sequence;
@@ -192,7 +193,7 @@ void collectOutputs(Call &call, const FunctionSignature &signature, std::span<Va
     const bool present = !port.isOptional || *next()->data != 0;
     ValueRef value = next();
     if (port.isSequence)
-      value = unpackSequence(*value, *next());
+      value = unpackSequence(call, *value, *next());
     if (port.isOptional) {
       ValueRef content = std::exchange(value, Value::make(PLIANT_OPTIONAL));
       if (present)

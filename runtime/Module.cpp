@@ -7,6 +7,8 @@
 #include "runtime/Machine.h"
 #include "runtime/Marshal.h"
 
+#include <unordered_map>
+
 using namespace pliant;
 using namespace pliant::runtime;
 
@@ -17,8 +19,8 @@ public:
     const std::scoped_lock lock(sharedStateLock);
     if (executor.idle.empty()) {
       executor.idle.reserve(executor.leased + 1);
-      call = std::make_unique<Call>(executor.weights, executor.threads, *executor.budget,
-                                    executor.pool);
+      call = std::make_unique<Call>(executor.weights, executor.threads, executor.placement,
+                                    *executor.budget, executor.pool);
     } else {
       call = std::move(executor.idle.back());
       executor.idle.pop_back();
@@ -50,13 +52,16 @@ private:
   pliant_canceller *canceller = nullptr;
 };
 
-Executor::Executor(const char *weights, int64_t threads, size_t memoryLimit)
-    : threads(threads != 0 ? threads : std::min(availableCpus(), kMaxThreads)), weights(weights),
-      budget(std::make_shared<Budget>(memoryLimit, [this] { trim(); })),
-      pool(std::make_shared<ResultPool>(budget)) {
-  if (threads > kMaxThreads)
-    raise(PLIANT_INVALID_ARGUMENT, "cannot use ", threads, " threads; the most is ", kMaxThreads);
+int64_t runtime::threadCountFor(int64_t option) {
+  if (option > kMaxThreads)
+    raise(PLIANT_INVALID_ARGUMENT, "cannot use ", option, " threads; the most is ", kMaxThreads);
+  return option != 0 ? option : std::min(availableCpus(), kMaxThreads);
 }
+
+Executor::Executor(const char *weights, int64_t threads, size_t memoryLimit)
+    : threads(threadCountFor(threads)), weights(weights),
+      budget(std::make_shared<Budget>(memoryLimit, [this] { trim(); })),
+      pool(std::make_shared<ResultPool>(budget)) {}
 
 void Executor::call(const FunctionSignature &signature, abi::Entry entry,
                     std::span<Value *const> inputs, std::span<Value *> outputs,
@@ -81,6 +86,8 @@ void Executor::call(const FunctionSignature &signature, abi::Entry entry,
       lease.call->run(entry);
     } catch (const Error &error) {
       lease.keep = error.code != PLIANT_OUT_OF_MEMORY;
+      // Cancelled kernels leave their results unfinished, so any error may be a mere consequence.
+      lease.call->throwIfCancelled();
       if (!lease.keep && lease.reused)
         continue;
       throw;
@@ -121,10 +128,16 @@ pliant_module::pliant_module(ModuleFile moduleFile, const pliant_load_options &o
     : file(std::move(moduleFile)),
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): these are bytes, and no text.
       executor(file.weights.data(), options.threads, options.memory_limit) {
-  if (options.flags & ~uint32_t{PLIANT_LOAD_LAZY})
+  if (options.flags & ~uint32_t{PLIANT_LOAD_LAZY | PLIANT_LOAD_SHARED})
     raise(PLIANT_UNSUPPORTED, "this runtime does not know the load flags ", options.flags);
   for (const FunctionSignature &signature : file.signatures)
     functions.push_back({*this, signature, nullptr});
+  std::unordered_map<std::string_view, pliant_function *> byName;
+  for (pliant_function &function : functions)
+    if (const auto [first, isNew] = byName.emplace(function.signature.name, &function); isNew)
+      ++listed;
+    else
+      first->second->overriding = &function;
   if (!(options.flags & PLIANT_LOAD_LAZY))
     loadCode();
 }

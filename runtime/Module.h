@@ -13,9 +13,14 @@ struct pliant_function {
   const pliant::FunctionSignature &signature;
   /// Null until the module's code is loaded.
   pliant::abi::Entry entry;
+  /// See `pliant_function_overriding`.
+  const pliant_function *overriding = nullptr;
 };
 
 namespace pliant::runtime {
+
+/// What `pliant_load_options::threads` stands for. Throws an Error if there are too many.
+int64_t threadCountFor(int64_t option);
 
 /// Runs calls, any number at once, and keeps their memory for later ones.
 class Executor {
@@ -37,6 +42,7 @@ private:
   class Lease;
 
   const char *weights;
+  const Placement placement;
   std::shared_ptr<Budget> budget;
   std::shared_ptr<ResultPool> pool;
   std::unique_ptr<DeviceProgram> device;
@@ -54,7 +60,9 @@ struct pliant_module {
   void loadCode();
 
   const pliant::runtime::ModuleFile file;
+  /// In the order of the file. Those after the first `listed` are only reached as `overriding`.
   std::vector<pliant_function> functions;
+  size_t listed = 0;
   pliant::runtime::Executor executor;
 
 private:

@@ -3,12 +3,15 @@
 #include "runtime/ModuleFile.h"
 
 #include "runtime/Descriptor.h"
+#include "runtime/Digest.h"
 #include "runtime/Error.h"
 #include "runtime/Machine.h"
 #include "runtime/Memory.h"
+#include "runtime/ThreadPool.h"
 
 #include <cstring>
 #include <fcntl.h>
+#include <span>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -61,75 +64,181 @@ private:
   std::string_view rest;
 };
 
-/// Returns the section table.
-std::string_view checkHeader(std::string_view file) {
+/// `start` is as much of a header as a file of `size` bytes has room for, or more.
+abi::ModuleHeader readHeader(std::string_view start, size_t size) {
   const std::string_view magic(abi::kModuleMagic.data(), abi::kModuleMagic.size());
-  if (!magic.starts_with(file.substr(0, magic.size())))
+  if (!magic.starts_with(start.substr(0, magic.size())))
     raise(PLIANT_INVALID_MODULE, "the file is not a Pliant module; `pliant compile` makes one");
-  if (file.size() < sizeof(abi::ModuleHeader))
-    raise(PLIANT_INVALID_MODULE, "the module is truncated: it has only ", file.size(), " bytes");
+  if (size < sizeof(abi::ModuleHeader))
+    raise(PLIANT_INVALID_MODULE, "the module is truncated: it has only ", size, " bytes");
 
-  Decoder decoder(file);
-  const auto header = decoder.take<abi::ModuleHeader>();
+  const auto header = Decoder(start).take<abi::ModuleHeader>();
   if (header.version > abi::kModuleVersion)
     raise(PLIANT_UNSUPPORTED, "the module needs a newer runtime: its format is version ",
           header.version, ", and this runtime reads up to ", abi::kModuleVersion);
-  if (file.size() < header.fileBytes)
-    raise(PLIANT_INVALID_MODULE, "the module is truncated: it has ", file.size(), " of its ",
+  if (size < header.fileBytes)
+    raise(PLIANT_INVALID_MODULE, "the module is truncated: it has ", size, " of its ",
           header.fileBytes, " bytes");
-  const std::string_view table = decoder.take(header.sectionCount * sizeof(abi::Section));
+  return header;
+}
+
+std::vector<abi::Section> readSectionTable(std::string_view file) {
+  const abi::ModuleHeader header = readHeader(file, file.size());
+  const std::string_view table =
+      Decoder(file.substr(sizeof header)).take(header.sectionCount * sizeof(abi::Section));
   if (abi::checksumOf(header, table) != header.checksum)
     damaged("its header's checksum is wrong");
   if (file.size() > header.fileBytes)
     damaged("there are bytes after its end");
-  return table;
+  std::vector<abi::Section> sections(header.sectionCount);
+  table.copy(reinterpret_cast<char *>(sections.data()), table.size());
+  return sections;
 }
+
+/// Calls `work(offset, bytes)` on each huge page of `size` bytes, so that no two threads wait for
+/// the same one. After an exception, no more start, and it is passed on.
+void inParallel(size_t size, int64_t threads, const std::function<void(size_t, size_t)> &work) {
+  struct Shared {
+    decltype(work) run;
+    std::atomic<bool> failed = false;
+    std::exception_ptr error;
+  } shared{work};
+  const abi::Task task = [](void *environment, int64_t begin, int64_t end, void *) {
+    auto &[run, failed, error] = *static_cast<Shared *>(environment);
+    try {
+      run(begin, end - begin);
+    } catch (...) {
+      if (!failed.exchange(true))
+        error = std::current_exception();
+    }
+  };
+  Team(threads).run({task, &shared, static_cast<int64_t>(size), kHugePage, &shared.failed});
+  if (shared.error)
+    std::rethrow_exception(shared.error);
+}
+
+/// The digest of each block of `file`, taken right after `fetch` has brought it into the cache.
+/// `drop` gets each huge page that is done.
+std::vector<uint64_t> digestsOf(std::span<char> file, int64_t threads, auto fetch, auto drop) {
+  static_assert(kHugePage % abi::kDigestedBytes == 0);
+  std::vector<uint64_t> digests(abi::digestBytesFor(file.size()) / sizeof(uint64_t));
+  inParallel(file.size(), threads, [&](size_t start, size_t bytes) {
+    for (size_t offset = start; offset < start + bytes; offset += abi::kDigestedBytes) {
+      const std::span block =
+          file.subspan(offset, std::min(file.size() - offset, abi::kDigestedBytes));
+      fetch(offset, block);
+      digests[offset / abi::kDigestedBytes] = digestOf({block.data(), block.size()});
+    }
+    drop(file.subspan(start, bytes));
+  });
+  return digests;
+}
+
+/// A file that starts as a module does. Any other is refused before memory is spent on it.
+struct OpenFile {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  explicit OpenFile(const char *path)
+      : descriptor(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "cannot open the module") {
+    struct stat status{};
+    if (fstat(descriptor.get(), &status) != 0)
+      raiseSystemError("cannot read the module");
+    if (!S_ISREG(status.st_mode))
+      raise(PLIANT_INVALID_MODULE, "the module is not a regular file");
+    size = status.st_size;
+    std::string start(std::min(size, sizeof(abi::ModuleHeader)), '\0');
+    read(0, start);
+    readHeader(start, size);
+  }
+
+  void read(size_t offset, std::span<char> to) const {
+    for (size_t done = 0; done < to.size();) {
+      const ssize_t count =
+          pread(descriptor.get(), &to[done], to.size() - done, static_cast<off_t>(offset + done));
+      if (count > 0)
+        done += count;
+      else if (count == 0)
+        raise(PLIANT_INVALID_MODULE, "the module was truncated while it was read");
+      else if (errno != EINTR)
+        raiseSystemError("cannot read the module");
+    }
+  }
+
+  Descriptor descriptor;
+  size_t size = 0;
+};
 
 } // namespace
 
 void ModuleFile::Unmap::operator()(char *start) const { munmap(start, bytes); }
 
-ModuleFile ModuleFile::map(const char *path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "cannot open the module");
-  struct stat status{};
-  if (fstat(file.get(), &status) != 0)
-    raiseSystemError("cannot read the module");
-  if (!S_ISREG(status.st_mode))
-    raise(PLIANT_INVALID_MODULE, "the module is not a regular file");
-  const size_t size = status.st_size;
-  if (size == 0)
-    return {nullptr, 0};
-  void *start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+ModuleFile ModuleFile::copy(const Source &source, size_t size, int64_t threads) {
+  Pages pages(mapPages(size), Unmap{size});
+  if (!pages)
+    raise(PLIANT_OUT_OF_MEMORY, "cannot allocate ", size, " bytes for the module: out of memory");
+  const auto digests = digestsOf({pages.get(), size}, threads, source, [](std::span<char>) {});
+  mprotect(pages.get(), size, PROT_READ);
+  return {std::move(pages), digests};
+}
+
+ModuleFile ModuleFile::read(const char *path, int64_t threads) {
+  const OpenFile file(path);
+  return copy([&](size_t offset, std::span<char> to) { file.read(offset, to); }, file.size,
+              threads);
+}
+
+ModuleFile ModuleFile::copy(std::string_view bytes, int64_t threads) {
+  readHeader(bytes, bytes.size());
+  return copy([&](size_t offset, std::span<char> to) { bytes.copy(to.data(), to.size(), offset); },
+              bytes.size(), threads);
+}
+
+ModuleFile ModuleFile::map(const char *path, int64_t threads) {
+  const OpenFile file(path);
+  void *start = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor.get(), 0);
   if (start == MAP_FAILED)
     raiseSystemError("cannot map the module");
-  madvise(start, size, MADV_HUGEPAGE);
-  return {static_cast<char *>(start), size};
+  Pages pages(static_cast<char *>(start), Unmap{file.size});
+  madvise(start, file.size, MADV_HUGEPAGE);
+  // Only what calls read is to stay resident.
+  const auto digests = digestsOf(
+      {pages.get(), file.size}, threads, [](size_t, std::span<char>) {},
+      [](std::span<char> done) { madvise(done.data(), done.size(), MADV_DONTNEED); });
+  return {std::move(pages), digests};
 }
 
-ModuleFile ModuleFile::copy(std::string_view bytes) {
-  if (bytes.empty())
-    return {nullptr, 0};
-  char *start = mapPages(bytes.size());
-  if (!start)
-    throw std::bad_alloc();
-  bytes.copy(start, bytes.size());
-  return {start, bytes.size()};
-}
-
-ModuleFile::ModuleFile(char *start, size_t size) : pages(start, Unmap{size}) {
-  const std::string_view table = checkHeader(bytes());
-  Decoder decoder(table);
-  for (size_t i = 0; i < table.size() / sizeof(abi::Section); ++i)
-    readSection(decoder.take<abi::Section>());
+ModuleFile::ModuleFile(Pages filled, std::span<const uint64_t> digests) : pages(std::move(filled)) {
+  for (const abi::Section &section : readSectionTable(bytes()))
+    if (section.kind == abi::SectionKind::Digests)
+      checkDigests(section, digests);
+    else
+      readSection(section);
   if (code.empty() || requirements.architecture.empty())
     damaged("a section is missing");
 }
 
-void ModuleFile::readSection(const abi::Section &section) {
+std::string_view ModuleFile::contentsOf(const abi::Section &section) const {
   Decoder file(bytes());
   file.take(section.offset);
-  const std::string_view contents = file.take(section.bytes);
+  return file.take(section.bytes);
+}
+
+void ModuleFile::checkDigests(const abi::Section &section, std::span<const uint64_t> actual) const {
+  Decoder stored(contentsOf(section));
+  const std::string_view covered = bytes().substr(0, section.offset);
+  for (size_t offset = 0; offset < covered.size(); offset += abi::kDigestedBytes) {
+    const std::string_view block = covered.substr(offset, abi::kDigestedBytes);
+    // The last block stops short of the file's end.
+    const uint64_t digest = block.size() == abi::kDigestedBytes
+                                ? actual[offset / abi::kDigestedBytes]
+                                : digestOf(block);
+    if (digest != stored.take<uint64_t>())
+      raise(PLIANT_INVALID_MODULE, "the module is damaged: the checksum of the ", block.size(),
+            " bytes at offset ", offset, " is wrong");
+  }
+}
+
+void ModuleFile::readSection(const abi::Section &section) {
+  const std::string_view contents = contentsOf(section);
   if ((section.flags & abi::Section::Checksummed) && abi::checksumOf(contents) != section.checksum)
     damaged("a section's checksum is wrong");
 
@@ -151,6 +260,8 @@ void ModuleFile::readSection(const abi::Section &section) {
     if (section.offset % abi::kWeightAlignment != 0)
       damaged("its weights are not aligned");
     weights = contents;
+    return;
+  case abi::SectionKind::Digests:
     return;
   }
   if (section.flags & abi::Section::Required)

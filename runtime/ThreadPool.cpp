@@ -2,6 +2,8 @@
 
 #include "runtime/ThreadPool.h"
 
+#include "runtime/Digest.h"
+#include "runtime/FloatMode.h"
 #include "runtime/Lock.h"
 
 #include <array>
@@ -34,10 +36,11 @@ bool spinBriefly(auto ready) {
   return false;
 }
 
+bool isCancelled(const Job &job) { return job.cancelled->load(std::memory_order_relaxed); }
+
 void runPiece(const Job &job, int64_t piece, void *scratch) {
   const int64_t begin = piece * job.grain;
-  if (!job.cancelled->load(std::memory_order_relaxed))
-    job.task(job.environment, begin, begin + std::min(job.grain, job.count - begin), scratch);
+  job.task(job.environment, begin, begin + std::min(job.grain, job.count - begin), scratch);
 }
 
 } // namespace
@@ -52,10 +55,14 @@ public:
   }
 
   /// False if the worker is taken.
-  bool offer(Seat &seat) {
+  bool offer(Seat &seat, const Team &team) {
     Seat *idle = nullptr;
     if (!mailbox.compare_exchange_strong(idle, &seat))
       return false;
+    // Not left to the worker, which may be waiting for the very CPU that this thread is on.
+    if (affinityDigest.exchange(team.affinityDigest, std::memory_order_relaxed) !=
+        team.affinityDigest)
+      pthread_setaffinity_np(thread, sizeof team.affinity.sets, team.affinity.sets.data());
     if (asleep.load() && asleep.exchange(0))
       syscall(SYS_futex, &asleep, FUTEX_WAKE_PRIVATE, 1);
     return true;
@@ -78,19 +85,21 @@ private:
     sigset_t every, previous;
     sigfillset(&every);
     pthread_sigmask(SIG_SETMASK, &every, &previous);
-    for (pthread_t thread; started < wanted; ++started) {
+    for (; started < wanted; ++started) {
       Worker &worker = all[started];
       worker.mailbox = nullptr;
-      if (pthread_create(&thread, nullptr, serve, &worker) != 0)
+      worker.affinityDigest = 0;
+      if (pthread_create(&worker.thread, nullptr, serve, &worker) != 0)
         break;
-      pthread_setname_np(thread, "pliant");
-      pthread_detach(thread);
+      pthread_setname_np(worker.thread, "pliant");
+      pthread_detach(worker.thread);
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
   [[noreturn]] static void *serve(void *self) {
     Worker &worker = *static_cast<Worker *>(self);
+    const DefaultFloatMode mode;
     while (true) {
       Seat *seat = worker.awaitOffer();
       if (!seat || !worker.mailbox.compare_exchange_strong(seat, &busy))
@@ -120,6 +129,8 @@ private:
   /// Null when idle, then an offered seat, then `&busy`.
   std::atomic<Seat *> mailbox;
   std::atomic<uint32_t> asleep;
+  std::atomic<uint64_t> affinityDigest;
+  pthread_t thread;
 
   static Seat busy;
   static std::array<Worker, kMaxThreads - 1> all;
@@ -132,8 +143,8 @@ constinit Team::Seat Team::Worker::busy{};
 constinit std::array<Team::Worker, kMaxThreads - 1> Team::Worker::all{};
 
 void Team::Seat::work() {
-  auto claim = [](Seat &seat) {
-    return seat.unclaimed.load(std::memory_order_relaxed) > 0 &&
+  auto claim = [this](Seat &seat) {
+    return !isCancelled(job) && seat.unclaimed.load(std::memory_order_relaxed) > 0 &&
            seat.unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0;
   };
   while (claim(*this))
@@ -145,10 +156,15 @@ void Team::Seat::work() {
   }
 }
 
+void Team::setAffinity(const Affinity &cpus) {
+  affinity = cpus;
+  affinityDigest = digestOf({reinterpret_cast<const char *>(&cpus), sizeof cpus});
+}
+
 void Team::run(const Job &job) {
   const int64_t pieces = job.pieces(), size = seatsFor(job);
   if (size <= 1) {
-    for (int64_t piece = 0; piece < pieces; ++piece)
+    for (int64_t piece = 0; piece < pieces && !isCancelled(job); ++piece)
       runPiece(job, piece, seats[0].scratch);
     return;
   }
@@ -168,10 +184,12 @@ void Team::run(const Job &job) {
     seat.teamSize = size;
   }
 
+  if (affinityDigest == 0)
+    setAffinity(Affinity::ofProcess());
   int64_t seated = 1;
   for (Worker &worker : Worker::atLeast(size - 1)) {
     team[seated].worker = &worker;
-    if (worker.offer(team[seated]))
+    if (worker.offer(team[seated], *this))
       ++seated;
     if (seated == size)
       break;

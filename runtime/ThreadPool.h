@@ -5,9 +5,13 @@
 // Worker i tends to get seat i + 1, and so the rows that it has in its cache.
 // Whoever runs out of pieces steals from the far end of other seats, so nothing
 // waits for a worker that is asleep or serves another call.
+//
+// A new thread inherits its creator's floating-point mode and affinity. A worker
+// keeps neither: it has the default mode, and the CPUs of the team that it joins.
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "runtime/Machine.h"
 #include "runtime/abi/Calls.h"
 
 #include <atomic>
@@ -32,6 +36,9 @@ struct Job {
 class Team {
 public:
   explicit Team(int64_t threads) : seats(threads) {}
+
+  /// Where workers run from now on. Until this is called, that is on the process's CPUs.
+  void setAffinity(const Affinity &);
 
   /// How many seats `job` fills, from the first on.
   int64_t seatsFor(const Job &job) const { return std::min(job.pieces(), std::ssize(seats)); }
@@ -59,6 +66,9 @@ private:
   };
 
   std::vector<Seat> seats;
+  Affinity affinity;
+  /// Tells one affinity from another in a word. 0 if none is set.
+  uint64_t affinityDigest = 0;
 };
 
 } // namespace pliant::runtime

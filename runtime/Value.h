@@ -27,21 +27,22 @@ inline std::string spell(Sizes sizes) {
   return "[" + text + "]";
 }
 
-/// Throws an Error with `code` for a negative size, and for sizes whose product overflows even
-/// without its zeros: the strides of such a tensor would overflow.
+/// Throws an Error with `code` for a negative size, and for sizes whose product is too large even
+/// without its zeros: the strides of such a tensor might overflow.
 inline size_t bytesOf(Sizes sizes, int64_t elementBytes, pliant_code code) {
-  constexpr int64_t kMostBytes = int64_t{1} << 62;
-  int64_t bytes = elementBytes;
+  // Generated code relies on this. It is the compiler's `kLargestSize`.
+  constexpr int64_t kMostElements = int64_t{1} << 56;
+  int64_t elements = 1;
   bool empty = false;
   for (const int64_t size : sizes) {
     if (size < 0)
       raise(code, "a tensor cannot have the negative size ", size, ", as in ", spell(sizes));
     if (size == 0)
       empty = true;
-    else if (__builtin_mul_overflow(bytes, size, &bytes) || bytes > kMostBytes)
+    else if (__builtin_mul_overflow(elements, size, &elements) || elements > kMostElements)
       raise(code, "a tensor of sizes ", spell(sizes), " is too large: its byte count overflows");
   }
-  return empty ? 0 : bytes;
+  return empty ? 0 : elements * elementBytes;
 }
 
 } // namespace pliant::runtime

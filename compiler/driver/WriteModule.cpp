@@ -3,6 +3,7 @@
 #include "compiler/driver/WriteModule.h"
 
 #include "compiler/support/Files.h"
+#include "runtime/Digest.h"
 #include "runtime/abi/ModuleFormat.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -44,6 +45,42 @@ private:
   }
 };
 
+/// Passes bytes on, and works out the `Digests` section for them.
+class DigestingStream : public llvm::raw_ostream {
+public:
+  explicit DigestingStream(llvm::raw_ostream &out) : raw_ostream(/*unbuffered=*/true), out(out) {}
+
+  /// Ends the stream with that section.
+  void finish() {
+    if (!pending.empty())
+      digestPending();
+    out << digests;
+  }
+
+private:
+  void write_impl(const char *data, size_t size) override {
+    out.write(data, size);
+    written += size;
+    for (std::string_view rest(data, size); !rest.empty();) {
+      const std::string_view part = rest.substr(0, abi::kDigestedBytes - pending.size());
+      rest.remove_prefix(part.size());
+      pending += part;
+      if (pending.size() == abi::kDigestedBytes)
+        digestPending();
+    }
+  }
+  uint64_t current_pos() const override { return written; }
+
+  void digestPending() {
+    digests += bytesOf(runtime::digestOf(pending));
+    pending.clear();
+  }
+
+  llvm::raw_ostream &out;
+  uint64_t written = 0;
+  std::string pending, digests;
+};
+
 std::string encode(auto record) {
   Encoder encoder;
   encoder(record);
@@ -79,33 +116,37 @@ void writeModule(const std::string &path, const Target &target, const ModuleCont
   const bool hasWeights = contents.weightBytes > 0;
 
   abi::ModuleHeader header;
-  header.sectionCount = std::size(parts) + (hasWeights ? 1 : 0);
+  header.sectionCount = std::size(parts) + (hasWeights ? 1 : 0) + 1;
   header.fileBytes = sizeof header + header.sectionCount * sizeof(Section);
   std::string table;
   auto place = [&](SectionKind kind, uint32_t flags, uint64_t bytes, uint64_t checksum) {
-    table += bytesOf(Section{kind, Section::Required | flags, header.fileBytes, bytes, checksum});
+    table += bytesOf(Section{kind, flags, header.fileBytes, bytes, checksum});
     header.fileBytes += bytes;
   };
   for (const auto &[kind, bytes] : parts)
-    place(kind, Section::Checksummed, bytes.size(), abi::checksumOf(bytes));
+    place(kind, Section::Required | Section::Checksummed, bytes.size(), abi::checksumOf(bytes));
   uint64_t padding = 0;
   if (hasWeights) {
     padding =
         llvm::alignTo(header.fileBytes, alignmentFor(contents.weightBytes)) - header.fileBytes;
     header.fileBytes += padding;
-    place(SectionKind::Weights, 0, contents.weightBytes, 0);
+    place(SectionKind::Weights, Section::Required, contents.weightBytes, 0);
   }
+  // They come last, as weights are computed while they are written, perhaps to a pipe.
+  const uint64_t digested = header.fileBytes;
+  place(SectionKind::Digests, 0, abi::digestBytesFor(digested), 0);
   header.checksum = abi::checksumOf(header, table);
 
-  writeAtomically(path, [&](llvm::raw_ostream &out) {
-    [[maybe_unused]] const uint64_t start = out.tell();
+  writeAtomically(path, [&](llvm::raw_ostream &file) {
+    DigestingStream out(file);
     out << bytesOf(header) << table;
     for (const auto &part : parts)
       out << part.second;
     out.write_zeros(padding);
     if (hasWeights)
       contents.writeWeights(out);
-    assert(out.tell() - start == header.fileBytes && "the weights have their stated size");
+    assert(out.tell() == digested && "the weights have their stated size");
+    out.finish();
   });
 }
 

@@ -33,7 +33,9 @@ enum class SectionKind : uint32_t {
   Code,
   Weights,
   DeviceCode,
-  Description
+  Description,
+  /// The last one: the XXH3 of each `kDigestedBytes` of the file before it, and of the remainder.
+  Digests
 };
 
 struct Section {
@@ -49,6 +51,14 @@ static_assert(sizeof(ModuleHeader) == 32 && sizeof(Section) == 32);
 
 /// The largest page of any target. The weights' offset is a multiple of it.
 inline constexpr uint64_t kWeightAlignment = 65536;
+
+/// Small enough to stay in a cache, and to spread a module of any weight over threads.
+inline constexpr uint64_t kDigestedBytes = 1 << 20;
+
+/// The size of the `Digests` section that starts at `offset`.
+constexpr uint64_t digestBytesFor(uint64_t offset) {
+  return (offset + kDigestedBytes - 1) / kDigestedBytes * sizeof(uint64_t);
+}
 
 /// 64-bit FNV-1a. Pass an earlier result as `hash` to continue it.
 constexpr uint64_t checksumOf(std::string_view bytes, uint64_t hash = 0xcbf29ce484222325) {

@@ -60,6 +60,7 @@ private:
   /// Until each lane is at a barrier or done.
   void runWarp(std::span<Lane, kWarpLanes> warp) {
     while (true) {
+      throwIfCancelled(*launch.cancelled);
       for (Lane &each : warp) {
         resume(each);
         if (!trap.empty())
@@ -99,6 +100,8 @@ private:
   }
 
   void checkGlobal(const char *address, size_t bytes) {
+    // A lane that loops for long gets here often.
+    demand(!*launch.cancelled, "was cancelled");
     auto holds = [&](std::span<const char> buffer) {
       return address >= buffer.data() && address + bytes <= buffer.data() + buffer.size();
     };

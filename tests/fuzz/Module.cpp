@@ -21,6 +21,10 @@ static std::string reseal(std::string file) {
   for (size_t i = 0; i < table.size() / sizeof(abi::Section); ++i) {
     char *entry = &file[sizeof header + i * sizeof(abi::Section)];
     entry[offsetof(abi::Section, flags)] &= ~abi::Section::Checksummed;
+    // Kind 0 is unknown, and so is skipped.
+    if (char &kind = entry[offsetof(abi::Section, kind)];
+        kind == static_cast<char>(abi::SectionKind::Digests))
+      kind = 0;
   }
   header.checksum = abi::checksumOf(header, table);
   std::memcpy(file.data(), &header, sizeof header);

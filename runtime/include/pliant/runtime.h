@@ -147,7 +147,10 @@ typedef struct pliant_module pliant_module;
 enum {
   /** Leaves the code alone until the first call, so that a module for another machine can still
    *  be described and saved. */
-  PLIANT_LOAD_LAZY = 1
+  PLIANT_LOAD_LAZY = 1,
+  /** Maps the file and copies nothing, so that all processes that load it share its pages. While
+   *  the module lives, the file may then be replaced or removed, but not rewritten in place. */
+  PLIANT_LOAD_SHARED = 2
 };
 
 /** Start from `{sizeof(pliant_load_options)}`: zero is each field's default. */
@@ -161,8 +164,8 @@ typedef struct {
   uint64_t memory_limit;
 } pliant_load_options;
 
-/** Maps the file. While the module lives, the file may be replaced or removed, but not rewritten
- *  in place. `options` may be NULL. */
+/** Reads the file and checks it. Nothing that happens to the file later affects the module, unless
+ *  it is shared. `options` may be NULL. */
 pliant_status pliant_module_load(const char *path, const pliant_load_options *options,
                                  pliant_module **module);
 /** The same, from a copy of `bytes`. */
@@ -202,6 +205,9 @@ size_t pliant_function_input_count(const pliant_function *function);
 size_t pliant_function_output_count(const pliant_function *function);
 const pliant_port *pliant_function_input(const pliant_function *function, size_t index);
 const pliant_port *pliant_function_output(const pliant_function *function, size_t index);
+/** NULL unless the model has inputs with defaults, which `function` does not take. If it has, the
+ *  same function with those as further, optional inputs. It is slower. */
+const pliant_function *pliant_function_overriding(const pliant_function *function);
 
 const char *pliant_port_name(const pliant_port *port);
 /** A port may be both: an optional sequence. */

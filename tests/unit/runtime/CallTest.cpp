@@ -3,6 +3,7 @@
 #include "runtime/Canceller.h"
 #include "runtime/Module.h"
 
+#include <cfenv>
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 #include <numeric>
@@ -17,6 +18,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 const Dimension kAny;
+const std::atomic<bool> kNotCancelled = false;
 
 ValueRef wrap(const void *data, std::vector<int64_t> sizes, std::vector<int64_t> strides = {},
               pliant_dtype dtype = PLIANT_I64) {
@@ -288,6 +290,114 @@ TEST(Calls, CanBeCancelled) {
   EXPECT_EQ(f.errorOf(1, PLIANT_CANCELLED, &canceller), "the call was cancelled");
   pliant_canceller_reset(&canceller);
   EXPECT_THAT(numbersOf(*f(2, &canceller)), ElementsAre(0, 1));
+}
+
+/// The one that the running test's function cancels itself with.
+pliant_canceller *selfCanceller;
+
+TEST(Calls, CancellingSkipsPiecesAndOutranksLaterFailures) {
+  static std::atomic<int> started;
+  Function f([](abi::Call *call, const abi::Argument *) {
+    const abi::Task task = [](void *environment, int64_t begin, int64_t, void *) {
+      auto *running = static_cast<abi::Call *>(environment);
+      ++started;
+      selfCanceller->cancel();
+      running->services->fail(running, begin, "a consequence", nullptr);
+    };
+    call->services->parallel(call, task, call, int64_t{1} << 50, 1, 0);
+    EXPECT_LT(call->failed, 0);
+  });
+  pliant_canceller canceller;
+  selfCanceller = &canceller;
+  started = 0;
+  EXPECT_EQ(f.errorOf(0, PLIANT_CANCELLED, &canceller), "the call was cancelled");
+  EXPECT_LE(started, f.executor.threads);
+}
+
+TEST(Calls, CancellingStopsACopy) {
+  static std::array<int64_t, 6> copied;
+  Function f(
+      [](abi::Call *call, const abi::Argument *arguments) {
+        selfCanceller->cancel();
+        identity<1>(call, arguments);
+      },
+      {"x", DType::I64, {kAny}});
+  const pliant_buffer buffer{copied.data(), sizeof copied};
+  f.buffer = &buffer;
+  pliant_canceller canceller;
+  selfCanceller = &canceller;
+  EXPECT_EQ(f.errorOf(wrap(kNumbers, {6}), PLIANT_CANCELLED, &canceller), "the call was cancelled");
+  EXPECT_THAT(copied, testing::Each(0));
+}
+
+/// Runs `Check` on the calling thread and on a worker.
+template <void (*Check)(bool isCaller)>
+void onTwoThreads(abi::Call *call, const abi::Argument *arguments) {
+  std::atomic<int> arrived = 0;
+  const abi::Task task = [](void *environment, int64_t begin, int64_t, void *) {
+    auto &count = *static_cast<std::atomic<int> *>(environment);
+    for (++count; count < 2;)
+      std::this_thread::yield();
+    Check(begin == 0);
+  };
+  call->services->parallel(call, task, &arrived, 2, 1, 0);
+  iota(call, arguments);
+}
+
+/// The child has no workers yet, so `body` starts them.
+void inNewProcess(auto body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    body();
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+bool roundsUp() {
+  const volatile float one = 1, little = 1e-20F;
+  return one + little > one;
+}
+void expectDefaultRounding(bool) { EXPECT_FALSE(roundsUp()); }
+
+TEST(Calls, IgnoreAndKeepTheCallersFloatingPointMode) {
+  inNewProcess([] {
+    std::fesetround(FE_UPWARD);
+    // Loading a module starts workers too, outside any call.
+    Team(2).run({[](void *, int64_t, int64_t, void *) {}, nullptr, 2, 1, &kNotCancelled});
+    Function f(onTwoThreads<expectDefaultRounding>);
+    f(1);
+    EXPECT_TRUE(roundsUp());
+  });
+}
+
+int cpusOfThisThread() {
+  Affinity own;
+  sched_getaffinity(0, sizeof own.sets, own.sets.data());
+  return static_cast<int>(own.count());
+}
+int cpusOfWorker;
+void noteCpus(bool isCaller) {
+  if (!isCaller)
+    cpusOfWorker = cpusOfThisThread();
+}
+
+TEST(Calls, LeaveWorkersTheCpusOfTheProcess) {
+  inNewProcess([] {
+    const int all = cpusOfThisThread();
+    Function loadedFirst(onTwoThreads<noteCpus>);
+    Affinity one;
+    CPU_SET_S(sched_getcpu(), sizeof one.sets, one.sets.data());
+    sched_setaffinity(0, sizeof one.sets, one.sets.data());
+    loadedFirst(1);
+    EXPECT_EQ(cpusOfWorker, all);
+    Function loadedAfterPinning(onTwoThreads<noteCpus>);
+    loadedAfterPinning(1);
+    EXPECT_EQ(cpusOfWorker, 1);
+  });
 }
 
 TEST(Calls, RunConcurrently) {
