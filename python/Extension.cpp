@@ -3,6 +3,8 @@
 // is not already an array of the right dtype goes to pliant/_inputs.py.
 //===----------------------------------------------------------------------===//
 
+#include "compiler/support/Replacement.h"
+
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <pliant/runtime.h>
@@ -16,6 +18,8 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <pthread.h>
+#include <span>
 #include <string>
 #include <unistd.h>
 #include <vector>
@@ -164,7 +168,6 @@ nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor) {
 class Interruption {
 public:
   explicit Interruption(const pliant_call_options &given) : options(given) {
-    static thread_local const bool isMainThread = gettid() == getpid();
     if (!isMainThread || sigaction(SIGINT, nullptr, &previous) != 0 ||
         previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN)
       return;
@@ -183,6 +186,7 @@ public:
 
   pliant_call_options options;
   static inline pliant_canceller *canceller;
+  static inline thread_local bool isMainThread = gettid() == getpid();
 
 private:
   static void handle(int signal, siginfo_t *info, void *context) {
@@ -264,6 +268,9 @@ nb::list call(const pliant_function *function, const nb::tuple &objects, nb::han
   const Inputs inputs(function, objects, convert);
   Values outputs(pliant_function_output_count(function));
   while (true) {
+    // For a signal that came while the inputs were converted, or that cancelled the last attempt.
+    if (PyErr_CheckSignals() != 0)
+      throw nb::python_error();
     pliant_status status = nullptr;
     {
       const Interruption interruption(options);
@@ -277,8 +284,6 @@ nb::list call(const pliant_function *function, const nb::tuple &objects, nb::han
     }
     // If the program's handler raises nothing, the call starts again, as a system call would.
     pliant_status_free(status);
-    if (PyErr_CheckSignals() != 0)
-      throw nb::python_error();
     if (reports)
       reports->clear();
   }
@@ -304,24 +309,33 @@ nb::tuple describe(const pliant_port *port) {
 }
 
 nb::tuple describe(const pliant_function *function) {
-  nb::list inputs, outputs;
+  nb::list inputs, outputs, defaults;
   for (size_t i = 0; i < pliant_function_input_count(function); ++i)
     inputs.append(describe(pliant_function_input(function, i)));
   for (size_t i = 0; i < pliant_function_output_count(function); ++i)
     outputs.append(describe(pliant_function_output(function, i)));
-  return nb::make_tuple(decode(pliant_function_name(function)), inputs, outputs);
+  if (const pliant_function *overriding = pliant_function_overriding(function))
+    for (size_t i = inputs.size(); i < pliant_function_input_count(overriding); ++i)
+      defaults.append(describe(pliant_function_input(overriding, i)));
+  return nb::make_tuple(decode(pliant_function_name(function)), inputs, outputs, defaults);
 }
 
 struct Module {
   /// `source` is a path, or else the module's own bytes.
   Module(const nb::bytes &source, bool isPath, uint32_t threads, uint64_t memoryLimit, bool lazy,
-         bool resultsOnDevice)
+         bool resultsOnDevice, bool shared)
       : callOptions{.struct_size = sizeof callOptions, .results_stay_on_device = resultsOnDevice} {
-    const pliant_load_options options{sizeof options, threads, lazy ? PLIANT_LOAD_LAZY : 0U,
-                                      memoryLimit};
-    check(isPath ? pliant_module_load(source.c_str(), &options, &handle)
-                 : pliant_module_load_bytes(source.data(), source.size(), &options, &handle),
-          "LoadError");
+    const uint32_t flags = (lazy ? PLIANT_LOAD_LAZY : 0) | (shared ? PLIANT_LOAD_SHARED : 0);
+    const pliant_load_options options{sizeof options, threads, flags, memoryLimit};
+    const char *data = source.c_str();
+    const size_t size = source.size();
+    pliant_status status = nullptr;
+    {
+      const nb::gil_scoped_release unlocked;
+      status = isPath ? pliant_module_load(data, &options, &handle)
+                      : pliant_module_load_bytes(data, size, &options, &handle);
+    }
+    check(status, "LoadError");
   }
   Module(const Module &) = delete;
   ~Module() { pliant_module_free(handle); }
@@ -339,13 +353,45 @@ struct Module {
                      nb::find(this));
   }
 
+  /// Raises an OSError. `path` is as `os.fsencode` gives it.
+  void save(const nb::bytes &path) const try {
+    const std::string destination(path.c_str(), path.size());
+    const nb::gil_scoped_release unlocked;
+    pliant::Replacement replacement(destination);
+    std::span rest(static_cast<const char *>(pliant_module_file_data(handle)),
+                   pliant_module_file_size(handle));
+    while (!rest.empty()) {
+      constexpr size_t kBytesBetweenSignals = size_t{32} << 20;
+      const ssize_t written =
+          write(replacement.descriptor(), rest.data(), std::min(rest.size(), kBytesBetweenSignals));
+      if (written >= 0)
+        rest = rest.subspan(written);
+      else if (errno != EINTR)
+        throw std::system_error(errno, std::generic_category());
+      if (const nb::gil_scoped_acquire locked; PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+    }
+    replacement.commit();
+  } catch (const std::system_error &error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, path.c_str());
+    throw nb::python_error();
+  }
+
+  /// The version of function `index` that takes so many inputs.
+  const pliant_function *functionFor(size_t index, const nb::tuple &inputs) const {
+    const pliant_function *plain = pliant_module_function(handle, index);
+    const pliant_function *overriding = pliant_function_overriding(plain);
+    return overriding && inputs.size() > pliant_function_input_count(plain) ? overriding : plain;
+  }
+
   pliant_module *handle = nullptr;
   pliant_call_options callOptions;
 };
 
 nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
   Reports reports;
-  call(pliant_module_function(module.handle, index), inputs, convert, module.callOptions, &reports);
+  call(module.functionFor(index, inputs), inputs, convert, module.callOptions, &reports);
   nb::list kernels;
   for (const pliant_kernel_report &report : reports)
     kernels.append(
@@ -360,6 +406,8 @@ NB_MODULE(_runtime, extension) {
     throw nb::python_error();
   loadDtypes();
   check(pliant_canceller_create(&Interruption::canceller));
+  // Whichever thread forks is the child's main thread.
+  pthread_atfork(nullptr, nullptr, [] { Interruption::isMainThread = true; });
 
   // Other packages keep modules in caches that outlive the interpreter.
   nb::set_leak_warnings(false);
@@ -374,13 +422,13 @@ NB_MODULE(_runtime, extension) {
         return nb::tuple(shape);
       });
   nb::class_<Module>(extension, "Module")
-      .def(nb::init<const nb::bytes &, bool, uint32_t, uint64_t, bool, bool>())
+      .def(nb::init<const nb::bytes &, bool, uint32_t, uint64_t, bool, bool, bool>())
       .def("signatures", &Module::signatures)
       .def("file", &Module::file)
+      .def("save", &Module::save)
       .def("call",
            [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
-             return call(pliant_module_function(module.handle, index), inputs, convert,
-                         module.callOptions);
+             return call(module.functionFor(index, inputs), inputs, convert, module.callOptions);
            })
       .def("profile", profile)
       .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })

@@ -5,6 +5,7 @@
 #include "compiler/driver/Pipeline.h"
 #include "compiler/import/Import.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -16,6 +17,7 @@ static Bytes mapFile(const std::string &path) {
       llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!buffer)
     invalid("cannot read the model: {0}", buffer.getError().message());
+  noteRead(path);
   std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*buffer);
   return {{owner->getBufferStart(), owner->getBufferSize()}, owner};
 }
@@ -58,6 +60,8 @@ void compile(const std::string &model, const std::string &output, const CompileO
     unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
                 isOnnx ? "save it with external data" : "pass the weights as arguments");
   (isOnnx ? importOnnx : importMlir)(model, file, options.import, program);
+  // Only now are all inputs known, and the slow part is still to come.
+  requireUnread(output);
   lower(program, target, options, output);
 }
 

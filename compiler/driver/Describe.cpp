@@ -152,10 +152,15 @@ private:
 
 std::string describe(const Program &program) {
   json::Array functions;
+  llvm::StringSet<> names;
   for (auto function : program.module.get().getOps<func::FuncOp>()) {
     if (function.isPrivate())
       continue;
-    Describer describer(function, program.signatures[functions.size()]);
+    const FunctionSignature &signature = program.signatures[functions.size()];
+    // The rest are the overriding versions of these.
+    if (!names.insert(signature.name).second)
+      break;
+    Describer describer(function, signature);
     functions.push_back(json::Object{{"conditions", std::move(describer.conditions)},
                                      {"kernels", std::move(describer.kernels)},
                                      {"output_sources", std::move(describer.outputs)}});

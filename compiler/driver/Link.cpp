@@ -93,45 +93,46 @@ std::string addStubLibrary(const ScratchDirectory &files, const char *name,
       symbol.Type = llvm::ifs::IFSSymbolType::Func;
       symbol.Undefined = symbol.Weak = false;
     }
-  if (llvm::Error error = llvm::ifs::writeBinaryStub(files.path(name), stub))
-    invalid("cannot write a temporary file: {0}", llvm::toString(std::move(error)));
+  if (llvm::Error error = llvm::ifs::writeBinaryStub(files.plainPath(name), stub))
+    temporaryFileFailed(llvm::toString(std::move(error)));
   return files.path(name);
 }
 
-void runLinker(llvm::ArrayRef<std::string> arguments) {
+/// Returns the shared object. lld reads and writes only files.
+std::string runLinker(const ScratchDirectory &files, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"ld.lld", "-shared", "--threads=1", "--no-undefined", "-o",
+                                       files.plainPath("linked")});
   static std::mutex lldIsNotReentrant;
   const std::scoped_lock lock(lldIsNotReentrant);
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   const auto pointers = llvm::map_to_vector(arguments, [](auto &text) { return text.c_str(); });
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
-    unsupported("cannot link the generated code: {0}", llvm::StringRef(messages).trim());
+  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0)
+    return readFile(files.path("linked"));
+  const llvm::StringRef complaint = llvm::StringRef(messages).trim();
+  if (complaint.contains(files.plainPath("linked")))
+    temporaryFileFailed(complaint.str());
+  unsupported("cannot link the generated code: {0}", complaint);
 }
 
 } // namespace
 
 std::string linkCodeObject(llvm::StringRef object) {
   const ScratchDirectory files;
-  const std::string output = files.path("kernels.hsaco");
-  runLinker({"ld.lld", "-shared", "-o", output, "--threads=1", "--no-undefined",
-             files.add("kernels.o", object)});
-  return readFile(output);
+  return runLinker(files, {files.add("kernels.o", object)});
 }
 
 std::string link(llvm::StringRef object, const Target &target) {
-  // lld reads and writes only files.
   const ScratchDirectory files;
-  const std::string output = files.path("module.so");
   const std::string exports = std::string("{ global: ") + abi::kEntryPrefix + "*; local: *; };";
-  runLinker({"ld.lld", "-shared", "-o", output, "--threads=1", "--gc-sections", "--no-undefined",
-             "-znow", "--version-script", files.add("exports", exports),
-             files.add("model.o", object),
-             // As from an archive: only if something in them is used.
-             "--start-lib", files.add("kernels.o", kernels::objectCode(target.tileKernels)),
-             files.add("support.o", supportObject(target)), "--end-lib", "--as-needed",
-             addStubLibrary(files, "libm.so.6", kFromLibm, {"", "f"}, target),
-             addStubLibrary(files, "libc.so.6", kFromLibc, {""}, target)});
-  return readFile(output);
+  return runLinker(files,
+                   {"--gc-sections", "-znow", "--version-script", files.add("exports", exports),
+                    files.add("model.o", object),
+                    // As from an archive: only if something in them is used.
+                    "--start-lib", files.add("kernels.o", kernels::objectCode(target.tileKernels)),
+                    files.add("support.o", supportObject(target)), "--end-lib", "--as-needed",
+                    addStubLibrary(files, "libm.so.6", kFromLibm, {"", "f"}, target),
+                    addStubLibrary(files, "libc.so.6", kFromLibc, {""}, target)});
 }
 
 } // namespace pliant

@@ -1,7 +1,7 @@
 //===- Spool.cpp - Derived weights that may not fit in memory -------------===//
 
 #include "compiler/ir/Spool.h"
-#include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -19,11 +19,12 @@ Bytes spooled(uint64_t size, llvm::function_ref<void(llvm::raw_ostream &)> write
   }
   auto require = [](std::error_code error) {
     if (error)
-      invalid("cannot keep a packed weight in a temporary file: {0}", error.message());
+      temporaryFileFailed(error.message());
   };
-  int descriptor = 0;
-  llvm::SmallString<128> path;
-  require(llvm::sys::fs::createTemporaryFile("pliant", "weight", descriptor, path));
+  std::string path = temporaryPattern();
+  const int descriptor = mkstemp(path.data());
+  if (descriptor < 0)
+    require(llvm::errnoAsErrorCode());
   llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
   require(llvm::sys::fs::remove(path));
   write(stream);

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from pliant._compile import compile
 from pliant._device import DeviceArray
-from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError
+from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError, SaveError
 from pliant._module import Function, KernelReport, Module, load
 from pliant._port import Port
 from pliant._runtime import version as __version__
@@ -25,6 +25,7 @@ __all__ = [
     "Module",
     "Port",
     "RunError",
+    "SaveError",
     "__version__",
     "compile",
     "load",

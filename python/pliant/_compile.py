@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -76,7 +77,8 @@ def compile(
         path = os.fspath(model)
         if not path.endswith(".pt2"):
             return compile_saved(lambda _: path, f"{path}: ", flags, options)
-        model = _torch_support().load(path)
+        text, structure = _torch_support().write_program(_torch_support().load(path))
+        return compile_saved(text.save, "", flags, options, structure, [Path(path)])
     if _is_instance(model, "torch.export", "ExportedProgram"):
         text, structure = _torch_support().write_program(model)
         return compile_saved(text.save, "", flags, options, structure)
@@ -89,12 +91,34 @@ def compile_saved(
     flags: list[str],
     options: LoadOptions,
     structure: Structure | None = None,
+    sources: Sequence[Path] = (),
 ) -> Module:
-    """`save` gets a scratch directory, and returns the path of the model."""
-    with tempfile.TemporaryDirectory(prefix="pliant-") as directory:
-        output = Path(directory, "model.pliant")
-        _run_compiler(save(Path(directory)), label, [*flags, f"-o={output}"])
-        return Module(output, options, structure)
+    """`save` gets a scratch directory, and returns the path of the model.
+
+    `sources` are the user's files that it makes the model from.
+    """
+    with _scratch_directory() as directory:
+        output, reads = directory / "model.pliant", directory / "reads"
+        flags = [*flags, f"-o={output}", f"--list-reads={reads}"]
+        _run_compiler(save(directory), label, flags, directory)
+        read = [Path(os.fsdecode(path)) for path in reads.read_bytes().split(b"\0")[:-1]]
+        # Nobody can write to the output once it is removed, so it needs no copy.
+        return Module(output, options, structure, shared=True, compiled_from=[*sources, *read])
+
+
+@contextmanager
+def _scratch_directory() -> Iterator[Path]:
+    try:
+        # A network file system keeps a mapped file, and so its directory, until it is unmapped.
+        with tempfile.TemporaryDirectory(prefix="pliant-", ignore_cleanup_errors=True) as name:
+            yield Path(name).absolute()
+    except OSError as error:
+        if error.filename is not None and Path(error.filename) == EXECUTABLE:
+            raise
+        raise CompileError(
+            f"cannot keep temporary files in '{tempfile.tempdir or os.getenv('TMPDIR')}': "
+            f"{error.strerror}; set TMPDIR to another directory"
+        ) from error
 
 
 def _is_instance(model: object, package: str, name: str) -> bool:
@@ -133,10 +157,12 @@ def _save(model: "onnx.ModelProto", directory: Path) -> str:
     return str(path)
 
 
-def _run_compiler(path: str, label: str, flags: list[str]) -> None:
+def _run_compiler(path: str, label: str, flags: list[str], scratch: Path) -> None:
     """Turn what the compiler reports into warnings and errors that start with `label`."""
     process = subprocess.run(
         [EXECUTABLE, "compile", *flags, "--", path],
+        # So nothing stays behind if the compiler is stopped.
+        env={**os.environ, "TMPDIR": str(scratch)},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,

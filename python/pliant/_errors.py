@@ -17,5 +17,9 @@ class RunError(Error):
     """A call failed. The module is still usable."""
 
 
+class SaveError(Error, OSError):
+    """Saving a module would overwrite a file that it was compiled from."""
+
+
 class CompileWarning(UserWarning):
     """The compiler accepted a model, but has something to say about it."""

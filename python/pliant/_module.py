@@ -1,15 +1,15 @@
 """Loaded modules and their functions."""
 
 import os
-import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from pliant import _inputs, _runtime
-from pliant._errors import LoadError, RunError
+from pliant._errors import LoadError, RunError, SaveError
 from pliant._port import Port
 
 
@@ -35,14 +35,18 @@ class Function:
         name: str,
         inputs: Sequence[Port],
         outputs: Sequence[Port],
+        defaults: Sequence[Port],
     ) -> None:
         self.name = name
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
+        self.defaults = tuple(defaults)
+        """Inputs that the model has values for. A call may give others, after the `inputs`."""
+        ports = self.inputs + self.defaults
         self._native = native
         self._index = index
-        self._positions = {port.name: position for position, port in enumerate(inputs)}
-        self._convert = partial(_inputs.convert, self.inputs)
+        self._positions = {port.name: position for position, port in enumerate(ports)}
+        self._convert = partial(_inputs.convert, ports)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Return the function's only result, or a tuple of its results."""
@@ -68,7 +72,10 @@ class Function:
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """Put the inputs in order. The runtime reports any that is missing or extra."""
-        bound = [*args, *[None] * (len(self.inputs) - len(args))]
+        count = len(self.inputs)
+        if self.defaults and (len(args) > count or self._overrides(named)):
+            count += len(self.defaults)
+        bound = [*args, *[None] * (count - len(args))]
         for name, value in named.items():
             position = self._positions.get(name)
             if position is None:
@@ -76,8 +83,15 @@ class Function:
                 raise RunError(f"there is no input {name!r}; the inputs are {names}")
             if position < len(args):
                 raise RunError(f"input {name!r} is given twice")
-            bound[position] = value
+            if value is not None:
+                bound[position] = value
         return tuple(bound)
+
+    def _overrides(self, named: Mapping[str, Any]) -> bool:
+        return any(
+            value is not None and self._positions.get(name, -1) >= len(self.inputs)
+            for name, value in named.items()
+        )
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
@@ -111,6 +125,19 @@ class Structure(Protocol):
     def unflatten(self, results: list[Any]) -> Any: ...
 
 
+def _checked(path: str | os.PathLike[str]) -> Path:
+    """The runtime would take a null byte for the end of the path."""
+    if "\0" in os.fsdecode(path):
+        raise ValueError("a path cannot hold a null byte")
+    return Path(path)
+
+
+def _is_same_file(known: Path, other: str | os.PathLike[str]) -> bool:
+    with suppress(OSError):
+        return known.samefile(other)
+    return False
+
+
 class Module:
     """A compiled model, from `pliant.compile` or `pliant.load`.
 
@@ -119,8 +146,15 @@ class Module:
     """
 
     def __init__(
-        self, source: Path | bytes, options: LoadOptions, structure: Structure | None = None
+        self,
+        source: Path | bytes,
+        options: LoadOptions,
+        structure: Structure | None = None,
+        *,
+        shared: bool = False,
+        compiled_from: Sequence[Path] = (),
     ) -> None:
+        self._compiled_from = [path.absolute() for path in compiled_from]
         self._options = options
         self._structure = structure
         self._native = _runtime.Module(
@@ -130,12 +164,11 @@ class Module:
             options.memory_limit or 0,
             options.lazy,
             options.results_on_device,
+            shared,
         )
         self.functions = {
-            name: Function(
-                self._native, index, name, [Port(*p) for p in inputs], [Port(*p) for p in outputs]
-            )
-            for index, (name, inputs, outputs) in enumerate(self._native.signatures())
+            name: Function(self._native, index, name, *([Port(*p) for p in ps] for ps in ports))
+            for index, (name, *ports) in enumerate(self._native.signatures())
         }
         only = next(iter(self.functions)) if len(self.functions) == 1 else "main"
         self._default = self.functions.get(only)
@@ -179,6 +212,10 @@ class Module:
         return self._main().outputs
 
     @property
+    def defaults(self) -> tuple[Port, ...]:
+        return self._main().defaults
+
+    @property
     def target(self) -> str:
         return self._native.target()
 
@@ -197,15 +234,13 @@ class Module:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the module to `path`. If that fails, a file that was there stays whole."""
-        destination = Path(path).resolve()
-        temporary = destination.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
-            temporary.write_bytes(self._native.file().data)
-            temporary.replace(destination)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            temporary.unlink(missing_ok=True)
+        for source in self._compiled_from:
+            if _is_same_file(source, path):
+                raise SaveError(
+                    f"writing '{os.fspath(path)}' would overwrite '{source}', "
+                    "which the module was compiled from"
+                )
+        self._native.save(os.fsencode(_checked(path)))
 
     def __reduce__(self) -> tuple[Callable[..., "Module"], tuple[Any, ...]]:
         return Module, (self._native.file().tobytes(), self._options, self._structure)
@@ -220,16 +255,20 @@ def load(
     threads: int | None = None,
     memory_limit: int | None = None,
     results_on_device: bool = False,
+    shared: bool = False,
 ) -> Module:
     """Load a saved module. It is native code: trust it as you would a shared library.
 
     Args:
-        path: A `.pliant` file. It may be replaced or removed later, but not rewritten in place.
+        path: A `.pliant` file. It is copied and checked, so later changes to it have no effect.
         threads: How many threads a call may use. By default, as many as the process has CPUs.
         memory_limit: The most bytes that the module's calls may hold together, weights aside.
         results_on_device: Whether a module for a GPU returns `DeviceArray`s, and not NumPy arrays.
+        shared: Maps the file instead, so that all processes that load it share its pages. It may
+            then be replaced or removed, but not rewritten in place.
     """
+    options = LoadOptions(threads, memory_limit, False, results_on_device)
     try:
-        return Module(Path(path), LoadOptions(threads, memory_limit, False, results_on_device))
+        return Module(_checked(path), options, shared=shared)
     except LoadError as error:
         raise LoadError(f"{os.fspath(path)}: {error}") from None

@@ -43,10 +43,13 @@ json::Array toJson(llvm::ArrayRef<ValueSignature> ports) {
 
 void printJson(const Program &program, llvm::ArrayRef<Description> descriptions) {
   json::Array functions;
-  for (const auto [signature, description] : llvm::zip_equal(program.signatures, descriptions)) {
+  for (const auto [index, signature, description] :
+       llvm::enumerate(program.signatures, descriptions)) {
     json::Object function = description.whole;
     function["name"] = asUtf8(signature.name);
     function["inputs"] = toJson(signature.inputs);
+    if (const auto defaults = defaultsOf(program.function(index)); !defaults.empty())
+      function["defaults"] = toJson(defaults);
     function["outputs"] = toJson(signature.outputs);
     functions.push_back(std::move(function));
   }
@@ -88,10 +91,13 @@ void printText(const Program &program, llvm::ArrayRef<Description> descriptions)
   auto line = [](const char *role, const std::string &text) {
     llvm::outs() << llvm::formatv("  {0,-6} {1}\n", role, printable(text));
   };
-  for (const auto [signature, description] : llvm::zip_equal(program.signatures, descriptions)) {
+  for (const auto [index, signature, description] :
+       llvm::enumerate(program.signatures, descriptions)) {
     llvm::outs() << "function " << printable(signature.name) << "\n";
     for (const ValueSignature &port : signature.inputs)
       line("input", spell(port));
+    for (const ValueSignature &port : defaultsOf(program.function(index)))
+      line("input", spell(port) + ", with a default");
     for (const ValueSignature &port : signature.outputs)
       line("output", spell(port));
     for (const auto &[origin, text, always] : description.conditions)

@@ -3,6 +3,7 @@
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Program.h"
 #include "tools/pliant/Progress.h"
@@ -20,6 +21,15 @@ namespace {
 
 enum ExitStatus : uint8_t { Success, Failure, WrongUsage };
 
+void listReads(const std::string &list) {
+  writeAtomically(list, [](llvm::raw_ostream &out) {
+    // The compiler's temporary files are gone.
+    for (const std::string &path : filesRead())
+      if (llvm::sys::fs::exists(path))
+        out << path << '\0';
+  });
+}
+
 bool compileModel(const Options &options) {
   const std::string &model = options.files[0];
   if (isModule(model))
@@ -34,6 +44,8 @@ bool compileModel(const Options &options) {
   if (llvm::sys::fs::equivalent(model, destination))
     throw UsageError("-o would overwrite the model");
   compile(model, destination.str().str(), options.compile);
+  if (!options.listOfReads.empty())
+    listReads(options.listOfReads);
   return true;
 }
 

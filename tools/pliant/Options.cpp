@@ -34,6 +34,8 @@ Options:
   --keep NAME        make the intermediate value NAME an output too
   --function F       the function to call, if there are several and it is not main
   --threads N        by default, as many as the process has CPUs
+  --shared           map a MODULE and share its pages with other processes, instead of copying it
+  --list-reads FILE  write the paths of the model's files, each followed by a null byte
   --profile          show each kernel's time, GFLOP/s and GB/s
   --trace FILE       write one call's kernels as a Chrome trace
   --help, --version
@@ -118,6 +120,7 @@ using enum Command;
 
 constexpr Flag kFlags[] = {
     {"-o", maskOf(Compile), assign<&Options::destination>},
+    {"--list-reads", maskOf(Compile), assign<&Options::listOfReads>},
     {"--emit", maskOf(Compile), setPhase},
     {"--target", maskOf(Compile, Run, Bench, Inspect, Check), setTarget},
     {"--dim", maskOf(Compile, Run, Bench, Inspect), setDimension},
@@ -141,6 +144,8 @@ constexpr Flag kFlags[] = {
      false},
     {"--profile", maskOf(Bench), [](Options &options, StringRef) { options.profile = true; },
      false},
+    {"--shared", maskOf(Run, Bench, Inspect),
+     [](Options &options, StringRef) { options.shared = true; }, false},
     {"--trace", maskOf(Bench), assign<&Options::trace>},
     {"--json", maskOf(Inspect), [](Options &options, StringRef) { options.json = true; }, false},
     {"--dot", maskOf(Inspect), [](Options &options, StringRef) { options.dot = true; }, false},

@@ -27,10 +27,10 @@ struct Options {
   CompileOptions compile;
   /// Whether a flag was given that only a model can obey.
   bool hasCompileFlags = false;
-  std::string destination, function, trace;
+  std::string destination, function, trace, listOfReads;
   std::vector<std::string> inputs, outputs, expectedOutputs;
   uint32_t threads = 0;
-  bool json = false, dot = false, profile = false;
+  bool json = false, dot = false, profile = false, shared = false;
 };
 
 extern const char *const kHelp;

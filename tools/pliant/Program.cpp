@@ -4,6 +4,7 @@
 
 #include "compiler/driver/ScratchDirectory.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "runtime/abi/ModuleFormat.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -31,15 +32,6 @@ ValueSignature describe(const pliant_port *port) {
   return value;
 }
 
-FunctionSignature describe(const pliant_function *function) {
-  FunctionSignature signature{pliant_function_name(function)};
-  for (size_t i = 0; i < pliant_function_input_count(function); ++i)
-    signature.inputs.push_back(describe(pliant_function_input(function, i)));
-  for (size_t i = 0; i < pliant_function_output_count(function); ++i)
-    signature.outputs.push_back(describe(pliant_function_output(function, i)));
-  return signature;
-}
-
 void collect(const pliant_value *value, Datum &datum) {
   if (pliant_value_kind(value) == PLIANT_OPTIONAL)
     datum.isPresent = pliant_value_item_count(value) != 0;
@@ -55,6 +47,23 @@ void collect(const pliant_value *value, Datum &datum) {
 }
 
 } // namespace
+
+FunctionSignature signatureOf(const pliant_function *function) {
+  FunctionSignature signature{pliant_function_name(function)};
+  for (size_t i = 0; i < pliant_function_input_count(function); ++i)
+    signature.inputs.push_back(describe(pliant_function_input(function, i)));
+  for (size_t i = 0; i < pliant_function_output_count(function); ++i)
+    signature.outputs.push_back(describe(pliant_function_output(function, i)));
+  return signature;
+}
+
+std::vector<ValueSignature> defaultsOf(const pliant_function *function) {
+  const pliant_function *overriding = pliant_function_overriding(function);
+  if (!overriding)
+    return {};
+  return llvm::ArrayRef(signatureOf(overriding).inputs)
+      .drop_front(pliant_function_input_count(function));
+}
 
 void BoundCall::Values::release() {
   for (pliant_value *&value : *this)
@@ -104,12 +113,16 @@ Program::Program(const std::string &file, const Options &options) {
                      "' is compiled already");
   }
 
-  const pliant_load_options how{sizeof how, options.threads, PLIANT_LOAD_LAZY};
+  noteRead(file);
+  pliant_load_options how{sizeof how, options.threads, PLIANT_LOAD_LAZY};
+  // Nobody can write to a scratch file once it is removed, so that needs no copy.
+  if (options.shared || scratch)
+    how.flags |= PLIANT_LOAD_SHARED;
   pliant_module *loaded = nullptr;
   check(pliant_module_load(path.c_str(), &how, &loaded));
   handle.reset(loaded);
   for (size_t i = 0; i < pliant_module_function_count(loaded); ++i)
-    signatures.push_back(describe(function(i)));
+    signatures.push_back(signatureOf(function(i)));
 }
 
 size_t Program::find(llvm::StringRef name) const {

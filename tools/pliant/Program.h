@@ -11,6 +11,10 @@
 
 namespace pliant::cli {
 
+FunctionSignature signatureOf(const pliant_function *function);
+/// The further inputs that the function's overriding version takes.
+std::vector<ValueSignature> defaultsOf(const pliant_function *function);
+
 /// A function with its inputs in place, to be called any number of times. It borrows their data.
 class BoundCall {
 public:

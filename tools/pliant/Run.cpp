@@ -12,6 +12,7 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include <chrono>
+#include <filesystem>
 
 namespace pliant::cli {
 namespace {
@@ -76,16 +77,26 @@ struct Ports {
   llvm::ArrayRef<ValueSignature> all;
 };
 
-std::vector<Datum> parseInputs(const FunctionSignature &signature, const Options &options) {
-  const Ports ports{"input", signature.inputs};
-  std::vector<Datum> inputs;
-  for (const auto [index, text] : llvm::enumerate(ports.match(options.inputs))) {
-    if (!text && !ports.all[index].isOptional)
-      invalid("{0} is missing; give it with --input", ports.describe(index));
-    inputs.push_back(ports.parse(index, text.value_or("none")));
+/// The inputs of a call, and the version of a function that takes them.
+struct Arguments {
+  Arguments(const pliant_function *plain, const Options &options) : function(plain) {
+    std::vector<ValueSignature> all = signatureOf(plain).inputs;
+    const size_t withoutDefaults = all.size();
+    llvm::append_range(all, defaultsOf(plain));
+    const Ports ports{"input", all};
+    for (const auto [index, text] : llvm::enumerate(ports.match(options.inputs))) {
+      if (!text && !all[index].isOptional)
+        invalid("{0} is missing; give it with --input", ports.describe(index));
+      inputs.push_back(ports.parse(index, text.value_or("none")));
+      if (index >= withoutDefaults && inputs.back().isPresent)
+        function = pliant_function_overriding(plain);
+    }
+    inputs.resize(pliant_function_input_count(function));
   }
-  return inputs;
-}
+
+  const pliant_function *function;
+  std::vector<Datum> inputs;
+};
 
 /// Leaving an output out by accident would pass unchecked, so only names may pick some of them.
 std::vector<std::optional<Datum>> parseExpected(const Ports &ports,
@@ -102,13 +113,33 @@ std::vector<std::optional<Datum>> parseExpected(const Ports &ports,
   return expected;
 }
 
+/// Whether writing to one would replace what was written to the other.
+bool collide(StringRef a, StringRef b) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (a == "-" || fs::is_other(a.str(), error))
+    return false;
+  auto resolve = [&](StringRef path) {
+    return fs::weakly_canonical(fs::absolute(path.str(), error), error);
+  };
+  return resolve(a) == resolve(b) && !error;
+}
+
+/// All inputs have been read by now.
 Ports::Texts parseDestinations(const Ports &ports, llvm::ArrayRef<std::string> flags) {
   Ports::Texts paths = ports.match(flags);
   for (auto [index, path] : llvm::enumerate(paths)) {
-    if (path && !path->consume_front("@"))
+    if (!path)
+      continue;
+    if (!path->consume_front("@"))
       throw UsageError("--output takes @FILE, not '" + path->str() + "'");
-    if (path && ports.all[index].isSequence)
+    if (ports.all[index].isSequence)
       invalid("{0} is a sequence, and a file holds only a tensor", ports.describe(index));
+    requireUnread(path->str());
+    for (size_t earlier = 0; earlier < index; ++earlier)
+      if (paths[earlier] && collide(*path, *paths[earlier]))
+        invalid("{0} would overwrite {1} in '{2}'", ports.describe(index), ports.describe(earlier),
+                *path);
   }
   return paths;
 }
@@ -129,11 +160,11 @@ bool run(const Options &options) {
   const size_t function = program.find(options.function);
   const FunctionSignature &signature = program.signatures[function];
   const Ports ports{"output", signature.outputs};
-  const std::vector<Datum> inputs = parseInputs(signature, options);
+  const Arguments arguments(program.function(function), options);
   const auto expected = parseExpected(ports, options.expectedOutputs);
   const Ports::Texts paths = parseDestinations(ports, options.outputs);
 
-  BoundCall call(program.function(function), inputs);
+  BoundCall call(arguments.function, arguments.inputs);
   call.run();
 
   llvm::outs() << "EXEC @" << signature.name << "\n";
@@ -159,8 +190,9 @@ bool run(const Options &options) {
 bool bench(const Options &options) {
   const Program program(options.files[0], options);
   const size_t function = program.find(options.function);
-  const std::vector<Datum> inputs = parseInputs(program.signatures[function], options);
-  BoundCall call(program.function(function), inputs);
+  const Arguments arguments(program.function(function), options);
+  requireUnread(options.trace);
+  BoundCall call(arguments.function, arguments.inputs);
 
   // Each call's milliseconds, in order of size.
   auto measure = [&](size_t leastCalls, double leastMilliseconds) {
