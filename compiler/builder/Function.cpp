@@ -27,7 +27,13 @@ FunctionBuilder::FunctionBuilder(Program &program, const std::string &name,
   signature.name = name;
 }
 
-FunctionBuilder::~FunctionBuilder() = default;
+FunctionBuilder::~FunctionBuilder() {
+  if (!builder)
+    return;
+  Operation *unfinished = builder->ops.getInsertionBlock()->getParentOp();
+  builder.reset();
+  unfinished->erase();
+}
 
 Tensor FunctionBuilder::addArgument(const std::string &name, DType dtype,
                                     std::vector<Dimension> &shape) {

@@ -20,6 +20,7 @@ class FunctionBuilder {
 public:
   FunctionBuilder(Program &program, const std::string &name,
                   std::map<std::string, DimensionBounds> bounds = {});
+  /// A function that was not finished leaves the program.
   ~FunctionBuilder();
 
   /// Returns the tensors that stand for the input, as Signature.h lays them out: most often one.

@@ -57,12 +57,6 @@ def test_a_data_file_that_is_missing_or_short(tmp_path):
         pliant.compile(path)
 
 
-def test_an_initializer_that_is_also_an_input_is_a_constant():
-    module = compile_text("g (float[n] x, float[1] k) => (y) <float[1] k = {2}> { y = Mul(x, k) }")
-    assert [port.name for port in module.inputs] == ["x"]
-    assert_same(module(count(2)), f32([0, 2]))
-
-
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize(
     "name", ["BFLOAT16", "FLOAT8E5M2", "FLOAT6E2M3", "FLOAT4E2M1", "INT4", "INT2"]

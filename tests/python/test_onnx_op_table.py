@@ -6,6 +6,7 @@ import pytest
 
 import pliant
 from onnx_support import compile_text
+from tools import onnx_schemas
 from tools.onnx_op_page import OLDEST_OPSET, page, versions
 
 ON_TEXT_OR_IMAGES = {
@@ -20,6 +21,11 @@ ON_TEXT_OR_IMAGES = {
 
 def test_the_page_is_up_to_date():
     assert (Path(__file__).parents[2] / "docs/onnx-ops.md").read_text() == page()
+
+
+def test_the_schemas_are_up_to_date():
+    path = Path(__file__).parents[2] / "compiler/import/onnx/Schemas.inc"
+    assert path.read_text() == onnx_schemas.table()
 
 
 @pytest.mark.parametrize("opset", sorted({max(v[0], OLDEST_OPSET) for v in versions().values()}))

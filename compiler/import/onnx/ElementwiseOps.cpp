@@ -5,6 +5,8 @@
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
+#include <cfloat>
+
 namespace pliant::onnx {
 
 using Unary = Scalar (*)(Scalar);
@@ -59,6 +61,8 @@ static Scalar power(Scalar base, Scalar exponent) {
 static Tensor average(Node &node) { return foldInputs(node, operator+) / node.values().size(); }
 
 static Tensor bitShift(Node &node) {
+  if (!node.hasAttr("direction"))
+    invalid("attribute 'direction' is missing");
   bool left = node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}});
   return map([&](Scalar x, Scalar count) { return left ? x << count : x >> count; }, node.input(0),
              node.input(1));
@@ -78,13 +82,31 @@ static Scalar isNotANumber(Scalar x) {
   return isNaN(bitWidth(x.dtype()) <= 8 ? cast(x, DType::F32) : x);
 }
 
+/// Nothing for an integer, which needs no bound.
+static Scalar defaultBound(Node &node, double sign) {
+  switch (node.input(0).dtype()) {
+  case DType::F16:
+    return sign * 0x1.ffcp15;
+  case DType::BF16:
+    return sign * 0x1.fep127;
+  case DType::F32:
+    return sign * FLT_MAX;
+  case DType::F64:
+    // The bounds were attributes, and so f32.
+    return sign * (node.opset() < 11 ? FLT_MAX : DBL_MAX);
+  default:
+    return {};
+  }
+}
+
+/// A bound that is left out is the largest finite number, and so clips an infinity.
 static Tensor clip(Node &node) {
-  auto bound = [&](llvm::StringRef attribute, size_t input) -> Scalar {
+  auto bound = [&](llvm::StringRef attribute, size_t input, double sign) -> Scalar {
     if (node.has(input))
       return node.input(input).item();
-    return node.hasAttr(attribute) ? node.attr<double>(attribute) : Scalar();
+    return node.hasAttr(attribute) ? node.attr<double>(attribute) : defaultBound(node, sign);
   };
-  Scalar low = bound("min", 1), high = bound("max", 2);
+  Scalar low = bound("min", 1, -1), high = bound("max", 2, 1);
   Tensor x = low.exists() ? map(atLeast, node.input(0), low) : node.input(0);
   return high.exists() ? map(atMost, x, high) : x;
 }
@@ -140,6 +162,11 @@ static Tensor convert(Node &node, DType dtype) {
   if (!isFloat(dtype) || bitWidth(dtype) > 8 || x.dtype() == dtype)
     return cast(x, dtype);
   bool saturate = node.flag("saturate", true);
+  // Until opset 24, an infinity became NaN in the types that have none and only one zero.
+  if (node.opset() < 24 && isFloat(x.dtype()) &&
+      (dtype == DType::F8E4M3FNUZ || dtype == DType::F8E5M2FNUZ))
+    x = map([](Scalar v) { return select(isInf(v), NAN, v); },
+            x.dtype() == DType::F64 ? x : cast(x, DType::F32));
   if (dtype != DType::F8E8M0FNU)
     return map([&](Scalar v) { return narrowTo(v, dtype, saturate); }, x);
   using enum PowerRounding;
@@ -217,7 +244,8 @@ Ops elementwiseOps() {
       {"Relu", SinceOpset{6}, unary(relu)},
       {"LeakyRelu", SinceOpset{6}, withAlpha(leakyRelu, 0.01)},
       {"PRelu", SinceOpset{7}, parametricRelu},
-      {"ThresholdedRelu", SinceOpset{10}, withAlpha(thresholdedRelu, 1)},
+      // It was experimental until opset 10.
+      {"ThresholdedRelu", SinceOpset{1}, withAlpha(thresholdedRelu, 1)},
       {"Elu", SinceOpset{6}, withAlpha(elu, 1)},
       {"Celu", SinceOpset{12}, withAlpha(celu, 1)},
       {"Selu", SinceOpset{6}, selu},

@@ -1,7 +1,7 @@
 //===- ExternalData.cpp - Weights in files beside the model ---------------===//
 #include "compiler/import/onnx/ExternalData.h"
 
-#include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -33,6 +33,7 @@ const Bytes &ExternalData::mapped(const std::string &location) {
                                             /*RequiresNullTerminator=*/false);
   if (!buffer)
     invalid("cannot read the data file '{0}': {1}", path.string(), buffer.getError().message());
+  noteRead(path);
   std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*buffer);
   return files[location] = {{owner->getBufferStart(), owner->getBufferSize()}, owner};
 }

@@ -114,6 +114,8 @@ static Tensor resize(Node &node) {
   Axes axes = node.attrOr("axes", axesFrom(0, x));
   // An empty tensor stands for an input that was left out.
   auto isGiven = [&](size_t input) { return node.has(input) && node.input(input).count() != 0; };
+  if (isGiven(2) && isGiven(3))
+    check(equal(node.input(2).count(), 0), "it has both scales and sizes");
   ResizedAxes resized =
       isGiven(3) ? bySizes(node, x, axes, oneForEach(node.input(3), axes.size(), "the sizes"))
                  : byScales(x, axes, oneForEach(node.input(2), axes.size(), "the scales"));

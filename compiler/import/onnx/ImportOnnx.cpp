@@ -9,9 +9,10 @@
 #include "compiler/builder/Function.h"
 #include "compiler/import/Explain.h"
 #include "compiler/import/Import.h"
-#include "compiler/import/Unsupported.h"
+#include "compiler/import/onnx/Defaults.h"
 #include "compiler/import/onnx/Model.h"
 #include "compiler/import/onnx/OpTable.h"
+#include "compiler/import/onnx/Schema.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -19,30 +20,6 @@
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace pliant::onnx {
-
-static void countUnsupportedOps(const Model &model, const Graph &graph, int64_t opset,
-                                std::map<std::string, int> &counts) {
-  for (const NodeDefinition &node : graph.nodes) {
-    for (const auto &[name, subgraph] : node.graphs)
-      countUnsupportedOps(model, *subgraph, opset, counts);
-    if (model.functions.contains(node.op))
-      continue;
-    const Op *op = findOp(node.op);
-    if (!op)
-      ++counts[node.op];
-    else if (opset < op->since.version)
-      ++counts[node.op + " before opset " + std::to_string(op->since.version)];
-  }
-}
-
-/// Says at once all that the model needs and Pliant lacks.
-static void requireSupport(const Model &model) {
-  Lacking lacking{{}, model.unsupportedTypes};
-  countUnsupportedOps(model, model.graph, model.opset, lacking.ops);
-  for (const auto &[name, function] : model.functions)
-    countUnsupportedOps(model, function.body, function.opset, lacking.ops);
-  lacking.report();
-}
 
 static void keep(const Strings &names, Graph &graph) {
   llvm::StringSet<> defined, returned;
@@ -58,12 +35,22 @@ static void keep(const Strings &names, Graph &graph) {
   }
 }
 
+static Value addInput(const Declaration &declared, FunctionBuilder &function) {
+  const auto &[signature, hasType, hasRank] = declared;
+  if (!hasType)
+    invalid("input '{0}' has no element type", signature.name);
+  if (!hasRank && !signature.isSequence)
+    unsupported("input '{0}' has no shape; declare its rank, and leave the sizes open",
+                signature.name);
+  Tensors tensors = function.addInput(signature);
+  llvm::ArrayRef<Tensor> rest = tensors;
+  return Layout::of(signature).takeValue(rest);
+}
+
 namespace {
 
 /// How often the walk may fork, over the whole model.
 constexpr int kMostForks = 256;
-/// Functions that call others, and loops that are built again, make a small file into many nodes.
-constexpr int64_t kMostNodes = 2'000'000;
 
 /// The names that a graph can see.
 struct Scope {
@@ -93,15 +80,26 @@ struct Scope {
 
 class GraphImporter {
 public:
-  explicit GraphImporter(const Model &model) : model(model) {}
+  /// Adds the model's inputs to `function`, and then `overridable`.
+  GraphImporter(const Model &model, const Ports &overridable, FunctionBuilder &function)
+      : model(model), mainInputs{nullptr, model.opset, nullptr} {
+    for (const Declaration &input : model.graph.inputs)
+      if (!model.graph.initializers.contains(input.signature.name))
+        mainInputs.values[input.signature.name] = addInput(input, function);
+    for (const ValueSignature &port : overridable) {
+      const Default input(port, model.graph.initializers.at(port.name), function);
+      mainInputs.values[port.name] = input.value;
+      defaults.try_emplace(input.value.value(), input);
+    }
+  }
 
-  Values importMain(const Scope &inputs) {
+  Values importMain() {
     try {
-      return importGraph(model.graph, inputs.nested(), nullptr);
+      return importGraph(model.graph, mainInputs, nullptr);
     } catch (const RanksDiffer &) {
       // A signature has one rank for each output, so the declared one has to settle it.
       enforceDeclaredRanks = true;
-      return importGraph(model.graph, inputs.nested(), nullptr);
+      return importGraph(model.graph, mainInputs, nullptr);
     }
   }
 
@@ -110,9 +108,10 @@ private:
   Values importGraph(const Graph &graph, Scope scope, Decisions *outer) {
     llvm::SaveAndRestore nested(depth, depth + 1);
     if (depth > kDeepestNesting)
-      unsupported("graphs and function calls are nested more than {0} deep", kDeepestNesting);
+      nestedTooDeeply();
     for (const auto &[name, initializer] : graph.initializers)
-      scope.values.try_emplace(name, initializer.build());
+      if (!scope.values.contains(name))
+        scope.values[name] = initializer.build();
     if (!outer)
       return importForking(graph, graph.nodes, scope, {});
     for (const NodeDefinition &node : graph.nodes)
@@ -128,7 +127,7 @@ private:
         importNode(nodes.front(), scope, decisions);
       } catch (const Undecided &question) {
         if (++forks > kMostForks)
-          unsupported("{0}: ranks depend on the data in more than {1} ways", placeOf(nodes.front()),
+          unsupported("{0}: ranks depend on the data in more than {1} ways", nodes.front().place(),
                       kMostForks);
         auto assuming = [&](bool answer) {
           Decisions extended{decisions.answers};
@@ -158,25 +157,19 @@ private:
     return outputs;
   }
 
-  static std::string placeOf(const NodeDefinition &node) {
-    if (node.name.empty() && !node.outputs.empty())
-      return "the node that computes '" + node.outputs.front() + "' (" + node.op + ")";
-    return "node '" + node.name + "' (" + node.op + ")";
-  }
-
   static CompileError explain(const CompileError &error, const NodeDefinition &node,
                               const Scope &scope) {
     Strings operands;
     for (const std::string &name : node.inputs)
       if (const Value *value = scope.find(name))
         operands.push_back("'" + name + "' is " + value->str());
-    return explained(error, placeOf(node), llvm::join(operands, "; "));
+    return explained(error, node.place(), llvm::join(operands, "; "));
   }
 
   void importNode(const NodeDefinition &node, Scope &scope, Decisions &decisions) try {
     if (++imported > kMostNodes)
-      unsupported("with its functions inlined, the model has more than {0} nodes", kMostNodes);
-    Origin origin(placeOf(node));
+      tooManyNodes();
+    Origin origin(node.place());
     Values inputs;
     for (const std::string &name : node.inputs)
       inputs.push_back(scope.lookUp(name));
@@ -186,8 +179,7 @@ private:
     if (auto function = model.functions.find(node.op); function != model.functions.end()) {
       outputs = call(function->second, inputs, std::move(attributes), decisions);
     } else {
-      Node use(scope.opset, inputs, std::move(attributes), node.outputs.size(), decisions);
-      outputs = findOp(node.op)->import(use).values;
+      outputs = apply(node, scope.opset, inputs, attributes, decisions);
     }
     for (auto [index, name] : llvm::enumerate(node.outputs)) {
       if (name.empty())
@@ -202,12 +194,48 @@ private:
     throw explain(error, node, scope);
   }
 
+  Values apply(const NodeDefinition &node, int64_t opset, Values inputs,
+               const Attributes &attributes, Decisions &decisions) {
+    auto import = [&] {
+      Node use(opset, inputs, attributes, outputCountOf(node), decisions);
+      Values outputs = findOp(node.op)->import(use).values;
+      requireNothingDropped(node, use);
+      return outputs;
+    };
+    const Default *factor = defaultFactorOf(node, inputs);
+    if (!factor)
+      return import();
+    // A product has a version for each case, so that the stored matrix is kept only as it is
+    // packed.
+    auto with = [&](const Tensor &matrix) {
+      inputs[1] = matrix;
+      return import();
+    };
+    return branchValues(
+        factor->isGiven, [&] { return with(factor->given); }, [&] { return with(factor->stored); });
+  }
+
+  /// Null unless the node is a matrix product whose second factor is a default.
+  const Default *defaultFactorOf(const NodeDefinition &node, llvm::ArrayRef<Value> inputs) const {
+    if (defaults.empty() || (node.op != "MatMul" && node.op != "Gemm") || inputs.size() < 2 ||
+        !inputs[1].exists())
+      return nullptr;
+    auto found = defaults.find(inputs[1].tensor().value());
+    return found == defaults.end() ? nullptr : &found->second;
+  }
+
+  /// Outputs without a name at the end are as good as left out. Only Split has pieces for them.
+  static size_t outputCountOf(const NodeDefinition &node) {
+    size_t count = node.outputs.size();
+    while (count > 1 && node.outputs[count - 1].empty() && node.op != "Split")
+      --count;
+    return count;
+  }
+
   Attributes attributesOf(const NodeDefinition &node, const Scope &scope) {
     Attributes attributes = node.attributes;
     for (const auto &[name, graph] : node.graphs) {
       auto import = [this, graph, &scope](llvm::ArrayRef<Value> inputs, Decisions *decisions) {
-        if (inputs.size() != graph->inputs.size())
-          invalid("its graph takes {0} inputs, but gets {1}", graph->inputs.size(), inputs.size());
         return importGraph(*graph, bind(*graph, inputs, scope.nested()), decisions);
       };
       attributes[name] = Subgraph{import, graph->outputs.size()};
@@ -229,13 +257,24 @@ private:
     return importGraph(function.body, bind(function.body, inputs, scope.nested()), &decisions);
   }
 
+  /// The graph gets either all its inputs, or those that have no initializer.
   static Scope bind(const Graph &graph, llvm::ArrayRef<Value> inputs, Scope scope) {
-    for (auto [declared, value] : llvm::zip_equal(graph.inputs, inputs))
-      scope.values[declared.signature.name] = value;
+    llvm::SmallVector<llvm::StringRef> names;
+    for (const Declaration &declared : graph.inputs)
+      if (inputs.size() == graph.inputs.size() ||
+          !graph.initializers.contains(declared.signature.name))
+        names.push_back(declared.signature.name);
+    if (inputs.size() != names.size())
+      invalid("its graph takes {0} inputs, but gets {1}", names.size(), inputs.size());
+    for (auto [name, value] : llvm::zip_equal(names, inputs))
+      scope.values[name] = value;
     return scope;
   }
 
   const Model &model;
+  Scope mainInputs;
+  /// By their `value`.
+  llvm::DenseMap<mlir::Value, Default> defaults;
   int depth = 0;
   int forks = 0;
   int64_t imported = 0;
@@ -243,27 +282,6 @@ private:
 };
 
 } // namespace
-
-static Scope addInputs(const Model &model, FunctionBuilder &function) {
-  llvm::StringSet<> constants;
-  for (const auto &[name, initializer] : model.graph.initializers)
-    constants.insert(name);
-
-  Scope scope{nullptr, model.opset, nullptr};
-  for (const auto &[signature, hasType, hasRank] : model.graph.inputs) {
-    if (constants.contains(signature.name))
-      continue;
-    if (!hasType)
-      invalid("input '{0}' has no element type", signature.name);
-    if (!hasRank && !signature.isSequence)
-      unsupported("input '{0}' has no shape; declare its rank, and leave the sizes open",
-                  signature.name);
-    Tensors tensors = function.addInput(signature);
-    llvm::ArrayRef<Tensor> rest = tensors;
-    scope.values[signature.name] = Layout::of(signature).takeValue(rest);
-  }
-  return scope;
-}
 
 static void addOutput(const Declaration &declared, const Value &value, FunctionBuilder &function) {
   Origin origin("output '" + declared.signature.name + "'");
@@ -282,21 +300,58 @@ static void addOutput(const Declaration &declared, const Value &value, FunctionB
                      tensors);
 }
 
+static void addMain(const Model &model, const Ports &overridable, const ImportOptions &options,
+                    Program &program) {
+  FunctionBuilder function(program, "main", options.dimensions);
+  Values outputs = GraphImporter(model, overridable, function).importMain();
+  for (auto [declared, value] : llvm::zip_equal(model.graph.outputs, outputs))
+    addOutput(declared, value, function);
+  function.finish();
+}
+
+/// A model that compiles with constants is never refused for what a call might put in their place.
+static void addOverridingMain(const Model &model, const ImportOptions &options, Program &program) {
+  std::string obstacle;
+  auto warn = [&](const char *limit) {
+    if (!obstacle.empty())
+      options.warn(llvm::formatv("a call can override {0}, since otherwise: {1}", limit, obstacle));
+  };
+  const std::vector<Ports> attempts = overridablePorts(model);
+  for (const Ports &ports : attempts) {
+    try {
+      addMain(model, ports, options, program);
+      return warn(ports.size() == attempts.front().size()
+                      ? "an initializer only with a tensor of the same shape"
+                      : "only the initializers that are floats, with tensors of the same shape");
+    } catch (const CompileError &error) {
+      obstacle = error.what();
+    }
+  }
+  warn("no initializer");
+}
+
+static void compareOutputTypes(const Graph &graph, const FunctionSignature &compiled,
+                               const ImportOptions &options) {
+  for (auto [declared, actual] : llvm::zip_equal(graph.outputs, compiled.outputs))
+    if (declared.hasType && declared.signature.dtype != actual.dtype)
+      options.warn(llvm::formatv("output '{0}' is declared as {1}, but its node gives {2}",
+                                 actual.name, nameOf(declared.signature.dtype),
+                                 nameOf(actual.dtype)));
+}
+
 } // namespace pliant::onnx
 
 void pliant::importOnnx(const std::string &path, const Bytes &file, const ImportOptions &options,
                         Program &program) {
   using namespace onnx;
   Model model = readModel(path, file);
-  requireSupport(model);
+  validate(model);
   keep({options.kept.begin(), options.kept.end()}, model.graph);
   if (model.opset > kNewestOpset)
     options.warn(llvm::formatv("the model has opset {0}, and is read as opset {1}", model.opset,
                                kNewestOpset));
 
-  FunctionBuilder function(program, "main", options.dimensions);
-  Values outputs = GraphImporter(model).importMain(addInputs(model, function));
-  for (auto [declared, value] : llvm::zip_equal(model.graph.outputs, outputs))
-    addOutput(declared, value, function);
-  function.finish();
+  addMain(model, {}, options, program);
+  compareOutputTypes(model.graph, program.signatures.back(), options);
+  addOverridingMain(model, options, program);
 }

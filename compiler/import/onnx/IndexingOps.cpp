@@ -91,7 +91,10 @@ static Tensor oneHot(Node &node) {
   int64_t axis = normalizeAxes({node.attr("axis", -1)}, indices.rank() + 1).front();
   return generate(inserted(indices.shape(), axis, depth), [&](const Index &i) {
     Scalar index = indices.at(erased(i, axis));
-    return select(equal(select(index < 0, index + depth, index), i[axis]), values[1], values[0]);
+    // Until opset 11, a negative index was out of range.
+    if (node.opset() >= 11)
+      index = select(index < 0, index + depth, index);
+    return select(equal(index, i[axis]), values[1], values[0]);
   });
 }
 

@@ -10,6 +10,20 @@ namespace pliant::onnx {
 struct Graph;
 
 struct NodeDefinition {
+  /// How a message names it.
+  std::string place() const {
+    if (name.empty() && !outputs.empty())
+      return "the node that computes '" + outputs.front() + "' (" + op + ")";
+    return "node '" + name + "' (" + op + ")";
+  }
+  Strings attributeNames() const {
+    Strings names;
+    llvm::append_range(names, llvm::make_first_range(attributes));
+    llvm::append_range(names, llvm::make_first_range(graphs));
+    llvm::append_range(names, llvm::make_first_range(references));
+    return names;
+  }
+
   std::string name;
   /// An op of another domain than the default is spelled "domain.Op", and an overload of a
   /// function "domain.Op:overload".
@@ -20,6 +34,8 @@ struct NodeDefinition {
   std::map<std::string, std::shared_ptr<const Graph>> graphs;
   /// Inside a function: the attributes that take their value from one of the caller's.
   std::map<std::string, std::string> references;
+  /// What is wrong with its attributes, if anything. It is reported after all unsupported ops.
+  std::string defect;
 };
 
 /// An input or an output, as the file declares it.
@@ -31,7 +47,7 @@ struct Declaration {
 
 struct Graph {
   std::vector<Declaration> inputs, outputs;
-  std::vector<std::pair<std::string, Constant>> initializers;
+  std::map<std::string, Constant> initializers;
   std::vector<NodeDefinition> nodes;
 };
 
@@ -39,6 +55,8 @@ struct Function {
   Graph body;
   /// Only its attributes are set.
   NodeDefinition defaults;
+  /// The attributes that it declares or refers to.
+  std::set<std::string> parameters;
   int64_t opset;
 };
 
@@ -46,6 +64,9 @@ struct Model {
   Graph graph;
   /// Of the default domain.
   int64_t opset = 0;
+  /// Whether an initializer that is also an input is a default. Before IR version 4, all had to be
+  /// listed as inputs, and so that meant nothing.
+  bool hasDefaults = false;
   /// By the `op` of their callers.
   std::map<std::string, Function> functions;
   /// If there are any, the values of these types were not read, and the model cannot be imported.
@@ -54,8 +75,21 @@ struct Model {
 
 /// How deeply graphs and function calls may nest.
 inline constexpr int kDeepestNesting = 64;
+/// Functions that call others, and loops that are built again, make a small file into many nodes.
+inline constexpr int64_t kMostNodes = 2'000'000;
+
+[[noreturn]] inline void nestedTooDeeply() {
+  unsupported("graphs and function calls are nested more than {0} deep", kDeepestNesting);
+}
+[[noreturn]] inline void tooManyNodes() {
+  unsupported("with its functions inlined, the model has more than {0} nodes", kMostNodes);
+}
 
 /// `file` holds the contents of `path`. Weights point into it, or into mapped files beside it.
 Model readModel(const std::string &path, const Bytes &file);
+
+/// Refuses what can be refused without importing a node: a model that is past a limit, that needs
+/// what Pliant lacks, or that has two meanings. Takes time in proportion to the file.
+void validate(const Model &model);
 
 } // namespace pliant::onnx

@@ -26,6 +26,7 @@ static std::string inputName(size_t index) { return "input " + std::to_string(in
 const Value &Node::value(size_t index) const {
   if (!has(index))
     invalid("{0} is missing", inputName(index));
+  inputsRead.insert(index);
   return operands[index];
 }
 
@@ -74,6 +75,8 @@ Tensors Node::inputs() const {
 }
 
 std::optional<Sizes> Node::list(llvm::StringRef attribute, size_t index) const {
+  if (has(index) && hasAttr(attribute))
+    invalid("it has '{0}' both as an attribute and as an input", attribute);
   if (has(index))
     return requireIntegers(input(index), inputName(index)).sizes();
   if (hasAttr(attribute))
@@ -85,6 +88,7 @@ const Attribute &Node::attribute(llvm::StringRef name) const {
   auto found = attributes.find(name);
   if (found == attributes.end())
     invalid("attribute '{0}' is missing", name);
+  attributesRead.insert(found->first);
   return found->second;
 }
 

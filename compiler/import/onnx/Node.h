@@ -4,8 +4,10 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "compiler/builder/SharedConstant.h"
 #include "compiler/import/onnx/Values.h"
 
+#include <set>
 #include <variant>
 
 namespace pliant::onnx {
@@ -13,13 +15,7 @@ namespace pliant::onnx {
 /// The dtype of a `TensorProto.DataType`, if Pliant has it.
 std::optional<DType> dtypeWithCode(int64_t code);
 
-struct Constant {
-  Tensor build() const { return constant(dtype, shape, data); }
-
-  DType dtype;
-  Axes shape;
-  Weight data;
-};
+using Constant = SharedConstant;
 
 /// The answers that an import has been given so far; see `Node::decide`.
 struct Decisions {
@@ -134,6 +130,10 @@ public:
     return attr<Subgraph>(name).import(inputs, nullptr);
   }
 
+  /// Whether the op's import has looked at the value of an attribute, or of an input.
+  bool hasRead(llvm::StringRef name) const { return attributesRead.contains(name); }
+  bool hasRead(size_t index) const { return inputsRead.contains(index); }
+
 private:
   const Attribute &attribute(llvm::StringRef name) const;
   size_t chosenAmong(llvm::StringRef name, llvm::ArrayRef<llvm::StringRef> spellings) const;
@@ -143,6 +143,8 @@ private:
   Attributes attributes;
   size_t results;
   Decisions &decisions;
+  mutable std::set<std::string, std::less<>> attributesRead;
+  mutable std::set<size_t> inputsRead;
 };
 
 } // namespace pliant::onnx

@@ -8,6 +8,12 @@ namespace pliant::onnx {
 
 static double epsilon(Node &node) { return node.attr("epsilon", 1e-5); }
 
+/// Input 0, in which statistics are f32 at least, and f64 if 'stash_type' asks for that.
+static Tensor stashed(Node &node) {
+  Tensor x = node.input(0);
+  return node.dtype("stash_type", DType::F32) == DType::F64 ? cast(x, DType::F64) : x;
+}
+
 /// Scales and shifts each channel of `y` by inputs 1 and 2, and rounds to the dtype of input 0.
 static Tensor affinePerChannel(Node &node, const Tensor &y) {
   Tensor scaled = y * perChannel(node.input(1), y, "the scale");
@@ -20,19 +26,19 @@ static Tensor parameterFor(const Tensor &y, const Tensor &parameter) {
 }
 
 static Tensors layerNorm(Node &node) {
-  Tensor x = node.input(0);
+  Tensor x = stashed(node);
   Moments statistics = moments(x, axesFrom(x.axis(node.attr("axis", -1)), x));
   Tensor y = standardize(x, statistics, epsilon(node));
   y = y * parameterFor(y, node.input(1));
   if (node.has(2))
     y = y + parameterFor(y, node.input(2));
   DType stash = node.dtype("stash_type", DType::F32);
-  return {castLike(y, x), cast(statistics.mean, stash),
+  return {castLike(y, node.input(0)), cast(statistics.mean, stash),
           cast(rsqrt(statistics.variance + epsilon(node)), stash)};
 }
 
 static Tensor rmsNorm(Node &node) {
-  Tensor x = node.input(0), scale = node.input(1);
+  Tensor x = stashed(node), scale = node.input(1);
   Tensor y = rmsNormalize(x, axesFrom(x.axis(node.attr("axis", -1)), x), epsilon(node));
   return castLike(y * parameterFor(y, scale), scale);
 }
@@ -44,7 +50,7 @@ static Tensor instanceNorm(Node &node) {
 
 static Tensor groupNorm(Node &node) {
   int64_t groups = node.attr<int64_t>("num_groups");
-  Tensor y = standardizeGroups(node.input(0), groups, epsilon(node));
+  Tensor y = standardizeGroups(stashed(node), groups, epsilon(node));
   if (node.opset() >= 21)
     return affinePerChannel(node, y);
 
@@ -123,7 +129,8 @@ static Tensor localResponseNorm(Node &node) {
 
 Ops normOps() {
   return {
-      {"LayerNormalization", SinceOpset{17}, layerNorm},
+      // ONNX has it from opset 17, but ONNX Runtime's optimizer writes it into models of any.
+      {"LayerNormalization", SinceOpset{1}, layerNorm},
       {"RMSNormalization", SinceOpset{23}, rmsNorm},
       {"InstanceNormalization", SinceOpset{6}, instanceNorm},
       {"GroupNormalization", SinceOpset{18}, groupNorm},

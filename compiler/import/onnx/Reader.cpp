@@ -8,6 +8,8 @@
 
 #include "compiler/import/onnx/onnx-ml.pb.h"
 
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/Endian.h"
@@ -58,9 +60,11 @@ static HeldFields parseExcept(google::protobuf::MessageLite &message, StringRef 
   return fields;
 }
 
-/// A field that is not repeated.
+/// A field that is not repeated. Protobuf would merge several, as when two files are joined.
 static StringRef only(const std::vector<StringRef> &payloads) {
-  return payloads.empty() ? "" : payloads.back();
+  if (payloads.size() > 1)
+    malformed();
+  return payloads.empty() ? "" : payloads.front();
 }
 
 static bool isDefaultDomain(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -71,12 +75,55 @@ static std::string opName(const std::string &domain, const std::string &name,
          (overload.empty() ? "" : ":" + overload);
 }
 
+/// Of several, the specification has the highest count.
 template <typename Message>
 static int64_t opsetOf(const Message &message, int64_t fallback) {
+  std::optional<int64_t> highest;
   for (const auto &opset : message.opset_import())
     if (isDefaultDomain(opset.domain()))
-      return opset.version();
-  return fallback;
+      highest = std::max(opset.version(), highest.value_or(0));
+  return highest.value_or(fallback);
+}
+
+/// The types of the values that an attribute has. A writer may leave out a 0 or an empty list.
+static llvm::SmallVector<AttributeProto::AttributeType, 1> typesHeld(const AttributeProto &proto,
+                                                                     const HeldFields &fields) {
+  using A = AttributeProto;
+  const std::pair<bool, A::AttributeType> all[] = {
+      {proto.has_f(), A::FLOAT},
+      {proto.has_i(), A::INT},
+      {proto.has_s(), A::STRING},
+      {fields.contains(A::kTFieldNumber), A::TENSOR},
+      {fields.contains(A::kGFieldNumber), A::GRAPH},
+      {proto.has_sparse_tensor(), A::SPARSE_TENSOR},
+      {proto.has_tp(), A::TYPE_PROTO},
+      {!proto.floats().empty(), A::FLOATS},
+      {!proto.ints().empty(), A::INTS},
+      {!proto.strings().empty(), A::STRINGS},
+      {!proto.tensors().empty(), A::TENSORS},
+      {!proto.graphs().empty(), A::GRAPHS},
+      {!proto.sparse_tensors().empty(), A::SPARSE_TENSORS},
+      {!proto.type_protos().empty(), A::TYPE_PROTOS}};
+  llvm::SmallVector<A::AttributeType, 1> held;
+  for (const auto &[isHeld, type] : all)
+    if (isHeld)
+      held.push_back(type);
+  return held;
+}
+
+static bool areEqual(const Constant &a, const Constant &b) {
+  return a.dtype == b.dtype && a.shape == b.shape && a.data.read().data == b.data.read().data;
+}
+
+/// Adds the names that `graph` reads or returns, also in the graphs inside it.
+static void collectUses(const Graph &graph, llvm::StringSet<> &used) {
+  for (const Declaration &output : graph.outputs)
+    used.insert(output.signature.name);
+  for (const NodeDefinition &node : graph.nodes) {
+    used.insert_range(node.inputs);
+    for (const auto &[name, subgraph] : node.graphs)
+      collectUses(*subgraph, used);
+  }
 }
 
 static uint64_t countElements(llvm::ArrayRef<int64_t> shape) {
@@ -143,6 +190,7 @@ public:
     if (!fields.contains(ModelProto::kGraphFieldNumber))
       malformed();
     model.opset = opsetOf(proto, 0);
+    model.hasDefaults = proto.ir_version() >= 4;
     model.graph = readGraph(only(fields[ModelProto::kGraphFieldNumber]));
     for (StringRef function : fields[ModelProto::kFunctionsFieldNumber])
       readFunction(function);
@@ -153,22 +201,43 @@ private:
   Graph readGraph(StringRef bytes) {
     llvm::SaveAndRestore nested(depth, depth + 1);
     if (depth > kDeepestNesting)
-      unsupported("graphs are nested more than {0} deep", kDeepestNesting);
+      nestedTooDeeply();
     GraphProto proto;
     HeldFields fields = parseExcept(
         proto, bytes, {GraphProto::kNodeFieldNumber, GraphProto::kInitializerFieldNumber});
 
     Graph graph;
-    for (StringRef tensor : fields[GraphProto::kInitializerFieldNumber])
-      graph.initializers.push_back(readTensor(tensor));
-    for (const SparseTensorProto &sparse : proto.sparse_initializer())
-      graph.initializers.emplace_back(sparse.values().name(), readSparse(sparse));
-    for (const ValueInfoProto &input : proto.input())
-      graph.inputs.push_back(readType(input.name(), input.type()));
+    graph.nodes = readNodes(fields[GraphProto::kNodeFieldNumber]);
     for (const ValueInfoProto &output : proto.output())
       graph.outputs.push_back(readType(output.name(), output.type()));
-    for (StringRef node : fields[GraphProto::kNodeFieldNumber])
-      graph.nodes.push_back(readNode(node));
+
+    // An initializer that nothing uses may have any type, as a list of labels has.
+    std::optional<llvm::StringSet<>> used;
+    llvm::StringSet<> skipped;
+    auto skips = [&](const TensorProto &tensor) {
+      if (dtypeWithCode(tensor.data_type()))
+        return false;
+      if (!used)
+        collectUses(graph, used.emplace());
+      if (!used->contains(tensor.name()))
+        skipped.insert(tensor.name());
+      return skipped.contains(tensor.name());
+    };
+    auto add = [&](const std::string &name, const Constant &value) {
+      if (auto [first, isNew] = graph.initializers.emplace(name, value);
+          !isNew && !areEqual(first->second, value))
+        invalid("two different initializers are called '{0}'", name);
+    };
+    for (StringRef encoded : fields[GraphProto::kInitializerFieldNumber])
+      if (const auto [tensor, raw] = parseTensor(encoded); !skips(tensor))
+        add(tensor.name(), readTensor(tensor, raw));
+    for (const SparseTensorProto &sparse : proto.sparse_initializer())
+      if (!skips(sparse.values()))
+        add(sparse.values().name(), readSparse(sparse));
+
+    for (const ValueInfoProto &input : proto.input())
+      if (depth > 1 || !skipped.contains(input.name()))
+        graph.inputs.push_back(readType(input.name(), input.type()));
     return graph;
   }
 
@@ -176,44 +245,86 @@ private:
     FunctionProto proto;
     HeldFields fields = parseExcept(
         proto, bytes, {FunctionProto::kNodeFieldNumber, FunctionProto::kAttributeProtoFieldNumber});
-    Function function{.opset = opsetOf(proto, model.opset)};
+    Function function{.parameters = {proto.attribute().begin(), proto.attribute().end()},
+                      .opset = opsetOf(proto, model.opset)};
     for (const std::string &name : proto.input())
       function.body.inputs.push_back({{name}});
     for (const std::string &name : proto.output())
       function.body.outputs.push_back({{name}});
-    for (StringRef node : fields[FunctionProto::kNodeFieldNumber])
-      function.body.nodes.push_back(readNode(node));
-    for (StringRef attribute : fields[FunctionProto::kAttributeProtoFieldNumber])
-      readAttribute(attribute, function.defaults);
-    model.functions[opName(proto.domain(), proto.name(), proto.overload())] = std::move(function);
+    readAttributes(fields[FunctionProto::kAttributeProtoFieldNumber], function.defaults);
+    for (const std::string &name : function.defaults.attributeNames())
+      function.parameters.insert(name);
+    {
+      llvm::SaveAndRestore inside(parameters, &function.parameters);
+      function.body.nodes = readNodes(fields[FunctionProto::kNodeFieldNumber]);
+    }
+    const std::string name = opName(proto.domain(), proto.name(), proto.overload());
+    // Tools that merge models repeat the functions that both have.
+    if (auto [first, isNew] = functionBytes.try_emplace(name, bytes); first->second != bytes)
+      invalid("two different functions are called '{0}'", name);
+    model.functions[name] = std::move(function);
   }
 
-  NodeDefinition readNode(StringRef bytes) {
-    NodeProto proto;
-    HeldFields fields = parseExcept(proto, bytes, {NodeProto::kAttributeFieldNumber});
-    NodeDefinition node{.name = proto.name(),
-                        .op = opName(proto.domain(), proto.op_type(), proto.overload()),
-                        .inputs = {proto.input().begin(), proto.input().end()},
-                        .outputs = {proto.output().begin(), proto.output().end()}};
-    for (StringRef attribute : fields[NodeProto::kAttributeFieldNumber])
-      readAttribute(attribute, node);
-    return node;
+  std::vector<NodeDefinition> readNodes(llvm::ArrayRef<StringRef> encoded) {
+    nodeCount += std::ssize(encoded);
+    if (nodeCount > kMostNodes)
+      tooManyNodes();
+    std::vector<NodeDefinition> nodes;
+    for (StringRef bytes : encoded) {
+      NodeProto proto;
+      HeldFields fields = parseExcept(proto, bytes, {NodeProto::kAttributeFieldNumber});
+      nodes.push_back({.name = proto.name(),
+                       .op = opName(proto.domain(), proto.op_type(), proto.overload()),
+                       .inputs = {proto.input().begin(), proto.input().end()},
+                       .outputs = {proto.output().begin(), proto.output().end()}});
+      readAttributes(fields[NodeProto::kAttributeFieldNumber], nodes.back());
+    }
+    return nodes;
   }
 
-  void readAttribute(StringRef bytes, NodeDefinition &node) {
-    AttributeProto proto;
-    HeldFields fields =
-        parseExcept(proto, bytes, {AttributeProto::kTFieldNumber, AttributeProto::kGFieldNumber});
-    if (!proto.ref_attr_name().empty())
-      node.references[proto.name()] = proto.ref_attr_name();
-    else if (proto.type() == AttributeProto::GRAPH)
+  void readAttributes(llvm::ArrayRef<StringRef> encoded, NodeDefinition &node) {
+    llvm::StringSet<> seen;
+    for (StringRef bytes : encoded) {
+      AttributeProto proto;
+      HeldFields fields =
+          parseExcept(proto, bytes, {AttributeProto::kTFieldNumber, AttributeProto::kGFieldNumber});
+      // ONNX's checker leaves such names to the tools, for their own notes.
+      if (proto.name().starts_with("__"))
+        continue;
+      const char *defect =
+          seen.insert(proto.name()).second ? readAttribute(proto, fields, node) : "is given twice";
+      if (defect)
+        node.defect = "attribute '" + proto.name() + "' " + defect;
+    }
+  }
+
+  /// Returns what is wrong with it, or null.
+  const char *readAttribute(AttributeProto &proto, HeldFields &fields, NodeDefinition &node) {
+    const auto held = typesHeld(proto, fields);
+    if (!proto.ref_attr_name().empty()) {
+      if (!parameters)
+        return "refers to an attribute of a function, but is not inside one";
+      node.references[proto.name()] = *parameters->insert(proto.ref_attr_name()).first;
+      return nullptr;
+    }
+    // The first version of the format had no such field.
+    if (proto.type() == AttributeProto::UNDEFINED && !held.empty())
+      proto.set_type(held.front());
+    if (llvm::any_of(held, [&](auto type) { return type != proto.type(); }))
+      return "holds a value that is not of its declared type";
+
+    if (proto.type() == AttributeProto::GRAPH) {
       node.graphs[proto.name()] =
           std::make_shared<Graph>(readGraph(only(fields[AttributeProto::kGFieldNumber])));
-    else if (proto.type() == AttributeProto::TENSOR)
-      node.attributes[proto.name()] =
-          readTensor(only(fields[AttributeProto::kTFieldNumber])).second;
-    else if (std::optional<Attribute> value = readPlainAttribute(proto))
+    } else if (proto.type() == AttributeProto::TENSOR) {
+      const auto [tensor, raw] = parseTensor(only(fields[AttributeProto::kTFieldNumber]));
+      node.attributes[proto.name()] = readTensor(tensor, raw);
+    } else if (std::optional<Attribute> value = readPlainAttribute(proto)) {
       node.attributes[proto.name()] = *value;
+    } else {
+      return "has no type that an operator takes";
+    }
+    return nullptr;
   }
 
   /// Nothing for the types that no supported op has.
@@ -275,11 +386,12 @@ private:
     return declared;
   }
 
-  std::pair<std::string, Constant> readTensor(StringRef bytes) {
+  /// The message without its raw data, and that data.
+  std::pair<TensorProto, Bytes> parseTensor(StringRef bytes) const {
     TensorProto proto;
     HeldFields fields = parseExcept(proto, bytes, {TensorProto::kRawDataFieldNumber});
     StringRef raw = only(fields[TensorProto::kRawDataFieldNumber]);
-    return {proto.name(), readTensor(proto, {{raw.data(), raw.size()}, file.owner})};
+    return {std::move(proto), {{raw.data(), raw.size()}, file.owner}};
   }
 
   Constant readTensor(const TensorProto &proto, Bytes data) try {
@@ -295,10 +407,15 @@ private:
       bits = 8 * byteWidth(*dtype);
     uint64_t length = llvm::divideCeil(count * bits, 8);
 
+    if (proto.has_segment())
+      unsupported("it is stored in segments");
+    Bytes listed = listedData(proto, *dtype);
+    if (int{isExternal} + int{!data.data.empty()} + int{!listed.data.empty()} > 1)
+      invalid("it has its data in more than one form");
     if (isExternal)
       data = readExternal(proto, length);
     else if (data.data.empty())
-      data = listedData(proto, *dtype);
+      data = listed;
     if (data.data.size() != length)
       invalid("it has {0} bytes of data, but its shape needs {1}", data.data.size(), length);
     return {*dtype, shape, bits < 8 ? unpacked(data, count, bits) : Weight(data)};
@@ -311,6 +428,9 @@ private:
     uint64_t offset = 0;
     for (const auto &entry : proto.external_data()) {
       StringRef value = entry.value();
+      if (!llvm::is_contained({"location", "offset", "length", "checksum", "basepath"},
+                              entry.key()))
+        invalid("its external data has the unknown key '{0}'", entry.key());
       if (entry.key() == "location")
         location = value;
       else if ((entry.key() == "offset" && value.getAsInteger(10, offset)) ||
@@ -337,6 +457,7 @@ private:
     Bytes valueBytes = values.data.read(), indexBytes = indices.data.read();
     const char *next = indexBytes.data.data();
     std::string dense(count * width, 0);
+    llvm::DenseSet<uint64_t> taken;
     for (uint64_t i = 0; i < stored; ++i) {
       uint64_t position = 0;
       for (int64_t size : sizes) {
@@ -346,6 +467,8 @@ private:
                   index, size);
         position = position * size + index;
       }
+      if (!taken.insert(position).second)
+        invalid("sparse tensor '{0}' has two values for one element", proto.values().name());
       llvm::copy(valueBytes.data.slice(i * width, width), &dense[position * width]);
     }
     return {values.dtype, shape, Bytes::owning(std::move(dense))};
@@ -354,6 +477,10 @@ private:
   const Bytes &file;
   ExternalData external;
   Model model;
+  std::map<std::string, StringRef> functionBytes;
+  /// Those of the function that is being read, if any.
+  std::set<std::string> *parameters = nullptr;
+  int64_t nodeCount = 0;
   int depth = 0;
 };
 

@@ -54,7 +54,9 @@ static std::vector<Activation> activationsOf(Node &node, const Strings &defaults
   Strings names = node.attrOr("activations", defaults);
   if (names.size() == defaults.size() && directions == 2)
     llvm::append_range(names, Strings(names));
-  if (names.size() < defaults.size() * directions)
+  // RNN's own default has two, even for one direction.
+  if (names.size() < defaults.size() * directions ||
+      names.size() > std::max<size_t>(defaults.size() * directions, 2))
     invalid("found {0} activations, but {1} are needed", names.size(),
             defaults.size() * directions);
   Parameters alphas{node.attrOr("activation_alpha", Floats())},
@@ -115,6 +117,16 @@ struct Pass {
 
 } // namespace
 
+/// As in ONNX Runtime, a sample without any step ends in zeros, and not in its initial state.
+static Tensor lastOutput(const RecurrentLayer &layer, const Tensor &state) {
+  if (!layer.initialState.exists() && !layer.initialCell.exists())
+    return state;
+  return generate(state.shape(), [&](const Index &i) {
+    Size steps = layer.lengths.exists() ? layer.lengths.at({i[0]}).size() : layer.input.dim(0);
+    return select(steps > 0, state.at(i), 0);
+  });
+}
+
 static Tensors
 recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
           llvm::function_ref<Recurrence(const Pass &, const RecurrentLayer &, Activations)> run) {
@@ -127,13 +139,13 @@ recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
   Tensors outputs, states, cells;
   for (int64_t number = 0; number < directions; ++number) {
     Pass pass{node, number, directions};
+    RecurrentLayer layer = pass.layer(gates, reversals[number]);
     Recurrence result =
-        run(pass, pass.layer(gates, reversals[number]),
-            Activations(activations).drop_front(number * defaultActivations.size()));
+        run(pass, layer, Activations(activations).drop_front(number * defaultActivations.size()));
     outputs.push_back(result.outputs);
-    states.push_back(result.state);
+    states.push_back(lastOutput(layer, result.state));
     if (result.cell.exists())
-      cells.push_back(result.cell);
+      cells.push_back(lastOutput(layer, result.cell));
   }
   Tensors results{stack(outputs, 1), stack(states, 0)};
   if (!cells.empty())

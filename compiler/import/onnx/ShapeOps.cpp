@@ -18,6 +18,11 @@ static Tensor constantVector(const Numbers &numbers, DType dtype) {
 }
 
 static Tensor literal(Node &node) {
+  constexpr llvm::StringRef kForms[] = {"value",        "sparse_value", "value_int",
+                                        "value_ints",   "value_float",  "value_floats",
+                                        "value_string", "value_strings"};
+  if (llvm::count_if(kForms, [&](llvm::StringRef form) { return node.hasAttr(form); }) > 1)
+    invalid("it has more than one value");
   if (node.hasAttr("value_int"))
     return full({}, Scalar::integer(node.attr<int64_t>("value_int"), DType::I64));
   if (node.hasAttr("value_float"))
@@ -44,8 +49,14 @@ static Tensor eyeLike(Node &node) {
 }
 
 static Tensor range(Node &node) {
-  Tensors bounds{atLeastF32(node.input(0)), atLeastF32(node.input(1)), atLeastF32(node.input(2))};
-  return castLike(arange(bounds[0].item(), bounds[1].item(), bounds[2].item()), node.input(0));
+  auto bound = [&](size_t input) {
+    Tensor x = node.input(input);
+    bool isPrecise =
+        atLeastF32(x.dtype()) != x.dtype() && node.dtype("stash_type", DType::F32) == DType::F64;
+    return (isPrecise ? cast(x, DType::F64) : atLeastF32(x)).item();
+  };
+  Scalars bounds{bound(0), bound(1), bound(2)};
+  return castLike(arange(bounds[0], bounds[1], bounds[2]), node.input(0));
 }
 
 static Tensor shape(Node &node) {
@@ -126,18 +137,25 @@ static Tensors split(Node &node) {
   Tensor x = node.input(0);
   int64_t axis = node.attr("axis", 0);
   int64_t count = std::max<int64_t>(static_cast<int64_t>(node.outputCount()), 1);
+  if (node.attrOr("num_outputs", count) != count)
+    invalid("attribute 'num_outputs' is {0}, but the node has {1} outputs",
+            node.attr<int64_t>("num_outputs"), count);
   if (node.has(1) && node.input(1).count() != 0) {
+    if (node.hasAttr("split"))
+      invalid("it has its lengths both as an attribute and as an input");
     Tensor lengths = requireIntegers(flattened(node.input(1)), "the lengths");
     lengths = requireShape(lengths, {count}, "the lengths");
     return split(x, axis, llvm::map_to_vector(llvm::seq(count), [&](int64_t piece) {
                    return lengths.at({piece}).size();
                  }));
   }
-  if (node.hasAttr("split") && !node.attr<Axes>("split").empty())
-    return split(x, axis, sizesOf(node.attr<Axes>("split")));
-  if (node.attrOr("num_outputs", count) != count)
-    invalid("attribute 'num_outputs' is {0}, but the node has {1} outputs",
-            node.attr<int64_t>("num_outputs"), count);
+  if (node.hasAttr("split") && !node.attr<Axes>("split").empty()) {
+    const Axes &lengths = node.attr<Axes>("split");
+    if (std::ssize(lengths) != count)
+      invalid("attribute 'split' has {0} lengths, but the node has {1} outputs", lengths.size(),
+              count);
+    return split(x, axis, sizesOf(lengths));
+  }
   // Since opset 18, the last piece may be shorter.
   Sizes lengths(count, ceilDiv(x.dim(axis), count));
   if (node.opset() >= 18)

@@ -31,8 +31,10 @@ static bool isSame(AutoPad mode) {
 static Window plainWindow(Node &node, llvm::ArrayRef<Size> sizes) {
   size_t rank = sizes.size();
   Axes strides = node.ints("strides", rank, 1, 1), dilations = node.ints("dilations", rank, 1, 1);
-  Axes pads =
-      autoPadOf(node) == AutoPad::NotSet ? node.ints("pads", 2 * rank, 0, 0) : Axes(2 * rank);
+  bool isExplicit = autoPadOf(node) == AutoPad::NotSet;
+  if (!isExplicit && llvm::any_of(node.attrOr("pads", Axes()), [](int64_t n) { return n != 0; }))
+    invalid("attributes 'pads' and 'auto_pad' exclude each other");
+  Axes pads = isExplicit ? node.ints("pads", 2 * rank, 0, 0) : Axes(2 * rank);
   Window window;
   for (auto [axis, size] : llvm::enumerate(sizes))
     window.push_back({size, strides[axis], dilations[axis], pads[axis], pads[rank + axis]});
@@ -43,7 +45,7 @@ static Window windowOver(Node &node, const Tensor &x, llvm::ArrayRef<Size> sizes
   AutoPad mode = autoPadOf(node);
   Window window = plainWindow(node, sizes);
   for (auto [axis, length] : llvm::zip_equal(window, after(x.shape(), 2))) {
-    axis.roundUp = mode == AutoPad::NotSet && node.flag("ceil_mode");
+    axis.roundUp = node.flag("ceil_mode") && !isSame(mode);
     if (isSame(mode)) {
       axis.padToSame(length, mode == AutoPad::SameLower);
       continue;
