@@ -3,42 +3,33 @@
 
 #include "compiler/support/Files.h"
 
-#include "llvm/Support/Errno.h"
-#include "llvm/Support/FileSystem.h"
-
-#include <fcntl.h>
-#include <unistd.h>
+#include <atomic>
 
 namespace pliant {
 
+/// Only one thread makes these, and each ends before any older one.
 class ScratchDirectory {
 public:
-  ScratchDirectory() : directory(temporaryPattern()) {
-    if (mkdtemp(directory.data()))
-      descriptor = open(directory.c_str(), O_PATH | O_CLOEXEC);
-    if (descriptor < 0)
-      temporaryFileFailed(llvm::sys::StrError());
-  }
+  ScratchDirectory();
   ScratchDirectory(const ScratchDirectory &) = delete;
-  ~ScratchDirectory() {
-    close(descriptor);
-    std::ignore = llvm::sys::fs::remove_directories(directory);
-  }
+  ~ScratchDirectory();
 
-  std::string path(llvm::StringRef name) const { return (directory + "/" + name).str(); }
+  /// Has all of them removed also when Ctrl-C or its like ends the process. Call this before LLVM
+  /// sets its signal handlers, which remove the files and then pass the signal on.
+  static void removeOnSignals();
+
+  std::string path(llvm::StringRef name) const;
   /// The same file, for LLVM and lld to write. They cannot if its path has a % sign.
-  std::string plainPath(llvm::StringRef name) const {
-    return llvm::formatv("/proc/self/fd/{0}/{1}", descriptor, name);
-  }
+  std::string plainPath(llvm::StringRef name) const;
 
   /// Writes a file, and returns its path.
-  std::string add(llvm::StringRef name, llvm::StringRef contents) const {
-    writeAtomically(path(name), [&](llvm::raw_ostream &out) { out << contents; });
-    return path(name);
-  }
+  std::string add(llvm::StringRef name, llvm::StringRef contents) const;
 
 private:
-  std::string directory;
+  static inline std::atomic<const ScratchDirectory *> newest = nullptr;
+
+  const ScratchDirectory *older = newest;
+  std::string directory = temporaryPattern();
   int descriptor = -1;
 };
 

@@ -251,7 +251,7 @@ def test_a_full_disk_or_a_kill_leaves_the_output_alone():
     command = [EXECUTABLE, "compile", "sub.onnx", "-o", "earlier.pliant"]
     Path("earlier.pliant").write_text("earlier")
     whole = Path("sub.pliant").stat().st_size
-    # Past the limit, a process is killed in the middle of its write, or else the write fails.
+    # Past the limit, a write fails, whatever the command was to do about the signal.
     for handler in signal.SIG_DFL, signal.SIG_IGN:
 
         def limit(handler=handler):
@@ -262,7 +262,7 @@ def test_a_full_disk_or_a_kill_leaves_the_output_alone():
         process = subprocess.run(command, preexec_fn=limit, capture_output=True, check=False)
         assert process.returncode != 0
         assert Path("earlier.pliant").read_text() == "earlier"
-    assert not list(Path().glob("earlier.pliant.*"))
+    assert not list(Path().glob(".pliant-*"))
 
 
 def test_a_huge_file_is_refused():

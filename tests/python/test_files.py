@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import signal
 import stat
 import struct
 import subprocess
@@ -213,3 +214,15 @@ def test_an_unusable_temporary_directory_is_named(monkeypatch):
     assert b"in 'gone': No such file or directory; set TMPDIR" in command("run", "m.onnx").stderr
     with pytest.raises(pliant.CompileError, match="gone': No such file or directory; set TMPDIR"):
         pliant.compile("m.onnx")
+
+
+def test_an_interrupted_command_leaves_no_temporary_files(monkeypatch):
+    Path("scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", "scratch")
+    os.mkfifo("pipe.onnx")
+    # The command has made its scratch directory by the time that it opens the model.
+    with subprocess.Popen([EXECUTABLE, "run", "pipe.onnx"]) as process, open("pipe.onnx", "wb"):
+        assert os.listdir("scratch")
+        process.terminate()
+        assert process.wait() == -signal.SIGTERM
+    assert not os.listdir("scratch")

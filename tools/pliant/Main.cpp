@@ -1,5 +1,6 @@
 //===- Main.cpp - The `pliant` command ------------------------------------===//
 
+#include "compiler/driver/ScratchDirectory.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/support/Error.h"
@@ -13,6 +14,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/Signals.h"
+
+#include <csignal>
 
 using namespace pliant;
 using namespace pliant::cli;
@@ -84,9 +87,12 @@ bool dispatch(const Options &options) {
 } // namespace
 
 int main(int argc, char **argv) {
+  ScratchDirectory::removeOnSignals();
   llvm::setBugReportMsg("pliant: internal error: this is a bug in Pliant, not in the model.\n");
   llvm::EnablePrettyStackTrace();
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  // LLVM takes this for a crash. Ignored, a limit on the size of files is an error of the write.
+  std::signal(SIGXFSZ, SIG_IGN);
 
   std::string place = "pliant";
   try {
