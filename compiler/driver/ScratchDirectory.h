@@ -1,32 +1,36 @@
 //===- ScratchDirectory.h - Temporary files that go with their scope ------===//
 #pragma once
 
-#include "compiler/support/Error.h"
 #include "compiler/support/Files.h"
 
-#include "llvm/Support/FileSystem.h"
+#include <atomic>
 
 namespace pliant {
 
+/// Only one thread makes these, and each ends before any older one.
 class ScratchDirectory {
 public:
-  ScratchDirectory() {
-    if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("pliant", directory))
-      invalid("cannot create a temporary directory: {0}", error.message());
-  }
+  ScratchDirectory();
   ScratchDirectory(const ScratchDirectory &) = delete;
-  ~ScratchDirectory() { std::ignore = llvm::sys::fs::remove_directories(directory); }
+  ~ScratchDirectory();
 
-  std::string path(llvm::StringRef name) const { return (directory + "/" + name).str(); }
+  /// Has all of them removed also when Ctrl-C or its like ends the process. Call this before LLVM
+  /// sets its signal handlers, which remove the files and then pass the signal on.
+  static void removeOnSignals();
+
+  std::string path(llvm::StringRef name) const;
+  /// The same file, for LLVM and lld to write. They cannot if its path has a % sign.
+  std::string plainPath(llvm::StringRef name) const;
 
   /// Writes a file, and returns its path.
-  std::string add(llvm::StringRef name, llvm::StringRef contents) const {
-    writeAtomically(path(name), [&](llvm::raw_ostream &out) { out << contents; });
-    return path(name);
-  }
+  std::string add(llvm::StringRef name, llvm::StringRef contents) const;
 
 private:
-  llvm::SmallString<128> directory;
+  static inline std::atomic<const ScratchDirectory *> newest = nullptr;
+
+  const ScratchDirectory *older = newest;
+  std::string directory = temporaryPattern();
+  int descriptor = -1;
 };
 
 } // namespace pliant

@@ -1,8 +1,10 @@
 //===- Main.cpp - The `pliant` command ------------------------------------===//
 
+#include "compiler/driver/ScratchDirectory.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Files.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Program.h"
 #include "tools/pliant/Progress.h"
@@ -13,12 +15,23 @@
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/Signals.h"
 
+#include <csignal>
+
 using namespace pliant;
 using namespace pliant::cli;
 
 namespace {
 
 enum ExitStatus : uint8_t { Success, Failure, WrongUsage };
+
+void listReads(const std::string &list) {
+  writeAtomically(list, [](llvm::raw_ostream &out) {
+    // The compiler's temporary files are gone.
+    for (const std::string &path : filesRead())
+      if (llvm::sys::fs::exists(path))
+        out << path << '\0';
+  });
+}
 
 bool compileModel(const Options &options) {
   const std::string &model = options.files[0];
@@ -34,6 +47,8 @@ bool compileModel(const Options &options) {
   if (llvm::sys::fs::equivalent(model, destination))
     throw UsageError("-o would overwrite the model");
   compile(model, destination.str().str(), options.compile);
+  if (!options.listOfReads.empty())
+    listReads(options.listOfReads);
   return true;
 }
 
@@ -72,9 +87,12 @@ bool dispatch(const Options &options) {
 } // namespace
 
 int main(int argc, char **argv) {
+  ScratchDirectory::removeOnSignals();
   llvm::setBugReportMsg("pliant: internal error: this is a bug in Pliant, not in the model.\n");
   llvm::EnablePrettyStackTrace();
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  // LLVM takes this for a crash. Ignored, a limit on the size of files is an error of the write.
+  std::signal(SIGXFSZ, SIG_IGN);
 
   std::string place = "pliant";
   try {
