@@ -91,12 +91,18 @@ void hideLoadMask(llvm::IntrinsicInst &load) {
 /// have one lane: that element is stored at its old width, over its neighbour.
 void hideStoreMask(llvm::IntrinsicInst &store) {
   constexpr unsigned kMask = 2;
+  auto *stored = llvm::cast<llvm::FixedVectorType>(store.getArgOperand(0)->getType());
+  if (stored->getElementType()->isFloatTy() || stored->getScalarSizeInBits() == 64)
+    return;
+  llvm::IRBuilder<> code(&store);
   llvm::Value *mask = store.getArgOperand(kMask);
-  auto *type = llvm::FunctionType::get(mask->getType(), mask->getType(), /*isVarArg=*/false);
-  llvm::CallInst *hidden = llvm::IRBuilder<>(&store).CreateCall(
-      llvm::InlineAsm::get(type, "", "=^Yk,0", /*hasSideEffects=*/false), mask);
+  llvm::Type *bits = code.getIntNTy(stored->getNumElements()), *word = code.getInt64Ty();
+  auto *hide = llvm::InlineAsm::get(llvm::FunctionType::get(word, word, /*isVarArg=*/false), "",
+                                    "=r,0", /*hasSideEffects=*/false);
+  llvm::CallInst *hidden =
+      code.CreateCall(hide, code.CreateZExt(code.CreateBitCast(mask, bits), word));
   hidden->setDoesNotAccessMemory();
-  store.setArgOperand(kMask, hidden);
+  store.setArgOperand(kMask, code.CreateBitCast(code.CreateTrunc(hidden, bits), mask->getType()));
 }
 
 void hideMasks(llvm::Module &module, const Target &target) {
