@@ -155,7 +155,8 @@ Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef
         hasElement = hasElement & valid;
         hasWeight = hasWeight & (weight.back() < sized[number].size);
       }
-      return Factors{x.atIf(hasElement, element), weights.atIf(hasWeight, weight)};
+      // A missing tap is not a weight of 0, which would pass an infinity or a NaN on.
+      return Factors{x.atIf(hasElement & hasWeight, element), weights.atIf(hasWeight, weight)};
     });
   });
 

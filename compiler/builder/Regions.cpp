@@ -83,12 +83,13 @@ Tensor roiAlign(const Tensor &x, const Regions &regions, const RoiAlignOptions &
       };
       Neighbours rows = around(0), columns = around(1);
       Scalar inside = rows.inside & columns.inside & image.valid;
+      Scalar value = nothing;
       for (auto [row, height] : llvm::zip(rows.positions, rows.weights))
         for (auto [column, width] : llvm::zip(columns.positions, columns.weights)) {
           Scalar element = cast(x.atIf(inside, {image.at, i[1], row, column}), real);
-          running = combine(running, select(inside, height * width * element, 0));
+          value = combine(value, select(inside, height * width * element, 0));
         }
-      return running;
+      return combine(running, value);
     });
     Size count = product(samples);
     return select(count > 0, options.largest ? total : total / cast(count, real), 0);

@@ -16,6 +16,9 @@ static constexpr int64_t kElementsPerThread = 4;
 /// Enough to fill any GPU. Each has room for a row of every temporary, up to so many elements in
 /// all.
 static constexpr int64_t kMostRowBlocks = 8192, kMostTemporaryElements = 64 << 20;
+/// A tile has no registers to spare for totals, so its error grows with the terms. This many cover
+/// the layers of the largest language models, and a longer sum is taken as any other is.
+static constexpr int64_t kMostTileTerms = 1 << 16;
 /// A launch has 4 KB of parameters.
 static constexpr size_t kMostCaptures = 500;
 
@@ -150,12 +153,26 @@ static bool suitsBlocks(Operation *stage, SizeAnalysis &sizes) {
 
 void generateKernel(Launcher &launcher, DeviceModule &device) {
   Ops stages = stagesOf(launcher.kernel);
-  if (std::optional<Contraction> contraction = contractionOf(stages.front()))
+  auto asFormula = [&] {
+    if (stages.size() > 1 || suitsBlocks(stages.front(), launcher.sizes))
+      launchByRows(launcher, device, stages);
+    else
+      launchByElements(launcher, device, stages.front());
+    return Registers();
+  };
+  std::optional<Contraction> contraction = contractionOf(stages.front());
+  if (!contraction)
+    return void(asFormula());
+  auto asTiles = [&] {
     generateProduct(launcher, device, *contraction);
-  else if (stages.size() > 1 || suitsBlocks(stages.front(), launcher.sizes))
-    launchByRows(launcher, device, stages);
+    return Registers();
+  };
+  Register isShort = launcher.code.less(launcher.countOf(loopsOf(contraction->sum)),
+                                        launcher.code.i64(kMostTileTerms + 1));
+  if (auto *known = dyn_cast<llvm::ConstantInt>(isShort))
+    known->isOne() ? asTiles() : asFormula();
   else
-    launchByElements(launcher, device, stages.front());
+    launcher.code.ifElse(isShort, asTiles, asFormula);
 }
 
 } // namespace pliant::gpu
