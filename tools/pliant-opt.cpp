@@ -20,7 +20,8 @@ static void forHost(Program &program) {
 int main(int argc, char **argv) {
   const llvm::StringMap<void (*)(Program &)> passes{{"--simplify", simplify},
                                                     {"--inline-views", inlineViews},
-                                                    {"--hoist-scales", hoistScales},
+                                                    {"--round-for-decisions", roundForDecisions},
+                                                    {"--move-scales", forHost<moveScales>},
                                                     {"--fuse-producers", forHost<fuseProducers>},
                                                     {"--choose-layouts", chooseLayouts},
                                                     {"--form-kernels", forHost<formKernels>},

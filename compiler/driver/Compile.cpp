@@ -8,6 +8,7 @@
 #include "compiler/support/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant {
@@ -63,9 +64,20 @@ void compile(const std::string &model, const std::string &output, const CompileO
   if (const int most = isOnnx ? 2 : 16; contents.size() >> 30 >= static_cast<size_t>(most))
     unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
                 isOnnx ? "save it with external data" : "pass the weights as arguments");
-  (isOnnx ? importOnnx : importMlir)(model, file, options.import, program);
+  ImportOptions import = options.import;
+  llvm::json::Array values;
+  if (options.emit == Phase::Values)
+    import.offer = [&](const std::string &name, const std::string &origin) {
+      values.push_back(llvm::json::Object{{"name", llvm::json::fixUTF8(name)},
+                                          {"origin", llvm::json::fixUTF8(origin)}});
+    };
+  (isOnnx ? importOnnx : importMlir)(model, file, import, program);
   // Only now are all inputs known, and the slow part is still to come.
   requireUnread(output);
+  if (options.emit == Phase::Values)
+    return writeAtomically(output, [&](llvm::raw_ostream &out) {
+      out << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(values)));
+    });
   lower(program, target, options, output);
 }
 

@@ -8,7 +8,7 @@
 namespace pliant {
 
 /// Where to stop. All but the last are written as text.
-enum class Phase : uint8_t { Core, Fused, LLVM, Assembly, Module };
+enum class Phase : uint8_t { Values, Core, Fused, LLVM, Assembly, Module };
 
 struct CompileOptions {
   ImportOptions import;

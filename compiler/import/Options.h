@@ -19,6 +19,8 @@ struct ImportOptions {
   std::map<std::string, DimensionBounds> dimensions;
   /// From `--keep`: the model's names for values that become outputs, after its own.
   std::vector<std::string> kept;
+  /// If set, is told in order of each value that could be kept, and of the node that makes it.
+  std::function<void(const std::string &name, const std::string &origin)> offer;
   /// For self-checking files: constant data is hidden from the optimizer, only the functions that
   /// are tests get compiled, and each returns, as its only result, how many checks it ran (i64).
   bool selfChecking = false;

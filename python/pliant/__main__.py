@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 
+from pliant import _compare
 from pliant._compile import EXECUTABLE
 
 
@@ -12,10 +13,6 @@ def main() -> None:
         # Python ignores this signal, and the program would then complain of `pliant ... | head`.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(EXECUTABLE, ["pliant", *sys.argv[1:]])
-    try:
-        from pliant import _compare
-    except ModuleNotFoundError as error:
-        sys.exit(f"pliant: error: compare needs the packages onnx and onnxruntime: {error}")
     sys.exit(_compare.main(sys.argv[2:]))
 
 

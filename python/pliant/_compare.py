@@ -1,21 +1,31 @@
-"""Find the first node of an ONNX model on which Pliant and ONNX Runtime disagree."""
+"""Find the first node of a model on which Pliant and a second opinion disagree."""
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
-import onnx
-import onnxruntime
-from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from pliant._compile import EXECUTABLE, compile
+from pliant._compile import EXECUTABLE, compile, save_as_text
+from pliant._dtypes import NAMES
 from pliant._errors import Error
+from pliant._module import Function, Module
 from pliant._port import Port
+
+ONNXRUNTIME = ("onnx", "onnxruntime")
+
+#: By name. An op of MLIR can have several results under one.
+Results: TypeAlias = Mapping[str, list[Any]]
 
 
 def difference(got: Any, want: Any, tolerance: float) -> str | None:
@@ -29,12 +39,13 @@ def difference(got: Any, want: Any, tolerance: float) -> str | None:
         return None if got is want else "only one of the two is absent"
     if got.shape != want.shape:
         return f"it has shape {list(got.shape)}, against {list(want.shape)}"
-    if got.dtype.kind in "biu":
-        close = got == want
+    if NAMES[got.dtype].startswith(("f", "bf", "c")):
+        tolerance = max(tolerance, 10 * float(ml_dtypes.finfo(got.dtype).eps))
+        x, y = (it.astype(complex if got.dtype.kind == "c" else float) for it in (got, want))
+        scale = float(np.abs(y[np.isfinite(y)]).max(initial=0))
+        close = np.isclose(x, y, rtol=0, atol=tolerance * scale, equal_nan=True)
     else:
-        tolerance = max(tolerance, 10 * float(np.finfo(got.dtype).eps))
-        scale = float(np.abs(want[np.isfinite(want)]).max(initial=0))
-        close = np.isclose(got.astype(float), want, rtol=0, atol=tolerance * scale, equal_nan=True)
+        close = got == want
     if close.all():
         return None
     index = tuple(np.argwhere(~close)[0].tolist())
@@ -44,67 +55,120 @@ def difference(got: Any, want: Any, tolerance: float) -> str | None:
     )
 
 
-def read_inputs(ports: tuple[Port, ...], values: list[str]) -> dict[str, NDArray[Any]]:
+def run_command(*arguments: str | Path) -> bytes:
+    process = subprocess.run([EXECUTABLE, *arguments], capture_output=True, check=False)
+    if process.returncode != 0:
+        raise Error(process.stderr.decode(errors="replace").partition(": error: ")[2].rstrip())
+    return process.stdout
+
+
+def mlir_type(port: Port) -> str:
+    name = NAMES[port.dtype]
+    spelled = {"bool": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
+    element = spelled.get(name, name.replace("u", "ui"))
+    sizes = (str(size) if isinstance(size, int) else "?" for size in port.shape)
+    return f"tensor<{'x'.join([*sizes, element])}>"
+
+
+def read_inputs(ports: Sequence[Port], values: list[str], scratch: Path) -> dict[str, NDArray[Any]]:
     """Parse values as `pliant run` does, by passing them through a model that returns them."""
-    declared = [
-        onnx.helper.make_tensor_value_info(
-            port.name, onnx.helper.np_dtype_to_tensor_dtype(port.dtype), port.shape
-        )
-        for port in ports
-    ]
-    with tempfile.TemporaryDirectory(prefix="pliant-") as directory:
-        model = Path(directory, "inputs.onnx")
-        onnx.save(
-            onnx.helper.make_model(onnx.helper.make_graph([], "g", declared, declared)), model
-        )
-        files = [Path(directory, f"{number}.npy") for number in range(len(ports))]
-        flags = [*(f"--input={value}" for value in values), *(f"--output=@{f}" for f in files)]
-        process = subprocess.run(
-            [EXECUTABLE, "run", model, *flags], capture_output=True, check=False
-        )
-        if process.returncode != 0:
-            raise Error(process.stderr.decode(errors="replace").partition(": error: ")[2].rstrip())
-        return {port.name: np.load(file) for port, file in zip(ports, files, strict=True)}
+    types = ", ".join(map(mlir_type, ports))
+    names = ("".join(f"\\{byte:02X}" for byte in port.name.encode()) for port in ports)
+    arguments = ", ".join(
+        f'%a{number}: {mlir_type(port)} {{pliant.name = "{name}"}}'
+        for number, (port, name) in enumerate(zip(ports, names, strict=True))
+    )
+    returned = ", ".join(f"%a{number}" for number in range(len(ports)))
+    model = scratch / "inputs.mlir"
+    body = f'"func.return"({returned}) : ({types}) -> ()'
+    model.write_text(f"func.func @main({arguments}) -> ({types}) {{ {body} }}")
+    files = [scratch / f"{number}.npy" for number in range(len(ports))]
+    flags = [*(f"--input={value}" for value in values), *(f"--output=@{file}" for file in files)]
+    run_command("run", *flags, "--", model)
+    return {
+        port.name: np.load(file).view(port.dtype) for port, file in zip(ports, files, strict=True)
+    }
 
 
-def run_reference(
-    model: onnx.ModelProto, directory: Path, names: list[str], inputs: dict[str, NDArray[Any]]
-) -> list[Any]:
-    returned = {output.name for output in model.graph.output}
-    model.graph.output.extend(onnx.ValueInfoProto(name=it) for it in names if it not in returned)
+def run_onnxruntime(path: Path, names: list[str], inputs: dict[str, NDArray[Any]]) -> Results:
+    onnx, onnxruntime = import_module("onnx"), import_module("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.add_session_config_entry(
-        "session.model_external_initializers_file_folder_path", str(directory)
+        "session.model_external_initializers_file_folder_path", str(path.parent)
     )
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    returned = {output.name for output in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=it) for it in names if it not in returned)
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return list(session.run(names, inputs))
+        results = session.run(None, inputs)
     except Exception as error:  # Its exceptions have no common base.
         raise Error(f"ONNX Runtime cannot run the model: {error}") from error
+    return {port.name: [x] for port, x in zip(model.graph.output, results, strict=True)}
 
 
-def compare(path: Path, values: list[str], tolerance: float) -> bool:
-    model = onnx.load(path, format="protobuf", load_external_data=False)
-    nodes = {name: node for node in model.graph.node for name in node.output if name}
-    module = compile(path, keep=list(nodes))
-    inputs = read_inputs(module.inputs, values)
-    ours = dict(zip((port.name for port in module.outputs), module.run(inputs), strict=True))
-    theirs = run_reference(model, path.parent, list(nodes), inputs)
-    for (name, node), want in zip(nodes.items(), theirs, strict=True):
-        if found := difference(ours[name], want, tolerance):
-            print(f"node {node.name!r} ({node.op_type}) is the first to differ from ONNX Runtime")
-            print(f"  output {name!r}: {found}")
-            return False
-    print(f"all {len(model.graph.node)} nodes agree with ONNX Runtime")
-    return True
+def compare(options: argparse.Namespace, scratch: Path) -> bool:
+    path = options.model
+    if path.suffix == ".pt2":
+        path = Path(save_as_text(path, scratch))
+    listed = json.loads(run_command("compile", "--emit=values", "--", path))
+    origins = {value["name"]: value["origin"] for value in listed}
+    names = list(origins)
+
+    def build(kept: Sequence[str], reference: bool = False) -> Function | Module:
+        module = compile(path, keep=kept, reference=reference)
+        if options.function and options.function not in module.functions:
+            raise Error(f"there is no function {options.function!r}")
+        return module[options.function] if options.function else module
+
+    def run(function: Function | Module) -> Results:
+        results: dict[str, list[Any]] = {}
+        for port, result in zip(function.outputs, function.run(inputs), strict=True):
+            results.setdefault(port.name, []).append(result)
+        return results
+
+    def first_difference(function: Function | Module) -> tuple[str, str] | None:
+        ours = run(function)
+        for name in (*names, *ours):
+            if name in ours and (found := difference(ours[name], theirs[name], options.tolerance)):
+                return name, found
+        return None
+
+    whole = build([])
+    inputs = read_inputs(whole.inputs, options.input, scratch)
+    if path.suffix == ".onnx" and not options.reference and all(map(find_spec, ONNXRUNTIME)):
+        other, theirs = "ONNX Runtime", run_onnxruntime(path, names, inputs)
+    else:
+        other, theirs = "the reference", run(build(names, reference=True))
+
+    wrong = first_difference(build(names))
+    if not wrong and first_difference(whole):
+        # Keeping a value stops it from being fused. So find how many must be fused to go wrong.
+        def without(count: int) -> tuple[str, str] | None:
+            return first_difference(build(names[count:]))
+
+        wrong = without(bisect_left(range(len(names)), True, key=lambda n: bool(without(n))))
+    if wrong:
+        name, found = wrong
+        print(f"{origins.get(name, 'a result')} is the first to differ from {other}")
+        print(f"  output {name!r}: {found}")
+    else:
+        print(f"all {len({origins[it] for it in names if it in theirs})} nodes agree with {other}")
+    return not wrong
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m pliant compare", description=__doc__)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("model", type=Path, help="an .onnx file, a .pt2 file or MLIR text")
     parser.add_argument("--input", action="append", default=[], help="as for `pliant run`")
+    parser.add_argument("--function", help="as for `pliant run`")
+    parser.add_argument(
+        "--reference",
+        action="store_true",
+        help="compare with the reference, even where ONNX Runtime could run the model",
+    )
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -113,8 +177,9 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
     try:
-        return 0 if compare(options.model, options.input, options.tolerance) else 1
-    except (Error, OSError, DecodeError) as error:
+        with tempfile.TemporaryDirectory(prefix="pliant-") as scratch:
+            return 0 if compare(options, Path(scratch)) else 1
+    except (Error, OSError) as error:
         message = str(error).removeprefix(f"{options.model}: ")
         print(f"{options.model}: error: {message}", file=sys.stderr)
         return 1

@@ -121,6 +121,12 @@ def _scratch_directory() -> Iterator[Path]:
         ) from error
 
 
+def save_as_text(path: Path, directory: Path) -> str:
+    """Write a `.pt2` file's program as the compiler gets it, and return that file's path."""
+    text, _ = _torch_support().write_program(_torch_support().load(os.fspath(path)))
+    return str(text.save(directory))
+
+
 def _is_instance(model: object, package: str, name: str) -> bool:
     # Whoever has such a model has imported its package.
     return package in sys.modules and isinstance(model, getattr(sys.modules[package], name))

@@ -62,3 +62,15 @@ def assert_same(actual, expected, tolerance=0.0, note=""):
         )
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=note, strict=True)
+
+
+def with_weights(text, opset=22, **weights):
+    model = parse(text, opset)
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items()
+    )
+    return model
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)

@@ -43,6 +43,9 @@ DType dtypeOf(mlir::Type element) {
 }
 
 std::string placeOf(mlir::Operation *op) {
+  // Line numbers mean nothing in text that the user never saw, so its ops may name their own place.
+  if (auto place = op->getAttrOfType<mlir::StringAttr>("pliant.place"))
+    return place.str();
   std::string name = op->getName().getStringRef().str();
   if (auto named = mlir::dyn_cast<mlir::NameLoc>(op->getLoc()))
     name += " '" + named.getName().str() + "'";

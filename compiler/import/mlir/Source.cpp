@@ -91,13 +91,39 @@ static llvm::SmallVector<mlir::Value> valuesNamed(StringRef name,
   return values;
 }
 
+/// The function that could return what `op` makes.
+static mlir::FunctionOpInterface publicFunctionOf(mlir::Operation *op) {
+  auto function = mlir::dyn_cast_if_present<mlir::FunctionOpInterface>(op->getParentOp());
+  return function && function.isPublic() && function.getFunctionBody().hasOneBlock() ? function
+                                                                                     : nullptr;
+}
+
+/// Offers the tensors that are computed from others.
+static void offerValues(const mlir::AsmParserState &state, const ImportOptions &options) {
+  auto isTensor = [](mlir::Type type) {
+    auto opaque = mlir::dyn_cast<mlir::OpaqueType>(type);
+    return opaque ? opaque.getTypeData().starts_with("vtensor")
+                  : mlir::isa<mlir::RankedTensorType>(type);
+  };
+  for (const mlir::AsmParserState::OperationDefinition &definition : state.getOpDefs()) {
+    mlir::Operation *op = definition.op;
+    // An empty tensor has no elements to look at yet.
+    if (!publicFunctionOf(op) || op->getNumOperands() == 0 ||
+        mlir::isa<mlir::tensor::EmptyOp>(op) || !llvm::all_of(op->getResultTypes(), isTensor))
+      continue;
+    for (const auto &group : definition.resultGroups)
+      options.offer(
+          {group.definition.loc.Start.getPointer(), group.definition.loc.End.getPointer()},
+          placeOf(op));
+  }
+}
+
 /// Makes the values of that name further results of their public functions.
 static void keep(StringRef name, const mlir::AsmParserState &state) {
   bool found = false;
   for (mlir::Value value : valuesNamed(name, state)) {
-    auto function =
-        mlir::dyn_cast_if_present<mlir::FunctionOpInterface>(value.getDefiningOp()->getParentOp());
-    if (!function || !function.isPublic() || !function.getFunctionBody().hasOneBlock())
+    mlir::FunctionOpInterface function = publicFunctionOf(value.getDefiningOp());
+    if (!function)
       continue;
     mlir::Operation &last = value.getParentBlock()->back();
     last.insertOperands(last.getNumOperands(), value);
@@ -168,6 +194,8 @@ Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &di
       &block, context.get(), mlir::UnknownLoc::get(context.get()));
   if (!parsed || failed(guardVerifiers(*parsed)) || failed(mlir::verify(*parsed)))
     invalid("{0}", firstError);
+  if (options.offer)
+    offerValues(state, options);
   for (const std::string &name : options.kept)
     keep(name, state);
 }

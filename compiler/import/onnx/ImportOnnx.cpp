@@ -346,6 +346,11 @@ void pliant::importOnnx(const std::string &path, const Bytes &file, const Import
   using namespace onnx;
   Model model = readModel(path, file);
   validate(model);
+  if (options.offer)
+    for (const NodeDefinition &node : model.graph.nodes)
+      for (const std::string &name : node.outputs)
+        if (!name.empty())
+          options.offer(name, node.place());
   keep({options.kept.begin(), options.kept.end()}, model.graph);
   if (model.opset > kNewestOpset)
     options.warn(llvm::formatv("the model has opset {0}, and is read as opset {1}", model.opset,

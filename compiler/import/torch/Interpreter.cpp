@@ -32,11 +32,7 @@ StringRef operatorName(mlir::Operation *op) {
   return name;
 }
 
-/// Line numbers mean nothing in text that the user never saw, so its ops may name their own place.
-static std::string placeOf(mlir::Operation *op) {
-  auto place = op->getAttrOfType<mlir::StringAttr>("pliant.place");
-  return place ? place.str() : text::placeOf(op);
-}
+using text::placeOf;
 
 namespace {
 
