@@ -130,6 +130,12 @@ TEST_F(Kernels, SeveralBlocksAlongEachAxis) {
   checkMainForms({300, 9, 10, 11});
 }
 
+TEST_F(Kernels, SumsThatAreCarriedIntoTotals) {
+  checkMainForms({1, 1, 35, 33000});
+  checkMainForms({1, 7, 17, 33000});
+  checkMainForms({1, 2, 300, 1100});
+}
+
 TEST_F(Kernels, BitsDoNotDependOnTheThreads) {
   for (Sizes sizes : {Sizes{1, 1, 700, 900}, Sizes{1, 14, 200, 2100}, Sizes{1, 200, 130, 500},
                       Sizes{7, 30, 70, 90}, Sizes{1, 400, 2, 700}}) {
