@@ -338,6 +338,15 @@ void Call::report(const char *origin, double operations, double bytes) {
   lastReport = std::chrono::steady_clock::now();
 }
 
+void Call::placeTeam() {
+  // Asking the system takes 3 microseconds, which a short call would notice.
+  constexpr std::chrono::milliseconds kFreshFor{1};
+  if (const auto now = std::chrono::steady_clock::now(); now - placedAt >= kFreshFor) {
+    team.setAffinity(placement.now());
+    placedAt = now;
+  }
+}
+
 void Call::parallel(const Job &job, size_t scratchBytes) {
   for (int64_t seat = 0, seats = team.seatsFor(job); seat < seats; ++seat) {
     Block &block = scratch[seat];
@@ -354,7 +363,7 @@ void Call::parallel(const Job &job, size_t scratchBytes) {
     team.setScratch(seat, block.data());
   }
   if (team.seatsFor(job) > 1 && !std::exchange(isPlaced, true))
-    team.setAffinity(placement.now());
+    placeTeam();
   team.run(job);
 }
 

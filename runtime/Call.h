@@ -86,6 +86,7 @@ private:
   void release(void *data);
   char *own(void *data, size_t keptBytes, size_t bytes);
   void parallel(const Job &, size_t scratchBytes);
+  void placeTeam();
   void fail(int64_t position, std::string_view format, const int64_t *values);
   void setResult(int64_t index, void *data, const int64_t *sizes);
   void report(const char *origin, double operations, double bytes);
@@ -118,8 +119,9 @@ private:
   std::vector<Buffer> buffers;
   std::vector<Block> zeros;
   Team team;
-  /// Whether this call has told the team where to run.
+  /// Whether this call has seen to where the team runs, and when that was last looked up.
   bool isPlaced = false;
+  std::chrono::steady_clock::time_point placedAt;
   /// One for each seat of the team.
   std::vector<Block> scratch;
 

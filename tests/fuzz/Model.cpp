@@ -10,7 +10,7 @@ using namespace pliant;
 
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   static const ScratchDirectory directory;
-  const std::string model = directory.path("model");
+  static const std::string model = directory.path("model");
   std::ofstream(model, std::ios::binary).write(data, size);
   try {
     compile(model, "-", {.emit = Phase::Core});

@@ -30,7 +30,9 @@ def command(*arguments):
 
 @pytest.fixture(scope="module")
 def affine():
-    text = "g (float[k] gain, float[n, 3] x, float bias) => (y) { t = Mul(x, gain) y = Add(t, bias) }"
+    text = (
+        "g (float[k] gain, float[n, 3] x, float bias) => (y) { t = Mul(x, gain) y = Add(t, bias) }"
+    )
     return pliant.compile(model_of(text, gain=f32([1, 2, 3]), bias=f32(10)))
 
 

@@ -106,7 +106,9 @@ def test_an_output_of_another_type_than_declared():
 def test_the_highest_of_several_opsets_counts():
     model = parse("g (float[1, 2, 2] x) => (y) { y = Softmax(x) }", 11)
     model.opset_import.append(helper.make_opsetid("ai.onnx", 13))
-    assert_same(pliant.compile(model)(np.zeros((1, 2, 2), np.float32)), np.full((1, 2, 2), f32(0.5)))
+    assert_same(
+        pliant.compile(model)(np.zeros((1, 2, 2), np.float32)), np.full((1, 2, 2), f32(0.5))
+    )
 
 
 def test_nodes_are_counted_before_any_is_imported():

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import pliant
-from onnx_support import assert_same, compile_text, count, f32, parse, zeros
+from onnx_support import assert_same, count, f32, parse, zeros
 
 WEIGHTS = count(100)
 

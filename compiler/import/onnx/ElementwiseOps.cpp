@@ -6,6 +6,7 @@
 #include "compiler/import/onnx/OpTable.h"
 
 #include <cfloat>
+#include <cmath>
 
 namespace pliant::onnx {
 

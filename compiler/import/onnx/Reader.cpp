@@ -391,7 +391,7 @@ private:
     TensorProto proto;
     HeldFields fields = parseExcept(proto, bytes, {TensorProto::kRawDataFieldNumber});
     StringRef raw = only(fields[TensorProto::kRawDataFieldNumber]);
-    return {std::move(proto), {{raw.data(), raw.size()}, file.owner}};
+    return {proto, {{raw.data(), raw.size()}, file.owner}};
   }
 
   Constant readTensor(const TensorProto &proto, Bytes data) try {
