@@ -17,8 +17,10 @@ struct Call {
   const char *weights;
   /// How many threads `parallel` may use.
   int64_t threads;
-  /// Nonzero once the call has failed or was cancelled. Accessed atomically. Host code reads it
-  /// after each service that can fail and on each trip of a loop, and returns at once if it is set.
+  /// Positive once the call has failed, and negative for good once it was cancelled. Accessed
+  /// atomically. Host code reads it after each service that can fail and on each trip of a loop,
+  /// and returns at once unless it is 0. A kernel stops only for a cancellation, since a check at a
+  /// lower position may yet fail.
   int64_t failed;
   /// Nonzero if each kernel is to `report` itself.
   int64_t observed;
