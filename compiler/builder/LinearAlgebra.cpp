@@ -4,6 +4,7 @@
 
 #include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Control.h"
+#include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
@@ -24,13 +25,11 @@ Tensor keepTriangle(const Tensor &x, Triangle triangle, const Size &diagonal) {
   });
 }
 
-static Array transposed(const Array &x) {
+Array transposed(const Array &x) {
   return x.each([](const Tensor &part) { return moveAxis(part, -1, -2); });
 }
 
-static Array conjugated(const Array &x) {
-  return {x.real, x.isComplex() ? -x.imaginary : Tensor()};
-}
+Array conjugated(const Array &x) { return {x.real, x.isComplex() ? -x.imaginary : Tensor()}; }
 
 static Array reversed(const Array &x, llvm::ArrayRef<int64_t> axes) {
   return x.each([&](const Tensor &part) { return reverse(part, axes); });
@@ -124,6 +123,94 @@ Array solveTriangular(const Array &matrix, const Array &given, TriangularSystem 
                                                    system.unitDiagonal),
                                  {-1});
   return cast(system.matrixOnLeft ? transposed(x) : x, given.dtype());
+}
+
+//===----------------------------------------------------------------------===//
+// LU factors
+//===----------------------------------------------------------------------===//
+
+LuFactors factorLu(const Array &given) {
+  const Array a = cast(widened(given, "the matrix"), given.isComplex() ? DType::C128 : DType::F64);
+  const Size rows = a.dim(-2), columns = a.dim(-1), steps = min(rows, columns);
+  const auto eliminate = [&](const Index &batch, llvm::ArrayRef<Buffer> out) {
+    const auto get = [&](const Size &row, const Size &column) {
+      return read(out.drop_back(), joined({batch, row, column}));
+    };
+    const auto set = [&](const Size &row, const Size &column, const Number &element) {
+      write(out.drop_back(), joined({batch, row, column}), element);
+    };
+    // As LAPACK measures it, so that the same pivots win.
+    const auto magnitude = [](const Number &z) {
+      return z.isComplex() ? abs(z.real) + abs(z.imaginary) : abs(z.real);
+    };
+    forEach(0, steps, [&](const Size &k) {
+      const Scalars best = forRange(
+          k + 1, rows, {k, magnitude(get(k, k))}, [&](const Size &row, const Scalars &sofar) {
+            const Scalar entry = magnitude(get(row, k)), wins = (entry > sofar[1]) | isNaN(entry);
+            return Scalars{select(wins, row, sofar[0]), select(wins, entry, sofar[1])};
+          });
+      const Size pivotRow = best[0].size();
+      out.back().write(joined({batch, k}), pivotRow);
+      forEach(0, columns, [&](const Size &column) {
+        const Number upper = get(k, column);
+        set(k, column, get(pivotRow, column));
+        set(pivotRow, column, upper);
+      });
+      forEach(k + 1, rows, [&](const Size &row) {
+        const Number ratio = select(equal(best[1], 0), zeroOf(a.dtype()), get(row, k) / get(k, k));
+        set(row, k, ratio);
+        forEach(k + 1, columns, [&](const Size &column) {
+          const Number change = ratio * get(k, column);
+          set(row, column, get(row, column) - change);
+        });
+      });
+    });
+  };
+  const Shape batch = firstOf(a.shape(), a.rank() - 2);
+  Tensors buffers = a.parts();
+  buffers.push_back(zeros(joined({batch, steps}), DType::I64));
+  buffers = update(buffers, batch, eliminate);
+  return {Array::of(llvm::ArrayRef(buffers).drop_back()), buffers.back()};
+}
+
+Tensor rowOrder(const Tensor &swaps, const Size &rows) {
+  const Shape batch = firstOf(swaps.shape(), swaps.rank() - 1);
+  check(swaps.dim(-1) <= Scalar(rows), "there are {0} pivots for {1} rows", {swaps.dim(-1), rows});
+  const auto swapAll = [&](const Index &i, llvm::ArrayRef<Buffer> order) {
+    forEach(0, swaps.dim(-1), [&](const Size &k) {
+      const Position other = resolveIndex(swaps.at(joined({i, k})), rows, BadIndex::Fail);
+      when(other.valid, [&] {
+        const Scalar own = order[0].read(joined({i, k}));
+        order[0].write(joined({i, k}), order[0].read(joined({i, other.at})));
+        order[0].write(joined({i, other.at}), own);
+      });
+    });
+  };
+  return update({iota(joined({batch, rows}), std::ssize(batch), DType::I64)}, batch, swapAll)[0];
+}
+
+/// Row `i` of the result is row `order[i]` of `x`.
+static Array rowsAt(const Array &x, const Tensor &order) {
+  return generateNumbers(x.shape(), [&](const Index &i) {
+    return x.at(replaced(i, x.rank() - 2, order.at(firstOf(i, x.rank() - 1)).size()));
+  });
+}
+
+Array solveLu(const LuFactors &a, const Array &b, bool transposed) {
+  const Size order = requireEqual(orderOf(a.packed), b.dim(-2),
+                                  "the matrix has order {0}, but the right-hand side {1}");
+  const auto solve = [&](Triangle triangle, const Array &x) {
+    return solveTriangular(a.packed, x,
+                           {.triangle = triangle,
+                            .unitDiagonal = triangle == Triangle::Lower,
+                            .transposed = transposed});
+  };
+  if (!transposed)
+    return solve(Triangle::Upper, solve(Triangle::Lower, rowsAt(b, rowOrder(a.swaps, order))));
+  const Tensor rows = rowOrder(a.swaps, order);
+  const Tensor places = scatterElements(rows, rows, iota(rows.shape(), rows.rank() - 1, DType::I64),
+                                        -1, replace, BadIndex::Fail);
+  return rowsAt(solve(Triangle::Lower, solve(Triangle::Upper, b)), places);
 }
 
 } // namespace pliant

@@ -30,4 +30,25 @@ struct TriangularSystem {
 
 Array solveTriangular(const Array &a, const Array &b, TriangularSystem system);
 
+/// `a`, with its rows reordered, as the product of a lower and an upper triangle.
+struct LuFactors {
+  /// Both triangles. The lower has ones on its diagonal, which are left out.
+  Array packed;
+  /// i64, [batch..., step]: the row that changes places with row `step`, in that order.
+  Tensor swaps;
+};
+
+/// By elimination with partial pivoting, in f64 or c128, which is also the factors' dtype. A
+/// singular matrix leaves a 0 on the diagonal.
+LuFactors factorLu(const Array &a);
+/// For each of `rows` rows of the product, the row of the matrix that it is. Checks the swaps.
+Tensor rowOrder(const Tensor &swaps, const Size &rows);
+/// Solves `a x = b`, or with `transposed` the system of the transpose of `a`. The factors and `b`
+/// have one dtype and one batch.
+Array solveLu(const LuFactors &a, const Array &b, bool transposed = false);
+
+/// The last two axes change places.
+Array transposed(const Array &x);
+Array conjugated(const Array &x);
+
 } // namespace pliant

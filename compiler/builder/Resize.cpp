@@ -145,18 +145,21 @@ private:
 
 } // namespace
 
-static Tensor copyNearest(const Tensor &x, llvm::ArrayRef<AxisResizer> resizers) {
+Tensor copyPositions(const Tensor &x, llvm::ArrayRef<int64_t> axes,
+                     llvm::ArrayRef<Tensor> sources) {
   Shape shape = x.shape();
-  Tensors sources;
-  for (const AxisResizer &resizer : resizers) {
-    shape[resizer.axis] = resizer.size;
-    sources.push_back(resizer.nearest());
-  }
+  for (auto [axis, source] : llvm::zip_equal(axes, sources))
+    shape[axis] = source.dim(0);
   return generate(shape, [&](Index i) {
-    for (auto [resizer, source] : llvm::zip_equal(resizers, sources))
-      i[resizer.axis] = source.at({i[resizer.axis]}).size();
+    for (auto [axis, source] : llvm::zip_equal(axes, sources))
+      i[axis] = source.at({i[axis]}).size();
     return x.at(i);
   });
+}
+
+static Tensor copyNearest(const Tensor &x, llvm::ArrayRef<AxisResizer> resizers) {
+  return copyPositions(x, llvm::map_to_vector(resizers, std::mem_fn(&AxisResizer::axis)),
+                       llvm::map_to_vector<4>(resizers, std::mem_fn(&AxisResizer::nearest)));
 }
 
 /// One axis at a time, the last first.

@@ -13,10 +13,10 @@ enum class Alignment : uint8_t {
   HalfPixelSymmetric,
   /// The same, but 0 if the result has one element.
   PytorchHalfPixel,
-  /// `(i + 0.5) / scale`. With `Rounding::Floor`, it is PyTorch's "nearest-exact".
+  /// `(i + 0.5) / scale`.
   Centers,
   Corners,
-  /// `i / scale`. With `Rounding::Floor`, it is PyTorch's "nearest".
+  /// `i / scale`.
   Asymmetric,
   /// Corners, within a region of the input.
   Crop,
@@ -48,5 +48,9 @@ struct ResizedAxis {
 };
 
 Tensor resize(const Tensor &x, llvm::ArrayRef<ResizedAxis> axes, const ResizeOptions &options);
+
+/// Along each of `axes`, which are counted from 0, the elements at the positions of an i64 vector.
+/// The caller makes sure that those are in bounds.
+Tensor copyPositions(const Tensor &x, llvm::ArrayRef<int64_t> axes, llvm::ArrayRef<Tensor> sources);
 
 } // namespace pliant

@@ -27,6 +27,14 @@ static Position locate(const Size &position, const Size &length, const Sampling 
   return {min(phase, 2 * length - 1 - phase), length > 0};
 }
 
+/// The mirror image of `at` that lies between the two mirrors.
+static Scalar mirrored(Scalar at, const Size &length, bool alignCorners) {
+  double first = alignCorners ? 0 : -0.5;
+  Scalar span = cast(max(length - (alignCorners ? 1 : 0), 1), at.dtype());
+  Scalar phase = abs(at - first) % (2 * span);
+  return min(phase, 2 * span - phase) + first;
+}
+
 /// Fixes one more axis after those of `index`, until none is left. `valid` guards the read.
 static Scalar sample(const Tensor &x, llvm::ArrayRef<Size> index, Scalar valid,
                      llvm::ArrayRef<Scalar> coordinates, const Sampling &sampling) {
@@ -38,8 +46,11 @@ static Scalar sample(const Tensor &x, llvm::ArrayRef<Size> index, Scalar valid,
     auto [found, exists] = locate(position, x.shape()[index.size()], sampling);
     return sample(x, joined({index, found}), valid & exists, coordinates.drop_front(), sampling);
   };
-  if (sampling.interpolation == Interpolation::Nearest)
+  if (sampling.interpolation == Interpolation::Nearest) {
+    if (sampling.outside == Outside::EarlyReflection)
+      at = mirrored(at, x.shape()[index.size()], sampling.alignCorners);
     return read(positionOf(roundEven(at)));
+  }
 
   constexpr double kCubicCoefficient = -0.75;
   int64_t radius = radiusOf(sampling.interpolation);

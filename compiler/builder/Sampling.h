@@ -5,7 +5,14 @@
 
 namespace pliant {
 
-enum class Outside : uint8_t { Zeros, Border, Reflection };
+enum class Outside : uint8_t {
+  Zeros,
+  Border,
+  Reflection,
+  /// The same, but a point is mirrored before it is rounded to the nearest element, as in PyTorch.
+  /// The two differ in how a tie falls.
+  EarlyReflection,
+};
 
 /// Samples [batch, channel, space...] at `grid`, [batch, places..., axis], whose coordinates run
 /// from -1 to 1 and name the last axis first.

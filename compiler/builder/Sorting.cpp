@@ -164,7 +164,7 @@ static Tensor permuted(const Tensor &values, const Tensor &permutation) {
   return update({zeros(values.shape(), values.dtype())}, values.shape(), place).front();
 }
 
-Unique unique(const Tensor &x, int64_t axis, bool sorted) {
+Unique unique(const Tensor &x, int64_t axis, bool sorted, NaNs nans) {
   axis = x.axis(axis);
   Size length = x.dim(axis);
   auto precedes = [&](const Index &, const Size &a, const Size &b) {
@@ -179,7 +179,13 @@ Unique unique(const Tensor &x, int64_t axis, bool sorted) {
   Tensor order = mergeSort({}, length, precedes);
   Tensor isNew = generate({length}, [&](const Index &i) {
     Size previous = order.at({max(i[0] - 1, 0)}).size();
-    return equal(i[0], 0) | precedes({}, previous, order.at(i).size());
+    Size own = order.at(i).size();
+    Scalar differs = equal(i[0], 0) | precedes({}, previous, own);
+    if (nans == NaNs::Equal || !isFloat(x.dtype()))
+      return differs;
+    return foldOver(erased(x.shape(), axis), differs, [&](const Index &rest, Scalar sofar) {
+      return sofar | isNaN(x.at(inserted(rest, axis, own)));
+    });
   });
   auto [starts, counts, numbers] = runsOf(isNew);
   Tensor firsts = elementsAt(order, starts, 0);

@@ -28,7 +28,10 @@ struct Unique {
   Tensor firstPositions, inverse, counts;
 };
 
+/// Whether all NaNs are one value, as in NumPy, or each is its own, as in PyTorch.
+enum class NaNs : uint8_t { Equal, Distinct };
+
 /// The distinct slices along `axis`: in lexicographic order if `sorted`, and else as they occur.
-Unique unique(const Tensor &x, int64_t axis, bool sorted);
+Unique unique(const Tensor &x, int64_t axis, bool sorted, NaNs nans = NaNs::Equal);
 
 } // namespace pliant

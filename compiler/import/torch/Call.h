@@ -14,9 +14,13 @@ using onnx::Decisions;
 
 /// What the program declares of a call's result, for the few ops whose arguments may not tell.
 struct Expected {
+  /// Of the first result.
   std::optional<std::vector<Dimension>> shape;
+  std::optional<DType> dtype;
   /// The length of a list.
   std::optional<int64_t> count;
+  /// Whether PyTorch would hold the first argument in memory with its channels last.
+  bool isChannelsLast = false;
 };
 
 class Call {
@@ -32,6 +36,7 @@ public:
   ValuesRef values() const { return arguments; }
 
   Tensor tensor(size_t index) const { return value(index).tensor(); }
+  Array array(size_t index) const { return value(index).array(); }
   Tensor optionalTensor(size_t index) const { return has(index) ? tensor(index) : Tensor(); }
   Tensors tensors(size_t index) const;
 

@@ -1,6 +1,6 @@
 //===- ComplexOps.cpp - Complex numbers and Fourier transforms ------------===//
-// Enough for rotary embeddings and spectrograms: complex tensors can be made,
-// taken apart, rearranged, combined arithmetically and transformed.
+// Complex tensors can be made, taken apart, rearranged, combined arithmetically,
+// summed, multiplied as matrices and transformed.
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/Fourier.h"
 #include "compiler/builder/Operands.h"
@@ -18,10 +18,6 @@ static bool holdsComplex(const Value &value) {
   return value.is<Array>() || (value.is<Values>() && llvm::any_of(value.items(), holdsComplex));
 }
 
-static Array arrayOf(const Value &value) {
-  return value.is<Array>() ? *value.as<Array>() : Array(value.tensor());
-}
-
 //===----------------------------------------------------------------------===//
 // Ops of the table, on complex operands
 //===----------------------------------------------------------------------===//
@@ -31,7 +27,7 @@ static Value partOf(const Value &value, Tensor Array::*part) {
   if (value.is<Values>())
     return Value::listOf(
         llvm::map_to_vector(value.items(), [&](const Value &item) { return partOf(item, part); }));
-  Array z = arrayOf(value);
+  Array z = value.array();
   return (z.*part).exists() ? z.*part : zeros(z.shape(), z.real.dtype());
 }
 
@@ -56,8 +52,47 @@ static Import partByPart(const Import &import) {
   };
 }
 
+/// For an op that writes its second argument into its first.
+static Import pairByPair(const Import &import) {
+  return [=](Call &call) {
+    auto on = [&](Tensor Array::*part) {
+      Call onPart = call.on(partOf(call.value(0), part)).on(partOf(call.value(1), part), 1);
+      return import(onPart).values.front().tensor();
+    };
+    Tensor real = on(&Array::real);
+    return Array(real, call.value(0).is<Array>() ? on(&Array::imaginary) : Tensor());
+  };
+}
+
+static Import multiplyComplex(const Import &import) {
+  return [=](Call &call) {
+    return bilinear(call.array(0), call.array(1), [&](const Tensor &a, const Tensor &b) {
+      Call onParts = call.on(a).on(b, 1);
+      return import(onParts).values.front().tensor();
+    });
+  };
+}
+
+/// `where(condition, a, b)`. A number is real.
+static Import chooseComplex(const Import &import) {
+  return [=](Call &call) {
+    auto on = [&](Tensor Array::*part) {
+      auto side = [&](size_t index) {
+        if (!call.value(index).is<Scalar>())
+          return partOf(call.value(index), part);
+        return part == &Array::real ? call.value(index) : Value(Size(0));
+      };
+      Call onPart = call.on(side(1), 1).on(side(2), 2);
+      return import(onPart).values.front().tensor();
+    };
+    Tensor real = on(&Array::real);
+    return Array(real, on(&Array::imaginary));
+  };
+}
+
 /// Applies `function` to the first `count` arguments, broadcast and promoted together.
-static Import onNumbers(size_t count, Number (*function)(llvm::ArrayRef<Number>, Call &)) {
+static Import onNumbers(size_t count,
+                        const std::function<Number(llvm::ArrayRef<Number>, Call &)> &function) {
   return [=](Call &call) {
     Values operands, realParts;
     for (const Value &operand : call.values().take_front(count)) {
@@ -70,7 +105,7 @@ static Import onNumbers(size_t count, Number (*function)(llvm::ArrayRef<Number>,
     std::vector<Array> arrays;
     for (const Value &operand : operands)
       arrays.push_back(operand.is<Array>()
-                           ? arrayOf(operand).each([&](const Tensor &x) { return cast(x, dtype); })
+                           ? operand.array().each([&](const Tensor &x) { return cast(x, dtype); })
                            : asTensor(operand, dtype));
     Shape shape = broadcastShapes(llvm::map_to_vector(arrays, std::mem_fn(&Array::shape)));
     for (Array &z : arrays)
@@ -81,22 +116,35 @@ static Import onNumbers(size_t count, Number (*function)(llvm::ArrayRef<Number>,
   };
 }
 
+static Import onNumber(Number (*function)(const Number &)) {
+  return onNumbers(1, [=](llvm::ArrayRef<Number> z, Call &) { return function(z[0]); });
+}
+
+static Number reciprocal(const Number &z) { return Number(Scalar::integer(1, z.real.dtype())) / z; }
+
 static Number scaled(const Number &z, Call &call) {
   return call.number(2).knownFloat() == 1.0 ? z : z * cast(call.number(2), z.real.dtype());
 }
 
 static Value convertTo(Call &call) {
-  Array z = arrayOf(call.value(0));
+  Array z = call.array(0);
   return call.has(1) ? cast(z, call.dtypeOrComplex(1)) : z;
 }
 
-/// The value that pads is real.
-static Import padComplex(const Import &import) {
+static Import onMagnitudes(const Import &import) {
+  return [=](Call &call) {
+    Call real = call.on(onNumber(abs)(call).values.front());
+    return import(real);
+  };
+}
+
+/// The value that fills, which is argument 2, is real.
+static Import fillComplex(const Import &import) {
   return [=](Call &call) {
     Call real = call.on(partOf(call.value(0), &Array::real));
     Call imaginary = call.on(partOf(call.value(0), &Array::imaginary)).on(Size(0), 2);
-    Value padded = import(real).values.front();
-    return fromParts(padded, import(imaginary).values.front());
+    Value filled = import(real).values.front();
+    return fromParts(filled, import(imaginary).values.front());
   };
 }
 
@@ -108,9 +156,28 @@ static Results onComplex(llvm::StringRef name, const Op &op, Call &call) {
           .Case("sub", onNumbers(2, [](Z z, Call &use) { return z[0] - scaled(z[1], use); }))
           .Case("mul", onNumbers(2, [](Z z, Call &) { return z[0] * z[1]; }))
           .Case("div", onNumbers(2, [](Z z, Call &) { return z[0] / z[1]; }))
-          .Case("abs", onNumbers(1, [](Z z, Call &) { return abs(z[0]); }))
-          .Case("exp", onNumbers(1, [](Z z, Call &) { return exp(z[0]); }))
-          .Case("constant_pad_nd", padComplex(op.import))
+          .Case("abs", onNumber(abs))
+          .Case("exp", onNumber(exp))
+          .Case("rsub", onNumbers(2, [](Z z, Call &use) { return z[1] - scaled(z[0], use); }))
+          .Case("pow", onNumbers(2, [](Z z, Call &) { return pow(z[0], z[1]); }))
+          .Case("eq", onNumbers(2, [](Z z, Call &) { return Number(equal(z[0], z[1])); }))
+          .Case("ne", onNumbers(2, [](Z z, Call &) { return Number(~equal(z[0], z[1])); }))
+          .Case("reciprocal", onNumbers(1, [](Z z, Call &) { return reciprocal(z[0]); }))
+          .Case("sgn", onNumber(sign))
+          .Case("sqrt", onNumber(sqrt))
+          .Case("log", onNumber(log))
+          .Case("sin", onNumber(sin))
+          .Case("cos", onNumber(cos))
+          .Case("tanh", onNumber(tanh))
+          .Case("where", chooseComplex(op.import))
+          .Cases({"matmul", "mm", "bmm", "mv", "dot"}, multiplyComplex(op.import))
+          .Cases({"sum", "mean", "cumsum", "roll", "tril", "triu", "_neg_view", "resolve_conj",
+                  "resolve_neg"},
+                 partByPart(op.import))
+          .Cases({"copy", "slice_scatter", "select_scatter"}, pairByPair(op.import))
+          .Cases({"constant_pad_nd", "masked_fill"}, fillComplex(op.import))
+          .Case("linalg_vector_norm", onMagnitudes(op.import))
+          .Case("isnan", onNumbers(1, [](Z z, Call &) { return Number(~equal(z[0], z[0])); }))
           .Cases({"neg",
                   "clone",
                   "lift_fresh_copy",
@@ -139,7 +206,27 @@ static Results onComplex(llvm::StringRef name, const Op &op, Call &call) {
   return import(call);
 }
 
+/// For an op that makes a tensor of real numbers: which argument is its dtype.
+static std::optional<size_t> createdDTypeAt(llvm::StringRef name) {
+  return llvm::StringSwitch<std::optional<size_t>>(name.split('.').second.split('.').first)
+      .Cases({"zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like", "scalar_tensor"},
+             1)
+      .Cases({"new_zeros", "new_ones", "new_empty", "full", "full_like"}, 2)
+      .Case("new_full", 3)
+      .Default(std::nullopt);
+}
+
+static Array createComplex(const Op &op, Call &call, size_t dtypeAt) {
+  DType dtype = call.has(dtypeAt) ? call.dtypeOrComplex(dtypeAt) : call.array(0).dtype();
+  Call real = call.on(Size(codeOf(pliant::partOf(dtype))), dtypeAt);
+  Call onPart = real.on(call.value(0).is<Array>() ? call.array(0).real : call.value(0));
+  return cast(op.import(onPart).values.front().array(), dtype);
+}
+
 Results importCall(llvm::StringRef name, const Op &op, Call &call) {
+  if (std::optional<size_t> at = createdDTypeAt(name))
+    if (call.value(0).is<Array>() || (call.has(*at) && isComplex(call.dtypeOrComplex(*at))))
+      return createComplex(op, call, *at);
   if (llvm::is_contained({"aten._to_copy", "aten.to.dtype", "prims.convert_element_type"}, name))
     if (holdsComplex(call.value(0)) || (call.has(1) && isComplex(call.dtypeOrComplex(1))))
       return convertTo(call);
@@ -174,7 +261,7 @@ static Size pointsOf(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
 }
 
 static Value complexToComplex(Call &call) {
-  auto [real, imaginary] = arrayOf(call.value(0));
+  auto [real, imaginary] = call.array(0);
   Axes axes = call.integers(1);
   Direction direction = call.flag(3) ? Direction::Forward : Direction::Inverse;
   Size count = axes.empty() ? 1 : pointsOf(real, axes);
@@ -194,7 +281,7 @@ static Value realToComplex(Call &call) {
 }
 
 static Value complexToReal(Call &call) {
-  auto [real, imaginary] = arrayOf(call.value(0));
+  auto [real, imaginary] = call.array(0);
   Axes axes = call.integers(1);
   pointsOf(real, axes);
   Array half =
@@ -229,8 +316,7 @@ Ops complexOps() {
        }},
       {"real", [](Call &call) { return partOf(call.value(0), &Array::real); }},
       {"imag", [](Call &call) { return partOf(call.value(0), &Array::imaginary); }},
-      {"_conj _conj_physical",
-       onNumbers(1, [](llvm::ArrayRef<Number> z, Call &) { return conjugate(z[0]); })},
+      {"_conj _conj_physical", onNumber(conjugate)},
       {"angle", onNumbers(1,
                           [](llvm::ArrayRef<Number> z, Call &) {
                             Scalar real = cast(z[0].real, floatFor(z[0].real.dtype()));

@@ -89,12 +89,17 @@ static Import convertTo(size_t dtypeAt) {
   };
 }
 
-static Tensor viewAsDType(Call &call) {
-  Tensor x = call.tensor(0);
-  DType dtype = call.dtype(1);
-  if (byteWidth(dtype) != byteWidth(x.dtype()))
-    unsupported("cannot view {0} as {1}, which has another width", x.str(), nameOf(dtype));
-  return map([&](Scalar element) { return bitcast(element, dtype); }, x);
+/// If the two widths differ, the last axis takes up the difference.
+static Array viewAsDType(Call &call) {
+  auto stored = [](DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; };
+  Array x = cast(call.array(0), stored(call.array(0).dtype()));
+  DType dtype = call.dtypeOrComplex(1);
+  Shape shape = x.shape();
+  if (int from = byteWidth(x.dtype()), to = byteWidth(dtype); from != to) {
+    Size bytes = requireMinRank(x.real, 1, "a tensor that changes its width").dim(-1) * from;
+    shape.back() = divideEvenly(bytes, to, "rows of {0} bytes do not make elements of {1}");
+  }
+  return cast(repack(x, shape, stored(dtype)), dtype);
 }
 
 static Tensor copyInto(Call &call) {
@@ -135,7 +140,7 @@ Ops creationOps() {
       {"eye.m", identity(1)},
       {"clone lift_fresh_copy", self},
       {"alias detach lift_fresh prims.view_of", self, Aliasing::View},
-      {"contiguous cpu", self, Aliasing::Unknown},
+      {"contiguous cpu resolve_conj resolve_neg", self, Aliasing::Unknown},
       {"_to_copy prims.convert_element_type", convertTo(1)},
       {"to.dtype to.dtype_layout", convertTo(1), Aliasing::Unknown},
       {"to.device to.prim_Device", convertTo(2), Aliasing::Unknown},

@@ -25,15 +25,16 @@ enum class In : uint8_t {
   Promoted,
   /// The same, but integers become floats.
   Floats,
-  /// The same as Promoted, and numbers are rounded to it, as they may be compared with elements.
-  Exact,
   Bools,
 };
 
 } // namespace
 
+/// Numbers are converted as elements are. The exception is operand `factorAt`: if that is a number
+/// or a tensor without dimensions, it is not rounded to a 16-bit float, where it might overflow.
 static Tensor elementwise(ValuesRef operands, In mode,
-                          llvm::function_ref<Scalar(const Scalars &)> function) {
+                          llvm::function_ref<Scalar(const Scalars &)> function,
+                          std::optional<size_t> factorAt = std::nullopt) {
   DType dtype = mode == In::Bools ? DType::Bool : resultType(operands);
   if (mode == In::Floats)
     dtype = floatFor(dtype);
@@ -44,11 +45,10 @@ static Tensor elementwise(ValuesRef operands, In mode,
   return mapAll(tensors, [&](llvm::ArrayRef<Scalar> elements) {
     Scalars converted;
     for (const Value &operand : operands) {
-      if (operand.is<Tensor>())
-        converted.push_back(convert(elements.consume_front(), dtype));
-      else
-        converted.push_back(mode == In::Exact ? convert(operand.number(), dtype)
-                                              : asFactor(operand.number(), dtype));
+      bool isTensor = operand.is<Tensor>();
+      bool isFactor = converted.size() == factorAt && (!isTensor || operand.tensor().rank() == 0);
+      Scalar x = isTensor ? elements.consume_front() : operand.number();
+      converted.push_back(isFactor && x.dtype() != dtype ? asFactor(x, dtype) : convert(x, dtype));
     }
     return function(converted);
   });
@@ -71,6 +71,14 @@ static Import binary(In mode, Binary function) {
   return [=](Call &call) {
     return elementwise(leading(call, 2), mode,
                        [&](const Scalars &x) { return function(x[0], x[1]); });
+  };
+}
+
+/// A product or a quotient.
+static Import scaling(In mode, Binary function) {
+  return [=](Call &call) {
+    return elementwise(
+        leading(call, 2), mode, [&](const Scalars &x) { return function(x[0], x[1]); }, 1);
   };
 }
 
@@ -101,9 +109,9 @@ static Scalar truncatedQuotient(Scalar a, Scalar b) { return trunc(a / requireDi
 
 static Results divide(Call &call) {
   if (!call.has(2))
-    return binary(In::Floats, operator/)(call);
-  return binary(In::Promoted, call.choice<Binary>(2, {{"floor", floorQuotient},
-                                                      {"trunc", truncatedQuotient}}))(call);
+    return scaling(In::Floats, operator/)(call);
+  return scaling(In::Promoted, call.choice<Binary>(2, {{"floor", floorQuotient},
+                                                       {"trunc", truncatedQuotient}}))(call);
 }
 
 static Scalar power(Scalar base, Scalar exponent) {
@@ -111,9 +119,12 @@ static Scalar power(Scalar base, Scalar exponent) {
   return known == 0.5 ? sqrt(base) : known == -0.5 ? rsqrt(base) : pow(base, exponent);
 }
 
-static Scalar lerp(const Scalars &x, Call &) {
-  Scalar span = x[1] - x[0];
-  return select(abs(x[2]) < 0.5, x[0] + x[2] * span, x[1] - span * (1 - x[2]));
+static Tensor lerp(Call &call) {
+  auto between = [](const Scalars &x) {
+    Scalar span = x[1] - x[0];
+    return select(abs(x[2]) < 0.5, x[0] + x[2] * span, x[1] - span * (1 - x[2]));
+  };
+  return elementwise(leading(call, 3), In::Floats, between, 2);
 }
 
 static Scalar signBit(Scalar x) { return (isFloat(x.dtype()) ? copySign(1, x) : x) < 0; }
@@ -144,14 +155,26 @@ static Scalar zetaWithPoles(Scalar x, Scalar q) {
   return select(x < 1, NAN, select((q <= 0) & equal(q, floor(q)), INFINITY, zeta(x, q)));
 }
 
-static Tensor clampBetween(Call &call) {
-  Values operands{call.tensor(0)};
-  for (size_t index : {1, 2})
-    if (call.has(index))
-      operands.push_back(call.value(index));
-  return elementwise(operands, In::Exact, [&](const Scalars &x) {
-    Scalar raised = call.has(1) ? atLeast(x[0], x[1]) : x[0];
-    return call.has(2) ? atMost(raised, x.back()) : raised;
+/// A number that bounds integers of `dtype`, and does not wrap around if it is beyond them all.
+static Scalar boundFor(Scalar number, DType dtype) {
+  if (!isInteger(dtype) || dtype == DType::I64)
+    return convert(number, dtype);
+  Scalar raised = max(cast(number, DType::I64), cast(Scalar::lowest(dtype), DType::I64));
+  return cast(bitWidth(dtype) < 64 ? min(raised, cast(Scalar::highest(dtype), DType::I64)) : raised,
+              dtype);
+}
+
+/// Either bound may be None.
+static Tensor clamped(const Tensor &input, const Value &low, const Value &high) {
+  DType dtype = resultType({input, low, high});
+  Values operands{input};
+  for (const Value &bound : {low, high})
+    if (!bound.is<None>())
+      operands.push_back(
+          bound.is<Scalar>() && isInteger(dtype) ? Value(boundFor(bound.number(), dtype)) : bound);
+  return elementwise(operands, In::Promoted, [&](const Scalars &x) {
+    Scalar raised = low.is<None>() ? x[0] : atLeast(x[0], x[1]);
+    return high.is<None>() ? raised : atMost(raised, x.back());
   });
 }
 
@@ -186,7 +209,7 @@ static Scalar scaledSoftplus(const Scalars &x, Call &call) {
 
 static Scalar hardTanh(const Scalars &x, Call &call) {
   DType dtype = x[0].dtype();
-  return clamp(x[0], convert(call.number(1), dtype), convert(call.number(2), dtype));
+  return clamp(x[0], boundFor(call.number(1), dtype), boundFor(call.number(2), dtype));
 }
 
 static Tensor prelu(Call &call) {
@@ -213,27 +236,30 @@ Ops elementwiseOps() {
        formula(2, Promoted, [](X x, Call &call) { return x[0] - scaled(x[1], call, 2); })},
       {"rsub.Tensor rsub.Scalar",
        formula(2, Promoted, [](X x, Call &call) { return x[1] - scaled(x[0], call, 2); })},
-      {"mul.Tensor mul.Scalar", binary(Promoted, operator*)},
+      {"mul.Tensor mul.Scalar", scaling(Promoted, operator*)},
       {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", divide},
-      {"floor_divide floor_divide.Scalar", binary(Promoted, floorQuotient)},
+      {"floor_divide floor_divide.Scalar", scaling(Promoted, floorQuotient)},
       {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor",
        binary(Promoted, [](Scalar a, Scalar b) { return mod(a, requireDivisor(b)); })},
       {"fmod.Tensor fmod.Scalar",
        binary(Promoted, [](Scalar a, Scalar b) { return a % requireDivisor(b); })},
       {"pow.Tensor_Tensor pow.Scalar", binary(Promoted, pow)},
       {"pow.Tensor_Scalar", binary(Promoted, power)},
-      {"maximum max.other", binary(Exact, max)},
-      {"minimum min.other", binary(Exact, min)},
-      {"clamp_min clamp_min.Tensor", binary(Exact, atLeast)},
-      {"clamp_max clamp_max.Tensor", binary(Exact, atMost)},
-      {"fmax", binary(Exact, maxNumber)},
-      {"fmin", binary(Exact, minNumber)},
-      {"clamp clamp.Tensor", clampBetween},
+      {"maximum max.other", binary(Promoted, max)},
+      {"minimum min.other", binary(Promoted, min)},
+      {"clamp_min clamp_min.Tensor",
+       [](Call &call) { return clamped(call.tensor(0), call.value(1), {}); }},
+      {"clamp_max clamp_max.Tensor",
+       [](Call &call) { return clamped(call.tensor(0), {}, call.value(1)); }},
+      {"fmax", binary(Promoted, maxNumber)},
+      {"fmin", binary(Promoted, minNumber)},
+      {"clamp clamp.Tensor",
+       [](Call &call) { return clamped(call.tensor(0), call.value(1), call.value(2)); }},
       {"atan2", binary(Floats, atan2)},
       {"hypot", binary(Floats, hypot)},
       {"logaddexp", binary(Floats, logAddExp)},
       {"copysign.Tensor copysign.Scalar", binary(Floats, copySign)},
-      {"lerp.Tensor lerp.Scalar", formula(3, Floats, lerp)},
+      {"lerp.Tensor lerp.Scalar", lerp},
       {"addcmul",
        formula(3, Promoted, [](X x, Call &call) { return x[0] + scaled(x[1], call, 3) * x[2]; })},
       {"addcdiv",
@@ -241,12 +267,12 @@ Ops elementwiseOps() {
       {"where.self where.Scalar where.ScalarSelf where.ScalarOther", where},
       {"masked_fill.Scalar masked_fill.Tensor", maskedFill},
 
-      {"eq.Tensor eq.Scalar", binary(Exact, equal)},
-      {"ne.Tensor ne.Scalar", binary(Exact, notEqual)},
-      {"lt.Tensor lt.Scalar", binary(Exact, operator<)},
-      {"le.Tensor le.Scalar", binary(Exact, operator<=)},
-      {"gt.Tensor gt.Scalar", binary(Exact, operator>)},
-      {"ge.Tensor ge.Scalar", binary(Exact, operator>=)},
+      {"eq.Tensor eq.Scalar", binary(Promoted, equal)},
+      {"ne.Tensor ne.Scalar", binary(Promoted, notEqual)},
+      {"lt.Tensor lt.Scalar", binary(Promoted, operator<)},
+      {"le.Tensor le.Scalar", binary(Promoted, operator<=)},
+      {"gt.Tensor gt.Scalar", binary(Promoted, operator>)},
+      {"ge.Tensor ge.Scalar", binary(Promoted, operator>=)},
       {"logical_and", binary(Bools, operator&)},
       {"logical_or", binary(Bools, operator|)},
       {"logical_xor", binary(Bools, operator^)},
@@ -269,7 +295,7 @@ Ops elementwiseOps() {
       {"isfinite", unary(Promoted, isFinite)},
       {"signbit", unary(Promoted, signBit)},
 
-      {"neg", unary(Promoted, operator-)},
+      {"neg _neg_view", unary(Promoted, operator-)},
       {"abs", unary(Promoted, abs)},
       {"sign sgn", unary(Promoted, signOf)},
       {"floor", unary(Promoted, floor)},

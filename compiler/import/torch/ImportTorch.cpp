@@ -83,7 +83,7 @@ static Interpreter::Variables bindSymbols(llvm::ArrayRef<Binding> bindings, cons
   for (const Binding &binding : bindings) {
     Origin origin(
         llvm::formatv("dimension {0} of input '{1}'", binding.axis, names[binding.input]));
-    Size size = inputs[binding.input].tensor().dim(binding.axis);
+    Size size = inputs[binding.input].array().dim(binding.axis);
     llvm::SmallVector<mlir::Value> open;
     for (auto [position, symbol] : llvm::enumerate(binding.symbols))
       if (binding.formula.isFunctionOfSymbol(position) && !known.contains(symbol))

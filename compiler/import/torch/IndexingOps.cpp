@@ -49,6 +49,12 @@ static Tensor selectScatter(Call &call) {
   int64_t axis = x.axis(call.integer(2));
   Size position = resolveIndex(call.number(3), x.dim(axis), BadIndex::WrapOrFail).at;
   Tensor source = requireShape(castLike(call.tensor(1), x), erased(x.shape(), axis), "src");
+  // A formula fuses, but a loop that writes one slice on each trip needs an update in place.
+  if (!position.constant()) {
+    Box box{replaced(Sizes(x.rank(), 0), axis, position), replaced(x.shape(), axis, 1),
+            Sizes(x.rank(), 1)};
+    return insertBox(x, box, unsqueeze(source, {axis}));
+  }
   return generate(x.shape(), [&](const Index &i) {
     return select(equal(i[axis], position), source.at(erased(i, axis)), x.at(i));
   });

@@ -220,13 +220,34 @@ Scalar Interpreter::truthOf(const Value &value) const {
 //===----------------------------------------------------------------------===//
 
 static Expected expectedOf(mlir::Operation *op) {
-  if (operatorName(op).ends_with("Unpack") || op->getNumResults() != 1)
+  if (operatorName(op).ends_with("Unpack") || op->getNumResults() == 0)
     return {.count = op->getNumResults()};
-  Expected expected{Type::of(op->getResult(0).getType()).shape};
+  Type type = Type::of(op->getResult(0).getType());
+  Expected expected{.shape = type.shape,
+                    .dtype = type.dtype,
+                    .isChannelsLast = op->hasAttr("pliant.channels_last")};
   for (mlir::Operation *user : op->getUsers())
     if (operatorName(user) == "prim.ListUnpack" && user->getBlock() == op->getBlock())
       expected.count = user->getNumResults();
   return expected;
+}
+
+/// A tensor here has no strides, and an op that reads memory takes it for dense and row-major. That
+/// is wrong for a view that moves or skips elements.
+static void requireDenseOperand(mlir::Operation *op) {
+  if (op->getNumOperands() == 0)
+    return;
+  for (mlir::Operation *view = op->getOperand(0).getDefiningOp();
+       view && view->getNumOperands() > 0; view = view->getOperand(0).getDefiningOp()) {
+    StringRef name = operatorName(view);
+    const Op *row = findRow(name).op;
+    if (!row || row->aliasing != Aliasing::View)
+      return;
+    if (!llvm::is_contained({"view", "_unsafe_view", "unflatten", "squeeze", "unsqueeze", "alias",
+                             "detach", "lift_fresh", "view_of"},
+                            name.split('.').second.split('.').first))
+      unsupported("it depends on the strides that {0} leaves; clone the operand first", name);
+  }
 }
 
 /// Settles, at every depth, what may be None.
@@ -254,6 +275,10 @@ Values Interpreter::tableOp(const Use &use) {
   auto [row, isInPlace] = findRow(operatorName(use.op));
   if (!row)
     invalid("it must be the last op of its block");
+  if (llvm::is_contained({"aten.as_strided", "aten.as_strided_scatter", "aten.stride.int",
+                          "aten.sym_stride.int", "aten.sym_storage_offset"},
+                         operatorName(use.op)))
+    requireDenseOperand(use.op);
   Values arguments = use.operands;
   if (row->aliasing != Aliasing::Items) {
     for (Value &argument : arguments)

@@ -1,6 +1,9 @@
 //===- NumberOps.cpp - Python's numbers, and questions about values -------===//
+#include "compiler/builder/Special.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
+
+#include <cmath>
 
 namespace pliant::torch {
 
@@ -29,6 +32,20 @@ static Import onFloat(Scalar (*function)(Scalar)) {
 
 static Import toInteger(Scalar (*rounding)(Scalar)) {
   return [=](Call &call) { return cast(rounding(call.number(0)), DType::I64); };
+}
+
+/// Python's `round(x, digits)`, which rounds the exact value: 2.675 is a little less than it reads.
+static Scalar roundToDigits(Call &call) {
+  constexpr int64_t kMostExactDigits = 22;
+  int64_t digits = call.integer(1);
+  if (digits < -kMostExactDigits || digits > kMostExactDigits)
+    unsupported("cannot round to {0} digits", digits);
+  Scalar x = asFloat(call.number(0)), scale = std::pow(10.0, std::abs(digits));
+  Scalar scaled = digits < 0 ? x / scale : x * scale;
+  Scalar lost = digits < 0 ? fma(-scaled, scale, x) : fma(x, scale, -scaled);
+  Scalar isFalseTie = equal(scaled - floor(scaled), 0.5) & notEqual(lost, 0);
+  Scalar whole = select(isFalseTie, scaled + copySign(0.5, lost), roundEven(scaled));
+  return cast(digits < 0 ? whole * scale : whole / scale, call.number(0).dtype());
 }
 
 static Scalar divisor(Scalar b) {
@@ -156,7 +173,21 @@ Ops numberOps() {
        [](Call &call) { return abs(call.number(0)); }},
       {"sqrt.int sqrt.float", onFloat(sqrt)},
       {"log.int log.float", onFloat(log)},
+      {"log2.float", onFloat(log2)},
+      {"sin.float", onFloat(sin)},
+      {"cos.float", onFloat(cos)},
+      {"tan.float", onFloat(tan)},
+      {"asin.float", onFloat(asin)},
+      {"acos.float", onFloat(acos)},
+      {"atan.float", onFloat(atan)},
+      {"sinh.float", onFloat(sinh)},
+      {"cosh.float", onFloat(cosh)},
+      {"tanh.float", onFloat(tanh)},
       {"round.float", onFloat(roundEven)},
+      {"round.Scalar",
+       [](Call &call) {
+         return call.has(1) ? roundToDigits(call) : cast(roundEven(call.number(0)), DType::I64);
+       }},
       {"ceil.float ceil.Scalar", toInteger(ceil)},
       {"floor.float floor.Scalar", toInteger(floor)},
 
@@ -186,7 +217,7 @@ Ops numberOps() {
        [](Call &call) { return cast(call.number(0), DType::Bool); }},
 
       {"size", [](Call &call) { return Value::listOf(call.tensor(0).shape()); }},
-      {"size.int sym_size.int", [](Call &call) { return call.tensor(0).dim(call.integer(1)); }},
+      {"size.int sym_size.int", [](Call &call) { return call.array(0).dim(call.integer(1)); }},
       {"len.Tensor", [](Call &call) { return call.tensor(0).dim(0); }},
       {"dim", [](Call &call) { return Size(call.tensor(0).rank()); }},
       {"numel sym_numel", [](Call &call) { return call.tensor(0).count(); }},

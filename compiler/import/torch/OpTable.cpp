@@ -9,9 +9,10 @@ namespace pliant::torch {
 
 const std::map<std::string, const Op *, std::less<>> &allOps() {
   static const std::vector<Ops> kFamilies = {
-      complexOps(),   creationOps(), elementwiseOps(), gradientOps(), indexingOps(),
-      listOps(),      normOps(),     numberOps(),      productOps(),  randomOps(),
-      reductionOps(), sortingOps(),  shapeOps(),       windowOps(),
+      complexOps(),    creationOps(), elementwiseOps(), gradientOps(),
+      indexingOps(),   linalgOps(),   listOps(),        normOps(),
+      numberOps(),     productOps(),  randomOps(),      reductionOps(),
+      resamplingOps(), shapeOps(),    sortingOps(),     windowOps(),
   };
   static const auto kByName = [] {
     std::map<std::string, const Op *, std::less<>> byName;

@@ -10,6 +10,7 @@ struct Results {
   Results() = default;
   Results(const Value &value) : values{value} {}
   Results(const Tensor &tensor) : values{tensor} {}
+  Results(const Array &array) : values{array} {}
   Results(Scalar number) : values{number} {}
   Results(const Size &size) : values{size} {}
   /// Several results, and not one list.
@@ -56,12 +57,14 @@ Ops creationOps();
 Ops elementwiseOps();
 Ops gradientOps();
 Ops indexingOps();
+Ops linalgOps();
 Ops listOps();
 Ops normOps();
 Ops numberOps();
 Ops productOps();
 Ops randomOps();
 Ops reductionOps();
+Ops resamplingOps();
 Ops shapeOps();
 Ops sortingOps();
 Ops windowOps();

@@ -1,9 +1,7 @@
 //===- ProductOps.cpp - Matrix products, attention and recurrent layers ---===//
 #include "compiler/builder/Activations.h"
 #include "compiler/builder/Attention.h"
-#include "compiler/builder/Determinant.h"
 #include "compiler/builder/Einsum.h"
-#include "compiler/builder/LinearAlgebra.h"
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
@@ -41,29 +39,12 @@ static Tensor linear(Call &call) {
   return call.has(2) ? product + call.tensor(2) : product;
 }
 
-static Triangle triangleOf(bool isUpper) { return isUpper ? Triangle::Upper : Triangle::Lower; }
-
-static Tensor choleskyFactor(Call &call) {
-  Tensor factor = cholesky(call.tensor(0), triangleOf(call.flag(1))).real;
-  check(~largest(notEqual(factor, factor), axesFrom(0, factor)).item(),
-        "the matrix is not positive definite");
-  return factor;
-}
-
-/// `(self, B, upper, left, unitriangular)`
-static Tensor solveTriangle(Call &call) {
-  auto batchOf = [&](size_t index) {
-    Tensor x = requireMinRank(call.tensor(index), 2, "each operand");
-    return firstOf(x.shape(), x.rank() - 2);
-  };
-  Shape batch = broadcastShapes({batchOf(0), batchOf(1)});
-  auto spread = [&](const Tensor &x) {
-    return broadcastTo(x, joined({batch, x.dim(-2), x.dim(-1)}));
-  };
-  Tensor matrix = spread(call.tensor(0));
-  return solveTriangular(matrix, spread(call.tensor(1)),
-                         {triangleOf(call.flag(2)), call.flag(3), call.flag(4)})
-      .real;
+/// PyTorch sums integers in i64 along an axis that only one operand has. The program declares it.
+static Tensor einsumOf(Call &call) {
+  Tensors operands = call.tensors(1);
+  for (Tensor &x : operands)
+    x = convert(x, call.expected.dtype.value_or(x.dtype()));
+  return einsum(call.value(0).text(), operands);
 }
 
 //===----------------------------------------------------------------------===//
@@ -138,11 +119,8 @@ Ops productOps() {
        [](Call &call) {
          return addProduct(call, sum(batchProduct(call.tensor(1), call.tensor(2)), {0}));
        }},
-      {"linalg_det", [](Call &call) { return determinant(call.tensor(0)); }},
-      {"linalg_cholesky", choleskyFactor},
-      {"linalg_solve_triangular", solveTriangle},
       {"linear", linear},
-      {"einsum", [](Call &call) { return einsum(call.value(0).text(), call.tensors(1)); }},
+      {"einsum", einsumOf},
       {"scaled_dot_product_attention",
        [](Call &call) { return attention(call, call.optionalTensor(3), 4, 6)[0]; }},
       {"_scaled_dot_product_flash_attention_for_cpu",

@@ -133,6 +133,14 @@ static Tensor asStrided(Call &call) {
   });
 }
 
+static Tensor asStridedScatter(Call &call) {
+  auto view = [&](const Tensor &x) {
+    Call reading = call.on(x).on(call.value(2), 1).on(call.value(3), 2).on(call.value(4), 3);
+    return asStrided(reading);
+  };
+  return writeThrough(call.tensor(0), view, call.tensor(1));
+}
+
 static Tensor resizeMemory(Call &call) {
   Tensor memory = flattened(call.tensor(0));
   Shape shape = call.shape(1);
@@ -206,6 +214,23 @@ static Tensor cat(Call &call) {
   return parts.empty() && !all.empty() ? all.front() : concat(parts, call.integer(1));
 }
 
+/// Without axes, the elements move as one row.
+static Tensor roll(Call &call) {
+  Axes axes = call.has(2) ? call.integers(2) : Axes();
+  Tensor x = axes.empty() ? flattened(call.tensor(0)) : call.tensor(0);
+  if (axes.empty())
+    axes.push_back(0);
+  for (auto [given, shift] : llvm::zip_equal(axes, call.sizes(1, axes.size()))) {
+    int64_t axis = x.axis(given);
+    Size length = x.dim(axis), moved = mod(shift, max(length, 1));
+    x = generate(x.shape(), [&](const Index &i) {
+      Size source = i[axis] - moved + length * cast(i[axis] < Scalar(moved), DType::I64).size();
+      return x.at(replaced(i, axis, source));
+    });
+  }
+  return reshape(x, call.tensor(0).shape());
+}
+
 static Tensor stack(Call &call) {
   if (call.value(0).is<Sequence>())
     return call.value(0).sequence().stack(call.integer(1));
@@ -274,6 +299,8 @@ Ops shapeOps() {
       {"diagonal_scatter", diagonalScatter},
       {"unfold", unfold, View},
       {"as_strided", asStrided, View},
+      {"as_strided_scatter", asStridedScatter},
+      {"roll", roll},
       {"resize", resizeMemory},
       {"repeat", repeat},
       {"flip", withScalars([](Call &call) { return reverse(call.tensor(0), call.integers(1)); })},

@@ -55,7 +55,7 @@ static Tensor medianOfAll(Call &call) {
 /// The inverse and the counts are empty unless the flags from `flagsAt` on ask for them.
 static Tensors distinct(Call &call, const Tensor &x, int64_t axis, const Shape &inverse,
                         size_t flagsAt) {
-  Unique found = unique(x, axis, /*sorted=*/true);
+  Unique found = unique(x, axis, /*sorted=*/true, NaNs::Distinct);
   Tensor nothing = zeros({0}, DType::I64);
   return {found.values, call.flag(flagsAt) ? reshape(found.inverse, inverse) : nothing,
           call.flag(flagsAt + 1) ? found.counts : nothing};

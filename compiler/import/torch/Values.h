@@ -66,6 +66,8 @@ public:
 
   // Each is an error for a value of another kind.
   Tensor tensor() const;
+  /// A real or a complex tensor.
+  Array array() const { return is<Array>() ? *as<Array>() : Array(tensor()); }
   /// A tensor of one element stands for it.
   Scalar number() const;
   const Values &items() const;

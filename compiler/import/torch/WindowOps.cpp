@@ -1,11 +1,9 @@
-//===- WindowOps.cpp - Convolutions, pools and resampling -----------------===//
+//===- WindowOps.cpp - Convolutions and pools -----------------------------===//
 #include "compiler/import/torch/WindowOps.h"
 
 #include "compiler/builder/Convolution.h"
 #include "compiler/builder/Norms.h"
 #include "compiler/builder/Operands.h"
-#include "compiler/builder/Resize.h"
-#include "compiler/builder/Sampling.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/torch/OpTable.h"
 
@@ -133,56 +131,7 @@ static Import adaptiveMax(size_t axes) {
   };
 }
 
-//===----------------------------------------------------------------------===//
-// Resampling
-//===----------------------------------------------------------------------===//
-
-/// `(input, output_size, [align_corners,] scales)`, where the scales are one list or one argument
-/// each, and either they or the sizes may be None.
-static Import upsample(ResizeOptions given) {
-  return [=](Call &call) {
-    Tensor x = requireMinRank(call.tensor(0), 3, "the input");
-    ResizeOptions options = given;
-    bool isNearest = options.interpolation == Interpolation::Nearest;
-    bool alignsCorners = !isNearest && call.flag(2);
-    if (alignsCorners && !options.antialias)
-      options.alignment = Alignment::Corners;
-    size_t scalesAt = isNearest ? 2 : 3, count = x.rank() - 2;
-    Values scales = call.value(scalesAt).is<Values>() ? call.value(scalesAt).items() : Values();
-    while (scales.size() < count)
-      scales.push_back(call.value(scalesAt + scales.size()));
-
-    llvm::SmallVector<ResizedAxis> axes;
-    for (int64_t axis = 2; axis < x.rank(); ++axis) {
-      const Value &scale = scales[axis - 2];
-      Size size =
-          call.has(1)
-              ? call.sizes(1, count)[axis - 2]
-              : cast(cast(x.dim(axis), DType::F64) * cast(scale.number(), DType::F64), DType::I64)
-                    .size();
-      Scalar ratio = scale.is<Scalar>() && !alignsCorners ? scale.number() : Scalar();
-      // With antialiasing, PyTorch takes only the ratio from the corners, and not the alignment.
-      if (alignsCorners && options.antialias)
-        ratio = cast(max(size - 1, 1), DType::F64) / cast(max(x.dim(axis) - 1, 1), DType::F64);
-      axes.push_back({axis, requireSize(size, "cannot resize to a size of {0}"), ratio});
-    }
-    return resize(x, axes, options);
-  };
-}
-
-static Tensor sampleGrid(Call &call) {
-  using enum Interpolation;
-  using enum Outside;
-  return gridSample(
-      call.tensor(0), call.tensor(1),
-      call.choice<Interpolation>(2,
-                                 {{"bilinear", Linear}, {"nearest", Nearest}, {"bicubic", Cubic}}),
-      call.choice<Outside>(3, {{"zeros", Zeros}, {"border", Border}, {"reflection", Reflection}}),
-      call.flag(4));
-}
-
 Ops windowOps() {
-  using enum Interpolation;
   return {
       {"convolution _convolution",
        [](Call &call) { return convolution(call, 5, 8, call.flag(6) ? 7 : 0); }},
@@ -205,24 +154,6 @@ Ops windowOps() {
       {"adaptive_max_pool1d", adaptiveMax(1)},
       {"adaptive_max_pool2d", adaptiveMax(2)},
       {"adaptive_max_pool3d", adaptiveMax(3)},
-
-      {"upsample_nearest1d upsample_nearest1d.vec upsample_nearest2d upsample_nearest2d.vec "
-       "upsample_nearest3d upsample_nearest3d.vec",
-       upsample({Nearest, Alignment::Asymmetric, Rounding::Floor})},
-      {"_upsample_nearest_exact1d _upsample_nearest_exact1d.vec _upsample_nearest_exact2d "
-       "_upsample_nearest_exact2d.vec _upsample_nearest_exact3d _upsample_nearest_exact3d.vec",
-       upsample({Nearest, Alignment::Centers, Rounding::Floor})},
-      {"upsample_linear1d upsample_linear1d.vec upsample_bilinear2d upsample_bilinear2d.vec "
-       "upsample_trilinear3d upsample_trilinear3d.vec",
-       upsample({Linear})},
-      {"upsample_bicubic2d upsample_bicubic2d.vec", upsample({Cubic})},
-      {"_upsample_bilinear2d_aa _upsample_bilinear2d_aa.vec",
-       upsample({.interpolation = Linear, .antialias = true, .excludeOutside = true})},
-      {"_upsample_bicubic2d_aa _upsample_bicubic2d_aa.vec", upsample({.interpolation = Cubic,
-                                                                      .antialias = true,
-                                                                      .excludeOutside = true,
-                                                                      .cubicCoefficient = -0.5})},
-      {"grid_sampler grid_sampler_2d grid_sampler_3d", sampleGrid},
   };
 }
 
