@@ -1,5 +1,6 @@
 """Time the same PyTorch models through `torch.export` and through ONNX, both compiled by Pliant.
 
+With `--compile`, time `torch.compile` instead: as it is by default, with frozen weights, and eager.
 Each runs on one thread, and what counts is its processor time, which other processes disturb least.
 """
 
@@ -7,7 +8,7 @@ import argparse
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 import pliant
 from bench.report import processor
-from conformance.torch_networks import REAL, Network
+from conformance.torch_networks import REAL, Network, Size
 
 #: How long an engine repeats a call in one round.
 TURN_SECONDS = 0.15
@@ -31,6 +32,33 @@ def turn(call: Callable[[], object]) -> float:
     return min(seconds)
 
 
+def medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """In milliseconds. The calls take turns."""
+    turns = [list(map(turn, calls)) for _ in range(rounds)]
+    return [1000 * statistics.median(seconds) for seconds in zip(*turns, strict=True)]
+
+
+def report(name: str, size: Size, milliseconds: Sequence[float]) -> None:
+    columns = "".join(f"{x:10.3f}" for x in milliseconds)
+    ratio = milliseconds[0] / milliseconds[1]
+    print(f"{name:14}{'x'.join(map(str, size)):>11}{columns}{ratio:7.2f}", flush=True)
+
+
+def compare_freezing(name: str, network: Network, rounds: int) -> None:
+    torch.set_num_threads(1)
+    # Each size costs two compilations, so take a small and a large one.
+    for size in network.sizes[1:3]:
+        torch.compiler.reset()
+        models = [
+            torch.compile(network.module, backend="pliant", options={"freezing": freezing})
+            for freezing in (False, True)
+        ]
+        calls = [partial(model, *network.inputs(size)) for model in (*models, network.module)]
+        for call in calls:
+            call()
+        report(name, size, medians(calls, rounds))
+
+
 def compare(name: str, network: Network, rounds: int) -> None:
     program = network.export()
     modules = [pliant.compile(program, threads=1)]
@@ -40,24 +68,20 @@ def compare(name: str, network: Network, rounds: int) -> None:
         modules.append(pliant.compile(path, threads=1))
     for size in network.sizes:
         inputs = [x.numpy() for x in tree_leaves(network.inputs(size))]
-        turns = [[turn(partial(module.run, inputs)) for module in modules] for _ in range(rounds)]
-        direct, through_onnx = (1000 * statistics.median(x) for x in zip(*turns, strict=True))
-        label = "x".join(map(str, size))
-        print(
-            f"{name:14}{label:>11}{direct:10.3f}{through_onnx:10.3f}{direct / through_onnx:7.2f}",
-            flush=True,
-        )
+        report(name, size, medians([partial(module.run, inputs) for module in modules], rounds))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.frontends", description=__doc__)
     parser.add_argument("--models", nargs="+", choices=REAL, default=list(REAL))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--compile", action="store_true", help="time torch.compile")
     options = parser.parse_args()
     print(f"{processor()}, 1 thread, milliseconds, median of {options.rounds} rounds")
-    print(f"{'model':14}{'size':>11}{'export':>10}{'ONNX':>10}{'ratio':>7}")
+    titles = ("default", "frozen", "eager") if options.compile else ("export", "ONNX")
+    print(f"{'model':14}{'size':>11}{''.join(f'{x:>10}' for x in titles)}{'ratio':>7}")
     for name in options.models:
-        compare(name, REAL[name], options.rounds)
+        (compare_freezing if options.compile else compare)(name, REAL[name], options.rounds)
 
 
 if __name__ == "__main__":

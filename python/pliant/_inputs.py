@@ -4,6 +4,7 @@ An array keeps its dtype, so that the runtime can report a wrong one. Python's o
 width, and take the input's dtype if that loses neither their kind nor an integer's value.
 """
 
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -40,10 +41,11 @@ def _to_array(value: Any, dtype: np.dtype[Any]) -> _Tensor:
     if not isinstance(value, np.ndarray | np.generic):
         if isinstance(value, int | float | complex | list | tuple | range):
             return _from_numbers(value, dtype)
+        # Whoever has such a tensor has imported its package.
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            return _runtime.from_dlpack(_capsule_of(value, torch))
         if hasattr(value, "__dlpack__"):
-            # PyTorch exports no tensor that records gradients.
-            tensor = value.detach() if getattr(value, "requires_grad", False) else value
-            return _runtime.from_dlpack(tensor.__dlpack__())
+            return _runtime.from_dlpack(value.__dlpack__())
     array = np.asarray(value)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -51,6 +53,22 @@ def _to_array(value: Any, dtype: np.dtype[Any]) -> _Tensor:
         found = f"dtype {array.dtype}" if hasattr(value, "dtype") else type(value).__name__
         raise TypeError(f"it must be a tensor of {NAMES[dtype]}, not {found}")
     return array
+
+
+def _capsule_of(tensor: Any, torch: Any) -> Any:
+    """DLPack shows only memory, which does not always hold a PyTorch tensor's elements."""
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"it is a {type(tensor).__name__}, which defines its own operators; pass a plain tensor"
+        )
+    if tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor():
+        tensor = tensor.clone()
+    if not tensor.is_cpu or tensor.layout != torch.strided:
+        return tensor.detach().__dlpack__()
+    if not tensor.data_ptr() and tensor.numel():
+        raise TypeError("it has no memory of its own; pass a plain tensor")
+    # This is several times as quick as `__dlpack__`, and each weight of a model comes by here.
+    return torch._C._to_dlpack(tensor)
 
 
 def _from_numbers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

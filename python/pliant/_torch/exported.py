@@ -4,18 +4,29 @@ import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export import ExportedProgram
+from torch.export.exported_program import _get_shape_env
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
 
 from pliant._errors import CompileError, RunError
 from pliant._torch.assumptions import write_guards, write_shapes
-from pliant._torch.graph import require_support, unsupported_ops, write_graph
+from pliant._torch.graph import GraphWriter, require_support, unsupported_ops
+from pliant._torch.layout import Layout, assumed_layouts, memory_readers
 from pliant._torch.ops import decompositions
+from pliant._torch.rewrites import WITH_EAGER_STRIDES, ResizesAsViews
 from pliant._torch.text import Text, Value
+
+# A token only keeps checks in order, and has no value.
+_NOT_WRITES = OutputKind.USER_OUTPUT, OutputKind.TOKEN
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,10 @@ class Structure:
     #: By their places among the leaves: what export took for constant, and the function lacks.
     fixed_inputs: Mapping[int, Any]
     fixed_outputs: Mapping[int, Any]
+    #: By the same places: the inputs whose strides matter, and the axes that `squeeze` would drop
+    #: from a result if their size is 1.
+    layouts: Sequence[tuple[int, Layout]] = ()
+    trims: Sequence[tuple[int, Sequence[int]]] = ()
 
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         named = {**dict(zip(self.positions, args, strict=False)), **kwargs}
@@ -45,11 +60,21 @@ class Structure:
                 raise RunError(
                     f"an argument was exported as {fixed!r}, but is {leaves[position]!r}"
                 )
+        for position, layout in self.layouts:
+            if isinstance(x := leaves[position], torch.Tensor) and not layout.fits(x):
+                raise RunError(
+                    "the program addresses memory, so an argument must be laid out like its "
+                    f"example, but has the strides {x.stride()} and the offset {x.storage_offset()}"
+                )
         return [leaf for position, leaf in enumerate(leaves) if position not in self.fixed_inputs]
 
     def unflatten(self, results: list[Any]) -> Any:
         for position, fixed in self.fixed_outputs.items():
             results.insert(position, fixed)
+        for position, axes in self.trims:
+            result = results[position]
+            if ones := tuple(axis for axis in axes if result.shape[axis] == 1):
+                results[position] = np.squeeze(result, ones)
         return self.result.unflatten(results)
 
 
@@ -64,21 +89,49 @@ def load(path: str) -> ExportedProgram:
         raise CompileError(f"{path}: cannot load the program: {error}") from error
 
 
+def _refuse_writes(names: Sequence[str]) -> None:
+    if names:
+        raise CompileError(
+            f"the program writes to {', '.join(map(repr, names))}, but a compiled function has no "
+            "state and only reads its inputs; call eval() on the model, or return the new values"
+        )
+
+
+def _mend_ranges(program: ExportedProgram) -> None:
+    """PyTorch cannot trace a loaded program again with the ranges that its loader records.
+
+    Those include derived sizes such as `2 * n`, and leave out the strides of examples with gaps.
+    """
+    if environment := _get_shape_env(program.graph_module):
+        ranges = environment.var_to_range
+        for derived in [key for key in ranges if not key.is_Symbol]:
+            del ranges[derived]
+        for symbol in environment.backed_var_to_val:
+            if symbol.is_Symbol and symbol.is_integer:
+                ranges.setdefault(symbol, ValueRanges(0, int_oo))
+
+
 def _lowered(program: ExportedProgram) -> ExportedProgram:
     """Without writes to tensors, and with only the ops that the compiler has, if it can be."""
-    if unsupported_ops(program.graph_module):
+    readers = memory_readers(program.graph_module)
+    changed = (node.args[0] for node in readers if node.target._schema.is_mutable)
+    _refuse_writes([node.name for node in changed if node.op == "placeholder"])
+    weights = chain(program.state_dict.values(), program.constants.values())
+    # Tracing again also tells which tensors share memory, which a saved program has forgotten, and
+    # turns the ops on a subclass into those on the tensors that it holds.
+    missing = unsupported_ops(program.graph_module)
+    if missing or readers or any(map(is_traceable_wrapper_subclass, weights)):
+        _mend_ranges(program)
         try:
-            program = program.run_decompositions(dict(decompositions()))
+            with ResizesAsViews():
+                table = decompositions() | (WITH_EAGER_STRIDES if readers else {})
+                program = program.run_decompositions(table)
         except Exception as error:
-            names = ", ".join(sorted(set(unsupported_ops(program.graph_module))))
+            names = ", ".join(sorted(set(missing))) or "the program"
             raise CompileError(f"PyTorch cannot decompose {names}: {error}") from error
     require_support(program.graph_module)
     specs = program.graph_signature.output_specs
-    if written := [repr(spec.target) for spec in specs if spec.kind != OutputKind.USER_OUTPUT]:
-        raise CompileError(
-            f"the program writes to {', '.join(written)}, but a compiled function has no state and "
-            "only reads its inputs; call eval() on the model, or return the new values"
-        )
+    _refuse_writes([spec.target for spec in specs if spec.kind not in _NOT_WRITES])
     return program
 
 
@@ -93,13 +146,23 @@ def _by_source(arguments: dict[str, Any]) -> dict[str, Any]:
     return sources
 
 
-def write_program(program: ExportedProgram) -> tuple[Text, Structure]:
-    program = _lowered(program)
+def _layouts_by_leaf(program: ExportedProgram) -> list[tuple[int, Layout]]:
+    layouts, specs = assumed_layouts(program.graph), program.graph_signature.input_specs
+    names = (spec.arg.name for spec in specs if spec.kind == InputKind.USER_INPUT)
+    return [(place, layouts[name]) for place, name in enumerate(names) if name in layouts]
+
+
+def write_program(original: ExportedProgram) -> tuple[Text, Structure]:
+    program = _lowered(original)
     text = Text()
     tensors = program.state_dict | program.constants
     placeholders = program.graph.find_nodes(op="placeholder")
-    values, leaves, examples = [], [], []
+    values: list[Value | None] = []
+    leaves, examples = [], []
     for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
+        if spec.kind == InputKind.TOKEN:
+            values.append(None)
+            continue
         if spec.kind != InputKind.USER_INPUT:
             text.place = repr(spec.target)
             values.append(text.value(tensors.get(spec.target, spec.arg)))
@@ -117,16 +180,26 @@ def write_program(program: ExportedProgram) -> tuple[Text, Structure]:
     names += [f"arg_{number}" for number in range(len(names), len(args))]
     named = {**dict(zip(names, args, strict=False)), **kwargs}
     text.place = "the inputs do not fit the program"
-    write_shapes(text, examples, program.range_constraints)
-    write_guards(text, program._guards_code, _by_source(named))
+    write_shapes(text, examples, program.range_constraints | original.range_constraints)
+    # Decomposing a saved program drops its guards, and decomposing any may add some.
+    guards = dict.fromkeys([*original._guards_code, *program._guards_code])
+    write_guards(text, guards, _by_source(named))
 
-    outputs = write_graph(text, program.graph_module, values)
+    writer = GraphWriter(text, program.graph_module, trims_results=True)
+    tokens = len(program.graph_signature.output_tokens)
+    outputs = writer.write(values)[tokens:]
     text.set_results([output for output in outputs if isinstance(output, Value)])
 
     def fixed(items: Sequence[Any]) -> dict[int, Any]:
         return {i: item for i, item in enumerate(items) if not isinstance(item, Value)}
 
-    result = program.call_spec.out_spec
+    results = enumerate(program.graph.output_node().args[0][tokens:])
     return text, Structure(
-        pytree.tree_structure(named), list(named), result, fixed(leaves), fixed(outputs)
+        arguments=pytree.tree_structure(named),
+        positions=list(named),
+        result=program.call_spec.out_spec,
+        fixed_inputs=fixed(leaves),
+        fixed_outputs=fixed(outputs),
+        layouts=_layouts_by_leaf(original),
+        trims=[(place, writer.trims[node]) for place, node in results if node in writer.trims],
     )

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -11,48 +11,16 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from pliant._errors import CompileError
+from pliant._torch.layout import is_channels_last, is_dense, memory_order, shares_memory
+from pliant._torch.numbers import NUMBER_OPS, write_choice, write_traced
 from pliant._torch.ops import is_supported, name_of
-from pliant._torch.text import BOOL, INT, LIST, Text, Value, type_of
+from pliant._torch.squeezes import SQUEEZES, open_axes, results_to_trim
+from pliant._torch.text import BOOL, INT, LIST, TENSOR, Text, Value, type_of
 
-#: What Python's functions on numbers are called in the dialect.
-NUMBER_OPS: dict[Callable[..., Any], str] = {
-    **{getattr(operator, name): f"aten.{name}" for name in ("add", "sub", "mul", "floordiv")},
-    **{getattr(operator, name): f"aten.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    operator.truediv: "aten.div",
-    operator.mod: "aten.remainder",
-    operator.pow: "aten.pow.int_to_int",
-    operator.neg: "aten.neg.int",
-    operator.and_: "aten.__and__.int",
-    operator.or_: "aten.__or__.int",
-    operator.xor: "aten.__xor__.int",
-    operator.lshift: "aten.__lshift__.int",
-    operator.rshift: "aten.__rshift__.int",
-    operator.not_: "aten.__not__",
-    operator.abs: "prim.abs.Scalar",
-    math.ceil: "aten.ceil.Scalar",
-    math.floor: "aten.floor.Scalar",
-    math.trunc: "aten.Int.Scalar",
-    math.pow: "aten.pow.float",
-    math.sqrt: "aten.sqrt.float",
-    torch._sym_sqrt: "aten.sqrt.float",
-    torch.sym_not: "aten.__not__",
-    torch.sym_int: "aten.Int.Scalar",
-    torch.sym_float: "aten.Float.Scalar",
-    torch.sym_min: "prim.min",
-    torch.sym_max: "prim.max",
-}
-
-
-def memory_order(example: torch.Tensor) -> list[int]:
-    """The axes from the outermost in memory to the innermost, as they were when traced."""
-    strides = [s.node.hint if isinstance(s, torch.SymInt) else s for s in example.stride()]
-    if None in strides or 0 in strides:
-        return list(range(example.dim()))
-    return sorted(range(example.dim()), key=lambda axis: -strides[axis])
+aten = torch.ops.aten
 
 
 def _place_of(node: Node) -> str:
@@ -70,12 +38,14 @@ def _target_name(target: Any) -> str:
 
 def _writes(node: Node) -> bool:
     # These two do not declare that they update their running statistics in training.
-    if node.target in (torch.ops.aten.batch_norm.default, torch.ops.aten.native_batch_norm.default):
+    if node.target in (aten.batch_norm.default, aten.native_batch_norm.default):
         return bool(node.args[5]) and node.args[3] is not None
     return bool(node.target._schema.is_mutable)
 
 
 def _is_supported(node: Node) -> bool:
+    if node.target is torch.ops.higher_order.with_effects:
+        return isinstance(node.args[1], OpOverload) and is_supported(node.args[1])
     if node.target is torch.ops.higher_order.wrap_with_autocast:
         return not node.args[2]
     if isinstance(node.target, OpOverload) and is_supported(node.target):
@@ -104,69 +74,143 @@ def require_support(module: GraphModule) -> None:
 
 def write_graph(text: Text, module: GraphModule, inputs: Sequence[Any]) -> Any:
     """Return the graph's outputs. Inputs and outputs are `Value`s or constants."""
-    writer = GraphWriter(text, module)
-    writer.write(inputs)
-    return writer.look_up(module.graph.output_node().args[0])
+    return GraphWriter(text, module).write(inputs)
 
 
 class GraphWriter:
-    def __init__(self, text: Text, module: GraphModule) -> None:
+    def __init__(self, text: Text, module: GraphModule, *, trims_results: bool = False) -> None:
         self.text = text
+        #: With `trims_results`: the axes that the caller drops from a result, if their size is 1.
+        self.trims: dict[Node, list[int]] = {}
+        self._trims_results = trims_results
         self._module = module
         self._values: dict[Node, Any] = {}
 
     def look_up(self, argument: Any) -> Any:
         return map_arg(argument, self._values.__getitem__)
 
-    def write(self, inputs: Sequence[Any]) -> None:
+    def write(self, inputs: Sequence[Any]) -> Any:
+        """Return the graph's outputs."""
         graph = self._module.graph
-        self._values.update(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
-        for node in graph.nodes:
+        self.write_with(dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True)))
+        return self.look_up(graph.output_node().args[0])
+
+    def write_with(self, given: Mapping[Node, Any]) -> None:
+        """Write each node that is not among the `given`, as the placeholders must be."""
+        self._values.update(given)
+        for node in self._module.graph.nodes:
             if node.op == "get_attr":
                 self._values[node] = operator.attrgetter(node.target)(self._module)
-            elif node.op == "call_function":
+            elif node.op == "call_function" and node not in given:
                 self.text.place = _place_of(node)
                 write: Callable[..., Any] = _WRITERS.get(node.target, GraphWriter._operator)
                 self._values[node] = write(self, node, *self.look_up(node.args))
 
-    def _operator(self, node: Node, *args: Any) -> Any:
+    def _traced(self, number: Any) -> Any:
+        def known() -> Any:
+            return ((value, node.meta.get("val")) for node, value in self._values.items())
+
+        return write_traced(self.text, number, known)
+
+    def _operands(self, node: Node, op: OpOverload, args: Sequence[Any]) -> list[Any]:
+        """One for each argument of the schema."""
+        named, rest = self.look_up(node.kwargs), op._schema.arguments[len(args) :]
+        return [*args, *(named.get(argument.name, argument.default_value) for argument in rest)]
+
+    def _operator(self, node: Node, *args: Any, **attributes: str) -> Any:
         example = node.meta.get("val")
         if node.target in NUMBER_OPS:
             is_float_power = node.target is operator.pow and type_of(example) != INT
             name = NUMBER_OPS[math.pow if is_float_power else node.target]
             return self.text.call(name, args, type_of(example))
 
-        schema, named = node.target._schema, self.look_up(node.kwargs)
-        rest = schema.arguments[len(args) :]
-        operands = [*args, *(named.get(argument.name, argument.default_value) for argument in rest)]
-        op = f"torch.{name_of(node.target)}"
+        schema, op = node.target._schema, f"torch.{name_of(node.target)}"
+        operands = [
+            _complex_constant(x, example) if isinstance(x, complex) else x
+            for x in self._operands(node, node.target, args)
+        ]
         if not schema.returns:
             return self.text.emit(op, operands)
         if not isinstance(example, list | tuple):
-            return self.text.emit(op, operands, [type_of(example, with_dtype=False)])[0]
+            # The dtype of an einsum depends on how PyTorch goes about it.
+            type = type_of(example, with_dtype=node.target is aten.einsum.default)
+            return self.text.emit(op, operands, [type], (), **attributes)[0]
         types = [type_of(item, with_dtype=False) for item in example]
         if len(schema.returns) > 1:
             return self.text.emit(op, operands, types)
         return self.text.emit("torch.prim.ListUnpack", self.text.emit(op, operands, [LIST]), types)
 
-    def _as_strided(self, node: Node, x: Any, sizes: Any, strides: Any, offset: Any = None) -> Any:
-        """It addresses memory, so it gets the tensor that owns the memory, in memory's order."""
-        owner = node.args[0]
-        example = owner.meta["val"]
-        for candidate in self._values:
-            other = candidate.meta.get("val")
-            if isinstance(other, torch.Tensor) and shares_memory(other, example):
-                owner = candidate
-                break
-        order = memory_order(owner.meta["val"])
-        memory = owner.meta["val"].permute(order)
-        offset = self.look_up(node.kwargs.get("storage_offset", offset))
-        offset = example.storage_offset() if offset is None else offset
-        is_whole = memory.is_contiguous() and memory.storage_offset() == 0
-        if not is_whole or memory.dtype != example.dtype or isinstance(offset, torch.SymInt):
-            raise CompileError(f"{self.text.place}: the layout of its operand is not supported")
-        dense = self.text.call("aten.permute", [self._values[owner], order], "!torch.vtensor")
-        return self._operator(node, dense, sizes, strides, offset)
+    def _with_effects(self, node: Node, token: Any, op: OpOverload, *args: Any) -> Any:
+        """A token keeps checks in order, which the text does by itself."""
+        return token, self.text.emit(f"torch.{name_of(op)}", self._operands(node, op, args))
+
+    def _squeeze(self, node: Node, *args: Any) -> Any:
+        result = self._operator(node, *args)
+        if not (axes := open_axes(node)):
+            return result
+        heirs = results_to_trim(node)
+        if heirs is not None and (self._trims_results or not heirs):
+            self.trims |= dict.fromkeys(heirs, axes)
+            return result
+        for axis in axes:
+            size = self.text.call("aten.size.int", [result, axis], INT)
+            message = "it was exported to keep an axis that now has size 1; name the axes to drop"
+            self.text.emit(
+                "torch.aten._assert_scalar", [self.text.call("aten.ne", [size, 1], BOOL), message]
+            )
+        return result
+
+    def _nearest(self, node: Node, *args: Any) -> Any:
+        """PyTorch rounds positions in another way if the channels are last."""
+        is_marked = is_channels_last(node.args[0].meta["val"])
+        return self._operator(node, *args, **{"pliant.channels_last": "true"} if is_marked else {})
+
+    def _as_traced(self, node: Node, *args: Any) -> Any:
+        return self._traced(node.meta["val"])
+
+    def _memory(self, node: Node, offset: Any = None) -> tuple[Value, Any]:
+        """The memory of the first operand as a vector, and where `offset`, or its own, is there."""
+        example = node.args[0].meta["val"]
+        owner, whole = next(
+            (value, other)
+            for candidate, value in self._values.items()
+            if isinstance(other := candidate.meta.get("val"), torch.Tensor)
+            and shares_memory(other, example)
+        )
+        if not is_dense(whole):
+            raise CompileError(f"{self.text.place}: it addresses memory that has gaps or overlaps")
+        call = self.text.call
+        memory = call("aten.permute", [owner, memory_order(whole)], TENSOR)
+        memory = call("aten.flatten.using_ints", [memory, 0, -1], TENSOR)
+        if whole.dtype != example.dtype:
+            memory = call("aten.view.dtype", [memory, example.dtype], TENSOR)
+        if whole.is_neg() != example.is_neg():
+            memory = call("aten.neg", [memory], TENSOR)
+        if whole.is_conj() != example.is_conj():
+            memory = call("aten._conj", [memory], TENSOR)
+        start = whole.storage_offset() * whole.element_size() // example.element_size()
+        if offset is None:
+            return memory, self._traced(example.storage_offset() - start)
+        return memory, call("aten.sub", [offset, self._traced(start)], INT)
+
+    def _as_strided(self, node: Node, *args: Any) -> Any:
+        _, sizes, strides, offset = self._operands(node, node.target, args)
+        memory, offset = self._memory(node, offset)
+        return self._operator(node, memory, sizes, strides, offset)
+
+    def _as_strided_scatter(self, node: Node, *args: Any) -> Any:
+        _, source, sizes, strides, offset = self._operands(node, node.target, args)
+        memory, offset = self._memory(node, offset)
+        operands = [memory, source, sizes, strides, offset]
+        written = self.text.call("aten.as_strided_scatter", operands, TENSOR)
+        example = node.args[0].meta["val"]
+        own = [list(map(self._traced, numbers)) for numbers in (example.shape, example.stride())]
+        return self.text.call("aten.as_strided", [written, *own, self._memory(node)[1]], TENSOR)
+
+    def _resize(self, node: Node, x: Any, sizes: Any) -> Any:
+        memory, offset = self._memory(node)
+        rest = self.text.call("aten.slice.Tensor", [memory, 0, offset, None, 1], TENSOR)
+        return self._operator(node, rest, sizes)
 
     def _sum(self, node: Node, terms: Sequence[Any]) -> Any:
         total = self.text.value(0)
@@ -175,8 +219,7 @@ class GraphWriter:
         return total
 
     def _choose(self, node: Node, condition: Any, if_true: Any, if_false: Any) -> Any:
-        pair = [[if_false, if_true], self.text.call("aten.Int.bool", [condition], INT)]
-        return self.text.call("aten.__getitem__.t", pair, type_of(node.meta["val"]))
+        return write_choice(self.text, condition, if_true, if_false, type_of(node.meta["val"]))
 
     def _cond(self, node: Node, condition: Any, *rest: Any) -> Any:
         *branches, operands = rest
@@ -220,31 +263,50 @@ class GraphWriter:
         call, count = self.text.call, len(initial)
 
         def body(trip: Value, state: list[Value]) -> list[Any]:
-            slices = [call("aten.select.int", [x, 0, trip], "!torch.vtensor") for x in scanned]
+            slices = [call("aten.select.int", [x, 0, trip], TENSOR) for x in scanned]
             results = write_graph(self.text, step, [*state[:count], *slices, *extra])
-            pairs = zip(state[count:], results[count:], strict=True)
-            longer = [call("aten.add.t", [items, [item]], LIST) for items, item in pairs]
+            rows = [call("aten.unsqueeze", [x, 0], TENSOR) for x in results[count:]]
+            pairs = zip(state[count:], rows, strict=True)
+            longer = [call("aten.add.t", [items, [row]], LIST) for items, row in pairs]
             return [True, *results[:count], *longer]
 
-        length = call("aten.size.int", [scanned[0], 0], INT)
-        last = self._loop(length, True, [*initial, *[[]] * (len(node.meta["val"]) - count)], body)
-        return [
-            *last[:count],
-            *(call("aten.stack", [x, 0], "!torch.vtensor") for x in last[count:]),
+        # Each list starts with no rows, which give the result its shape if there is no trip.
+        starts = [
+            [call("aten.zeros", [[0, *map(self._traced, x.shape[1:])], x.dtype], TENSOR)]
+            for x in node.meta["val"][count:]
         ]
+        length = call("aten.size.int", [scanned[0], 0], INT)
+        last = self._loop(length, True, [*initial, *starts], body)
+        return [*last[:count], *(call("aten.cat", [x, 0], TENSOR) for x in last[count:])]
 
 
-def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return bool(StorageWeakRef(a.untyped_storage()) == StorageWeakRef(b.untyped_storage()))
+def _complex_constant(number: complex, result: Any) -> torch.Tensor:
+    """The dialect has no complex numbers, so it is a tensor that leaves the result's dtype be."""
+    dtype = result.dtype if result.is_complex() else torch.complex128
+    return torch.tensor(number, dtype=dtype, device="cpu")
 
 
+_NEAREST = [
+    getattr(getattr(aten, f"{name}{rank}d"), overload)
+    for name in ("upsample_nearest", "_upsample_nearest_exact")
+    for rank in (2, 3)
+    for overload in ("default", "vec")
+]
 _HIGHER = torch.ops.higher_order
 #: Each gets the writer, the node and its positional arguments.
 _WRITERS: dict[Any, Callable[..., Any]] = {
     operator.getitem: lambda _, node, items, index: items[index],
     operator.pos: lambda _, node, x: x,
-    torch.ops.aten.detach_.default: lambda _, node, x: x,
-    torch.ops.aten.as_strided.default: GraphWriter._as_strided,
+    aten.detach_.default: lambda _, node, x: x,
+    **dict.fromkeys(SQUEEZES, GraphWriter._squeeze),
+    **dict.fromkeys(_NEAREST, GraphWriter._nearest),
+    aten.sym_stride.int: GraphWriter._as_traced,
+    aten.sym_storage_offset.default: GraphWriter._as_traced,
+    aten.sym_is_contiguous.default: GraphWriter._as_traced,
+    aten.as_strided.default: GraphWriter._as_strided,
+    aten.as_strided_scatter.default: GraphWriter._as_strided_scatter,
+    aten.resize.default: GraphWriter._resize,
+    _HIGHER.with_effects: GraphWriter._with_effects,
     torch.sym_sum: GraphWriter._sum,
     torch.sym_ite: GraphWriter._choose,
     _HIGHER.cond: GraphWriter._cond,

@@ -10,6 +10,7 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
 from pliant._compile import EXECUTABLE
+from pliant._torch.rewrites import foreach_decompositions
 
 
 def name_of(op: OpOverload) -> str:
@@ -31,6 +32,7 @@ def is_supported(op: OpOverload) -> bool:
 def decompositions() -> dict[OpOverload, Callable[..., Any]]:
     """Export's own come last and win, since they keep to the Core ATen set."""
     everything = decomposition_table | torch.export.default_decompositions().materialize()
+    everything |= foreach_decompositions()
     return {
         op: function
         for op, function in everything.items()

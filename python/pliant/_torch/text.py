@@ -48,6 +48,8 @@ _ENUMERATORS = {
 _WEIGHTS_FILE = "weights.bin"
 
 BOOL, INT, FLOAT, LIST = "!torch.bool", "!torch.int", "!torch.float", "!torch.list<any>"
+#: Of any shape and dtype.
+TENSOR = "!torch.vtensor"
 
 
 @dataclass(frozen=True)
