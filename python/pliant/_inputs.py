@@ -55,9 +55,19 @@ def _to_array(value: Any, dtype: np.dtype[Any]) -> _Tensor:
     return array
 
 
+def _redefines_operators(tensor: Any, torch: Any) -> bool:
+    kind, plain = type(tensor), torch.Tensor
+    if kind.__torch_dispatch__ is not plain.__torch_dispatch__:
+        return True
+    # A parameter turns this hook off, and `torch.compile` does once it has traced through it.
+    hook = getattr(kind.__torch_function__, "__func__", None)
+    is_own = hook not in (None, plain.__torch_function__.__func__)
+    return is_own and bool(torch._C._is_torch_function_enabled())
+
+
 def _capsule_of(tensor: Any, torch: Any) -> Any:
     """DLPack shows only memory, which does not always hold a PyTorch tensor's elements."""
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+    if type(tensor) is not torch.Tensor and _redefines_operators(tensor, torch):
         raise TypeError(
             f"it is a {type(tensor).__name__}, which defines its own operators; pass a plain tensor"
         )

@@ -104,6 +104,30 @@ def test_subclass_with_its_own_operators():
     torch.testing.assert_close((got.a, got.b), (-pair.a, -pair.b))
 
 
+class Shifted(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        function = torch.cos if function is torch.sin else function
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+class Labelled(torch.Tensor):
+    pass
+
+
+def test_subclass_with_its_own_functions():
+    def function(x):
+        return torch.sin(x)
+
+    x, module = torch.randn(3), dynamic(function, torch.ones(4))
+    for plain in x.as_subclass(Labelled), nn.Parameter(x):
+        torch.testing.assert_close(torch.from_numpy(module(plain)), x.sin())
+    with pytest.raises(pliant.RunError, match="Shifted, which defines its own operators"):
+        module(x.as_subclass(Shifted))
+    got = torch.compile(function, backend="pliant")(x.as_subclass(Shifted))
+    torch.testing.assert_close(got.as_subclass(torch.Tensor), x.cos())
+
+
 def test_tensors_without_memory_are_refused():
     module = dynamic(torch.neg, torch.ones(4))
     for x in torch.ones(3, device="meta"), torch.ones(3).to_sparse():
