@@ -5,6 +5,8 @@
 #pragma once
 
 #include "compiler/builder/Counts.h"
+#include "compiler/builder/Growth.h"
+#include "compiler/builder/Nesting.h"
 #include "compiler/builder/Tensor.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/Program.h"
@@ -85,6 +87,9 @@ public:
   mlir::OpBuilder ops;
   mlir::Location location;
   SizeAnalysis sizes;
+  Nesting nesting;
+  /// By the view that `prefixOf` made of each.
+  llvm::DenseMap<mlir::Value, Store> stores;
   /// "dimension 1 of input 'mask'", for the notes under an error.
   llvm::DenseMap<const Atom *, std::string> descriptions;
 

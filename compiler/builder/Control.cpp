@@ -1,6 +1,7 @@
 //===- Control.cpp - Branches and loops on tensors ------------------------===//
 // A tensor crosses a region's edge with those of its sizes that the two sides
-// do not agree on. One of rank 0 crosses as a scalar, and needs no memory.
+// do not agree on. One of rank 0 crosses as a scalar, and needs no memory. One that
+// is a prefix of a store crosses as that store, with its capacity.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/Control.h"
@@ -11,6 +12,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace pliant {
 
@@ -18,6 +20,8 @@ namespace scf = mlir::scf;
 
 /// Importers recurse into regions, and nested loops are built more than once.
 static constexpr int kDeepestNesting = 64;
+/// Up to this depth, a region is built again whenever that makes more known about its sizes.
+static constexpr int kShallowNesting = 4;
 
 namespace {
 
@@ -26,18 +30,46 @@ struct Crossing {
   DType dtype;
   /// Nothing where the size travels with the tensor.
   llvm::SmallVector<std::optional<Size>> sizes;
+  std::optional<int64_t> capacityAxis;
 
-  explicit Crossing(const Tensor &x) : dtype(x.dtype()) { llvm::append_range(sizes, x.shape()); }
+  explicit Crossing(const Tensor &x) : dtype(x.dtype()) {
+    llvm::append_range(sizes, x.shape());
+    admitStoreOf(x);
+  }
 
-  /// Lets the sizes travel in which `shape` differs. Returns whether there were any.
-  bool widenFor(const Shape &shape) {
-    bool widened = false;
-    for (auto [fixed, size] : llvm::zip_equal(sizes, shape))
+  /// Returns whether that changes anything.
+  bool admitStoreOf(const Tensor &x) {
+    std::optional<Store> store = storeOf(x);
+    if (!store || capacityAxis)
+      return false;
+    capacityAxis = store->axis;
+    return true;
+  }
+
+  /// Lets the sizes travel in which `x` differs, and its capacity. Returns whether there were any.
+  bool widenFor(const Tensor &x) {
+    bool widened = admitStoreOf(x);
+    for (auto [fixed, size] : llvm::zip_equal(sizes, x.shape()))
       if (fixed && Builder::current().resolve(*fixed) != size) {
         fixed.reset();
         widened = true;
       }
     return widened;
+  }
+
+  Nesting::Lesson lesson() const {
+    Nesting::Lesson lesson{llvm::SmallBitVector(sizes.size()), capacityAxis};
+    for (auto [axis, fixed] : llvm::enumerate(sizes))
+      lesson.changingAxes[axis] = !fixed;
+    return lesson;
+  }
+
+  void learn(const Nesting::Lesson &lesson) {
+    if (lesson.changingAxes.size() != sizes.size())
+      return;
+    for (unsigned axis : lesson.changingAxes.set_bits())
+      sizes[axis].reset();
+    capacityAxis = lesson.capacityAxis;
   }
 
   mlir::RankedTensorType type() const {
@@ -50,11 +82,15 @@ struct Crossing {
     if (sizes.empty())
       return values.push_back(x.at({}).value());
     Builder &builder = Builder::current();
-    llvm::SmallVector<mlir::Value> shape = builder.valuesOf(x.shape());
-    values.push_back(builder.create<ir::ReshapeOp>(type(), x.value(), shape));
-    for (auto [fixed, size] : llvm::zip_equal(sizes, shape))
+    std::optional<Store> store = storeOf(x);
+    const Tensor &content = store && store->axis == capacityAxis ? store->tensor : x;
+    values.push_back(
+        builder.create<ir::ReshapeOp>(type(), content.value(), builder.valuesOf(content.shape())));
+    for (auto [fixed, size] : llvm::zip_equal(sizes, x.shape()))
       if (!fixed)
-        values.push_back(size);
+        values.push_back(builder.valueOf(size));
+    if (capacityAxis)
+      values.push_back(builder.valueOf(content.dim(*capacityAxis)));
   }
 
   Tensor receive(mlir::ValueRange &values) const {
@@ -65,7 +101,10 @@ struct Crossing {
     Shape shape;
     for (const std::optional<Size> &fixed : sizes)
       shape.push_back(fixed ? *fixed : Builder::current().bind(next()));
-    return reinterpret({content, dtype}, shape);
+    if (!capacityAxis)
+      return reinterpret({content, dtype}, shape);
+    Size length = std::exchange(shape[*capacityAxis], Builder::current().bind(next()));
+    return prefixOf({reinterpret({content, dtype}, shape), *capacityAxis}, length);
   }
 };
 
@@ -148,7 +187,13 @@ Tensors branch(Scalar condition, llvm::function_ref<Tensors()> ifTrue,
   // Only the other side can ever finish, so there is nothing left to choose.
   if (yes.error || no.error) {
     check(yes.error ? ~condition : condition, verbatim((yes.error ? yes : no).error->what()));
-    return yes.error ? ifFalse() : ifTrue();
+    // Built again, what it checks is known afterwards. But to do so at each level doubles the work.
+    if (builder.depth() <= kShallowNesting)
+      return yes.error ? ifFalse() : ifTrue();
+    Arm &taken = yes.error ? no : yes;
+    mlir::Block *block = builder.ops.getInsertionBlock();
+    block->getOperations().splice(block->end(), taken.block->getOperations());
+    return taken.results;
   }
 
   requireAlike(yes.results, no.results, "the branches");
@@ -156,6 +201,8 @@ Tensors branch(Scalar condition, llvm::function_ref<Tensors()> ifTrue,
   for (auto [crossing, a, b] : llvm::zip_equal(crossings, yes.shapes, no.shapes))
     for (auto [fixed, x, y] : llvm::zip_equal(crossing.sizes, a, b))
       fixed = x == y && !yes.defines(x) ? std::optional(x) : std::nullopt;
+  for (auto [crossing, x] : llvm::zip_equal(crossings, no.results))
+    crossing.admitStoreOf(x);
   for (Arm *arm : {&yes, &no}) {
     Builder::Inside inside(arm->block);
     builder.create<scf::YieldOp>(send(crossings, arm->results));
@@ -166,12 +213,29 @@ Tensors branch(Scalar condition, llvm::function_ref<Tensors()> ifTrue,
   return receive(crossings, op.getResults());
 }
 
+static void recall(Nesting::History &history, Crossings &crossings) {
+  // An importer has its own reasons to start over, of which nothing is remembered.
+  constexpr int64_t kMostBuilds = 4096;
+  if (++history.builds > kMostBuilds)
+    unsupported("loops that change their lists or shared tensors are nested too deeply");
+  for (auto [crossing, lesson] : llvm::zip(crossings, history.lessons))
+    crossing.learn(lesson);
+}
+
 Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)> test,
              llvm::function_ref<Tensors(const Tensors &)> step) {
   limitNesting();
   Builder &builder = Builder::current();
+  Nesting &nesting = builder.nesting;
+  if (nesting.loops == 0)
+    nesting.histories.clear();
+  const llvm::SaveAndRestore deeper(nesting.loops, nesting.loops + 1);
+  const std::pair site(builder.location, nesting.loops);
+
   // Every size is assumed to stay as it is, until a trip shows otherwise.
   Crossings crossings(initial.begin(), initial.end());
+  if (nesting.loops > kShallowNesting)
+    recall(nesting.histories[site], crossings);
   while (true) {
     llvm::SmallVector<mlir::Value> start = send(crossings, initial);
     mlir::TypeRange types = mlir::ValueRange(start).getTypes();
@@ -186,9 +250,12 @@ Tensors loop(const Tensors &initial, llvm::function_ref<Scalar(const Tensors &)>
       }
       bool widened = false;
       for (auto [crossing, x] : llvm::zip_equal(crossings, next))
-        widened |= crossing.widenFor(x.shape());
-      if (widened)
+        widened |= crossing.widenFor(x);
+      if (widened) {
+        nesting.histories[site].lessons =
+            llvm::map_to_vector<0>(crossings, std::mem_fn(&Crossing::lesson));
         continue;
+      }
       builder.create<scf::YieldOp>(send(crossings, next));
     }
     {
@@ -248,8 +315,12 @@ Tensors iterate(const Size &count, const Tensors &state, const Tensors &items,
 
 void rehearse(llvm::function_ref<void()> build) {
   limitNesting();
-  Builder::Inside inside(Builder::current().newBlock());
+  Builder &builder = Builder::current();
+  const llvm::SaveAndRestore rehearsing(builder.nesting.rehearsing, true);
+  Builder::Inside inside(builder.newBlock());
   build();
 }
+
+bool isRehearsing() { return Builder::current().nesting.rehearsing; }
 
 } // namespace pliant

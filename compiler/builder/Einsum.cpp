@@ -1,6 +1,8 @@
 //===- Einsum.cpp - Sums of products in Einstein's notation ---------------===//
 #include "compiler/builder/Einsum.h"
 
+#include "compiler/builder/Control.h"
+#include "compiler/builder/EinsumOrder.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Products.h"
 
@@ -105,6 +107,65 @@ static Term combine(llvm::ArrayRef<Term> factors, const Labels &kept, const Assi
   return {result, kept};
 }
 
+/// Sums each term over whatever no other term has, and the result does not.
+static void sumOverOwnLabels(llvm::MutableArrayRef<Term> terms, const Labels &result,
+                             const Assignment &sizes) {
+  std::map<Label, int> holders;
+  for (const Term &term : terms)
+    for (Label label : labelsOf(term, [](Label) { return true; }))
+      ++holders[label];
+  auto isShared = [&](Label label) {
+    return holders[label] > 1 || llvm::is_contained(result, label);
+  };
+  for (Term &term : terms)
+    term = combine(term, labelsOf(term, isShared), sizes);
+}
+
+/// Multiplies the terms two at a time. Where the best order depends on sizes, the run chooses.
+static Tensor multiplyAll(llvm::ArrayRef<Term> terms, const Labels &result,
+                          const Assignment &sizes) {
+  const Labels all = llvm::to_vector(llvm::make_first_range(sizes));
+  const Sizes extents = valuesOf(all, sizes);
+  auto loopOf = [&](Label label) { return llvm::find(all, label) - all.begin(); };
+  auto loopsOf = [&](const Labels &labels) {
+    LoopSet loops;
+    for (Label label : labels)
+      loops.set(loopOf(label));
+    return loops;
+  };
+  auto follow = [&](const Order &order) {
+    llvm::SmallVector<Term> products(terms);
+    for (const Pairing &pairing : order) {
+      const std::array factors{products[pairing.left], products[pairing.right]};
+      const Labels kept = labelsOf(factors, [&](Label label) { return pairing.kept[loopOf(label)]; });
+      products[pairing.left] = combine(factors, &pairing == &order.back() ? result : kept, sizes);
+    }
+    return Tensors{products.front().tensor};
+  };
+  auto costOf = [&](const Order &order) {
+    Scalar cost = 0.0;
+    for (const Pairing &pairing : order) {
+      Scalar volume = 1.0;
+      for (auto [loop, extent] : llvm::enumerate(extents))
+        if (pairing.loops[loop])
+          volume = volume * cast(extent, DType::F64);
+      cost = cost + volume;
+    }
+    return cost;
+  };
+  std::function<Tensors(llvm::ArrayRef<Order>)> cheapest = [&](llvm::ArrayRef<Order> orders) {
+    Scalar isBest = true;
+    for (const Order &other : orders.drop_front())
+      isBest = isBest & (costOf(orders.front()) <= costOf(other));
+    return branch(
+        isBest, [&] { return follow(orders.front()); },
+        [&] { return cheapest(orders.drop_front()); });
+  };
+  const auto operands =
+      llvm::map_to_vector(terms, [&](const Term &term) { return loopsOf(term.labels); });
+  return cheapest(goodOrders(operands, loopsOf(result), extents)).front();
+}
+
 Tensor einsum(llvm::StringRef equation, llvm::ArrayRef<Tensor> operands) {
   std::string compact = equation.str();
   llvm::erase(compact, ' ');
@@ -133,22 +194,10 @@ Tensor einsum(llvm::StringRef equation, llvm::ArrayRef<Tensor> operands) {
     if (!sizes.contains(label) || llvm::count(result, label) > 1)
       invalid("each letter of the result '{0}' must occur there once, and in an operand", right);
 
-  // Sums over whatever no other term has, and the result does not.
-  auto reduce = [&](size_t first, size_t count) {
-    llvm::SmallVector<Term> factors(llvm::ArrayRef(terms).slice(first, count));
-    terms.erase(terms.begin() + first, terms.begin() + first + count);
-    Labels elsewhere = labelsOf(terms, [](Label) { return true; });
-    llvm::append_range(elsewhere, result);
-    Labels kept =
-        labelsOf(factors, [&](Label label) { return llvm::is_contained(elsewhere, label); });
-    Term reduced = combine(factors, terms.empty() ? result : kept, sizes);
-    terms.insert(terms.begin() + first, reduced);
-  };
-  for (size_t number = 0; number < terms.size(); ++number)
-    reduce(number, 1);
-  while (terms.size() > 1)
-    reduce(0, 2);
-  return castLike(terms.front().tensor, operands.front());
+  if (terms.size() == 1)
+    return castLike(combine(terms, result, sizes).tensor, operands.front());
+  sumOverOwnLabels(terms, result, sizes);
+  return castLike(multiplyAll(terms, result, sizes), operands.front());
 }
 
 } // namespace pliant

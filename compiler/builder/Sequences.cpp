@@ -170,6 +170,8 @@ Sequence Sequence::insert(const Size &position, const Tensor &item) const {
     items.insert(items.begin() + *known, item);
     return {type, items};
   }
+  if (!knownItems() && index == length())
+    return push(item);
   Packed packed = packToHold(item);
   auto [elements, table, anyRank] = packed;
   Size offset = offsetOf(packed, index);

@@ -69,6 +69,22 @@ Scalar inBounds(const Size &index, const Size &size) {
 // Formulas
 //===----------------------------------------------------------------------===//
 
+/// The operands that give a tensor `shape`. Its addresses are products of these sizes, and a
+/// product of sums doubles in length with each, so past a limit the sums become symbols.
+static llvm::SmallVector<mlir::Value> operandsFor(llvm::ArrayRef<Size> shape) {
+  constexpr size_t kMostTerms = 64;
+  Builder &builder = Builder::current();
+  llvm::SmallVector<mlir::Value> operands;
+  size_t terms = 1;
+  for (const Size &size : builder.resolve(shape)) {
+    const size_t own = std::max<size_t>(size.terms().size(), 1);
+    const bool isTooLong = terms * own > kMostTerms;
+    operands.push_back(builder.valueOf(isTooLong ? builder.bind(builder.valueOf(size)) : size));
+    terms *= isTooLong ? 1 : own;
+  }
+  return operands;
+}
+
 Tensors generateKernel(llvm::ArrayRef<Size> shape,
                        llvm::function_ref<Scalars(const Index &)> elements) {
   Builder &builder = Builder::current();
@@ -84,7 +100,7 @@ Tensors generateKernel(llvm::ArrayRef<Size> shape,
   llvm::SmallVector<mlir::Type> types;
   for (Scalar element : yielded)
     types.push_back(builder.tensorType(sizes, element.dtype()));
-  auto op = builder.create<ir::GenerateOp>(types, builder.valuesOf(sizes), nullptr);
+  auto op = builder.create<ir::GenerateOp>(types, operandsFor(sizes), nullptr);
   Builder::attach(body, op.getRegion());
   Tensors results;
   for (auto [result, element] : llvm::zip_equal(op.getResults(), yielded))

@@ -3,6 +3,7 @@
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Known.h"
+#include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -106,16 +107,24 @@ void forEach(const Size &begin, const Size &end, llvm::function_ref<void(const S
   });
 }
 
-void forEachIndex(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body) {
+static void nestLoops(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body) {
   if (extents.empty())
     return body({});
-  forEachIndex(extents.drop_back(), [&](const Index &outer) {
+  nestLoops(extents.drop_back(), [&](const Index &outer) {
     forEach(0, extents.back(), [&](const Size &last) {
       Index index = outer;
       index.push_back(last);
       body(index);
     });
   });
+}
+
+void forEachIndex(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body) {
+  // If an inner loop has no trips, neither has the outermost, however long it is.
+  Sizes trips(extents);
+  for (size_t axis = 1; axis < trips.size(); ++axis)
+    trips[0] = selectSize(extents[axis] > 0, trips[0], 0);
+  nestLoops(trips, body);
 }
 
 Scalars whileTrue(const Scalars &initial, llvm::function_ref<Scalar(const Scalars &)> test,

@@ -3,10 +3,10 @@
 #include "compiler/builder/Views.h"
 #include "compiler/builder/Builder.h"
 #include "compiler/builder/Control.h"
+#include "compiler/builder/Growth.h"
 #include "compiler/builder/Known.h"
 #include "compiler/builder/Operands.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -260,6 +260,10 @@ Tensor slice(const Tensor &x, int64_t axis, const Size &start, const Size &end, 
   };
   Size first = clamped(start), direction = 1 - 2 * backward;
   Size stride = min(max(step, -kLargestSize), kLargestSize);
+  // Where a crop may leave nothing, it does not matter where that starts.
+  if (backward == 0 && start.constant() && start.range().within(0, kLargestSize) &&
+      !provablyAtMost(first, clamped(end)))
+    first = start;
   Size span = max((clamped(end) - first) * direction, 0);
   // Wherever `x[i : i + 1]` lies, it has at most one element.
   if (std::optional<int64_t> most = (end - start).constant();
@@ -285,17 +289,10 @@ Tensor reverse(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
   return result;
 }
 
-/// Whether `x` is a loop's carried value, with a length that changes from trip to trip.
-static bool growsInLoop(const Tensor &x) {
-  auto argument = mlir::dyn_cast<mlir::BlockArgument>(memoryOf(x.value()));
-  const Atom *length = x.dim(0).atom();
-  return argument && length && length->handle &&
-         !mlir::isa<mlir::func::FuncOp>(argument.getOwner()->getParentOp()) &&
-         SizeAnalysis::valueOf(*length).getParentBlock() == argument.getOwner();
-}
-
 /// As a formula, a concatenation tests every part for each element. It can be fused and folded.
 static constexpr size_t kMostTestedParts = 8;
+/// More parts are joined in groups, so that no kernel grows with their number.
+static constexpr size_t kMostParts = 64, kPartsInGroup = 16;
 
 /// Joins parts of one shape, by a single sweep that copies an element of each.
 static Tensor interleave(const Tensors &parts, int64_t axis, const Shape &whole) {
@@ -312,22 +309,29 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
     invalid("there is nothing to concatenate");
   axis = parts.front().axis(axis);
   Shape shape = parts.front().shape();
-  Size total;
   Tensors filled;
   for (auto [number, part] : llvm::enumerate(parts)) {
     if (part.dtype() != parts.front().dtype() || part.rank() != parts.front().rank())
       invalid("cannot concatenate {0} and {1}", parts.front().str(), part.str());
     shape[axis] = part.dim(axis);
-    total = total + shape[axis];
     Tensor checked = requireShape(part, shape, "operand " + std::to_string(number));
     if (shape[axis] != 0)
       filled.push_back(checked);
   }
   if (filled.size() <= 1)
     return filled.empty() ? parts.front() : filled.front();
-  if (axis == 0 && growsInLoop(filled.front()))
-    return append(filled.front(), concat(llvm::ArrayRef(filled).drop_front(), 0));
-  shape[axis] = total;
+  if (growsInLoop(filled.front(), axis))
+    return appendAlong(filled.front(), concat(llvm::ArrayRef(filled).drop_front(), axis), axis);
+  if (filled.size() > kMostParts) {
+    Tensors groups;
+    for (size_t first = 0; first < filled.size(); first += kPartsInGroup)
+      groups.push_back(
+          concat(llvm::ArrayRef(filled).drop_front(first).take_front(kPartsInGroup), axis));
+    return concat(groups, axis);
+  }
+  shape[axis] = 0;
+  for (const Tensor &part : filled)
+    shape[axis] = shape[axis] + part.dim(axis);
   auto isLikeFirst = [&](const Tensor &part) { return part.dim(axis) == filled.front().dim(axis); };
   if (filled.size() > kMostTestedParts && !product(shape).constant() &&
       llvm::all_of(filled, isLikeFirst))

@@ -5,6 +5,8 @@
 #include "compiler/codegen/Host.h"
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/Emitter.h"
+#include "compiler/codegen/IdleLaunches.h"
+#include "compiler/codegen/Segments.h"
 #include "compiler/codegen/Services.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,14 +21,19 @@ namespace pliant {
 
 /// Whether a loop may carry `tensor`'s memory on to its next trip.
 static bool outlivesTrip(Value tensor) {
-  return llvm::any_of(tensor.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (isa<ir::ReshapeOp, ir::OpaqueOp>(user))
-      return outlivesTrip(user->getResult(0));
-    if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
-      return outlivesTrip(user->getParentOp()->getResult(use.getOperandNumber()));
-    return !isa<ir::LaunchOp, ir::LoadOp, ir::OwnOp, ir::RetainOp, ir::ReleaseOp>(user);
-  });
+  SetVector<Value> names;
+  names.insert(tensor);
+  for (size_t next = 0; next < names.size(); ++next)
+    for (OpOperand &use : names[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<ir::ReshapeOp, ir::OpaqueOp>(user))
+        names.insert(user->getResult(0));
+      else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
+        names.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+      else if (!isa<ir::LaunchOp, ir::LoadOp, ir::OwnOp, ir::RetainOp, ir::ReleaseOp>(user))
+        return true;
+    }
+  return false;
 }
 
 static bool isUninitialized(Value memory) {
@@ -56,6 +63,7 @@ public:
         tensorsAreOnDevice(tensorsAreOnDevice) {}
 
   void emitFunction(func::FuncOp function) {
+    idleLaunches = findIdleLaunches(function);
     ValueRange results = function.front().back().getOperands();
     for (auto [index, result] : llvm::enumerate(results))
       returned.try_emplace(firstMemoryOf(result), static_cast<abi::Use>(index));
@@ -66,6 +74,7 @@ public:
     for (auto [index, result] : llvm::enumerate(results))
       services.setResult(static_cast<int64_t>(index), get(result), shapeOf(result));
     code.CreateRetVoid();
+    segments.extract();
   }
 
 private:
@@ -74,7 +83,10 @@ private:
     if (auto loop = dyn_cast<scf::WhileOp>(block.getParentOp());
         loop && &block == loop.getAfterBody())
       services.returnIfFailed();
-    return Emitter::emit(block, arguments);
+    bind(block.getArguments(), arguments);
+    const auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
+    segments.emit(ops.size(), [&](size_t step) { emit(ops[step]); });
+    return get(block.back().getOperands());
   }
 
   void emit(Operation *op) override {
@@ -158,11 +170,16 @@ private:
   }
 
   void emitLaunch(ir::LaunchOp launch) {
-    llvm::for_each(launch.getResults(), [&](Value result) { allocate(result); });
+    Register isNeeded = code.getTrue();
+    for (Value size : idleLaunches.lookup(launch))
+      if (sizes.of(size).range().lowest <= 0)
+        isNeeded = code.CreateAnd(code.CreateIsNotNull(get(size)), isNeeded);
+    for (Value result : launch.getResults())
+      allocate(result, isNeeded);
     Registers arguments{services.call, code.string(originOf(launch.getLoc()))};
     arguments.append(get(launch.getInputs()));
     arguments.append(get(launch.getResults()));
-    code.call(launch.getKernel(), code.getVoidTy(), arguments);
+    code.when(isNeeded, [&] { code.call(launch.getKernel(), code.getVoidTy(), arguments); });
     services.returnIfFailed();
   }
 
@@ -172,9 +189,12 @@ private:
     auto branch = memory.getDefiningOp<scf::IfOp>();
     if (!branch)
       return !memory.getDefiningOp<ir::WeightOp>() && !isa<llvm::AllocaInst>(get(memory));
+    if (auto known = countedBranchResults.find(memory); known != countedBranchResults.end())
+      return known->second;
     unsigned number = cast<OpResult>(memory).getResultNumber();
-    return isCounted(branch.thenYield().getOperand(number)) ||
-           isCounted(branch.elseYield().getOperand(number));
+    const bool counted = isCounted(branch.thenYield().getOperand(number)) ||
+                         isCounted(branch.elseYield().getOperand(number));
+    return countedBranchResults[memory] = counted;
   }
 
   /// A loop of tiny kernels would spend more time in the runtime's allocator than in them.
@@ -197,11 +217,15 @@ private:
     return true;
   }
 
-  void allocate(Value tensor) {
+  /// A tensor that turns out not to be needed gets no elements.
+  void allocate(Value tensor, Register isNeeded = nullptr) {
     if (tryStack(tensor))
       return;
+    Registers shape = shapeOf(tensor);
+    if (isNeeded && !shape.empty())
+      shape.front() = code.CreateSelect(isNeeded, shape.front(), code.i64(0));
     abi::Use use = returned.lookup_or(tensor, abi::Use::Temporary);
-    bind(tensor, services.allocate(shapeOf(tensor), bytesOf(elementTypeOf(tensor)), use,
+    bind(tensor, services.allocate(shape, bytesOf(elementTypeOf(tensor)), use,
                                    code.string(originOf(tensor.getLoc()))));
     services.returnIfFailed();
   }
@@ -220,10 +244,13 @@ private:
   }
 
   Services services;
+  Segments segments{code};
   WeightLayout &weights;
   bool tensorsAreOnDevice;
   int64_t stackBytes = 0;
   DenseMap<Value, abi::Use> returned;
+  DenseMap<Value, bool> countedBranchResults;
+  IdleLaunches idleLaunches;
 };
 
 } // namespace

@@ -29,6 +29,9 @@ static void verifyAndOptimize(llvm::Module &module, const Target &target) {
 }
 
 static void fuse(Program &program, const Target &target) {
+  // Fusion never moves a read past a loop's update, so the reads must be ahead of it by then.
+  delayUpdates(program);
+
   // Once views are gone, each read names the tensor that has the data, and it shows which formulas
   // read nothing but weights.
   inlineViews(program);

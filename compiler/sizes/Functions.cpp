@@ -116,11 +116,30 @@ Size min(const Size &a, const Size &b) {
                   {std::min(x.lowest, y.lowest), std::min(x.highest, y.highest)});
 }
 
+/// Of `max(p, q) + r` against `other`, only `p + r` can matter if `q + r` cannot win. So layers that
+/// each shorten an axis do not nest: `max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`.
+static std::optional<Size> withoutLoser(const Size &size, const Size &other) {
+  if (size.constant() || size.mayWrap() || !other.constant())
+    return std::nullopt;
+  const Atom &inner = *size.terms().front().factors.front();
+  const Size offset = size - Size(inner);
+  if (inner.kind != Atom::Kind::Max || !offset.constant())
+    return std::nullopt;
+  for (size_t loser = 0; loser < 2; ++loser) {
+    const Size lost = inner.operands[loser] + offset, kept = inner.operands[1 - loser] + offset;
+    if (lost.constant() && provablyAtMost(lost, other) && !kept.mayWrap())
+      return kept;
+  }
+  return std::nullopt;
+}
+
 Size max(const Size &a, const Size &b) {
   if (provablyAtMost(a, b))
     return b;
   if (provablyAtMost(b, a))
     return a;
+  if (std::optional<Size> simpler = withoutLoser(a, b))
+    return max(*simpler, b);
   Range x = a.range(), y = b.range();
   return function(Atom::Kind::Max, sorted({a, b}),
                   {std::max(x.lowest, y.lowest), std::max(x.highest, y.highest)});

@@ -4,6 +4,7 @@
 #include "compiler/sizes/Limits.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -202,7 +203,8 @@ bool Size::precedes(const Size &a, const Size &b) {
 //===----------------------------------------------------------------------===//
 
 static std::string joined(llvm::ArrayRef<Size> sizes) {
-  return llvm::join(llvm::map_range(sizes, [](const Size &size) { return size.str(); }), ",");
+  // `join` reads a range twice, which for a lazy one would double the work at each depth.
+  return llvm::join(llvm::map_to_vector(sizes, std::mem_fn(&Size::str)), ",");
 }
 
 static std::string str(const Atom *atom) {

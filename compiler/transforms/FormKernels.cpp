@@ -15,6 +15,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Outline.h"
 #include "compiler/transforms/Passes.h"
 
@@ -69,6 +70,8 @@ static RowAxes sharedAxes(ir::LoadOp load, ir::GenerateOp producer, ir::Generate
 /// A group runs in the place of its last stage, so nothing else may need its results before that.
 static bool canWaitFor(const Group &group, Operation *reader) {
   return llvm::all_of(group.stages, [&](Operation *stage) {
+    if (readsWhatIsUpdatedBefore(cast<ir::GenerateOp>(stage), reader))
+      return false;
     return llvm::all_of(stage->getUsers(), [&](Operation *user) {
       Operation *op = reader->getBlock()->findAncestorOpInBlock(*user);
       return !op->isBeforeInBlock(reader) || llvm::is_contained(group.stages, op);

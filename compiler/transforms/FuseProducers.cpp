@@ -13,10 +13,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <map>
 
 using namespace mlir;
 
@@ -128,16 +131,50 @@ static bool suitsFactor(ir::GenerateOp producer, ir::GenerateOp reader, ir::Load
                     loopsAround(load, contraction->indexOf(contraction->columns), sizes));
 }
 
+/// The formula that has all the reads of `producer`, if one has.
+static Operation *soleReaderOf(ir::GenerateOp producer) {
+  auto readers = llvm::map_range(producer->getUsers(), [](Operation *user) -> Operation * {
+    return user->getParentOfType<ir::GenerateOp>();
+  });
+  return !readers.empty() && llvm::all_equal(readers) ? *readers.begin() : nullptr;
+}
+
+/// Where to cut the trees of elementwise formulas that are too long for one. Cutting off the
+/// longest branches leaves the fewest pieces. Fusing until a reader is full would instead take the
+/// trunk of a long sum, and leave a kernel for each of its terms.
+static DenseSet<Operation *> cutsInLongTrees(ArrayRef<ir::GenerateOp> formulas) {
+  // Fusing drops a formula's own op, its yield and the load.
+  constexpr size_t kDropped = 3;
+  DenseMap<Operation *, std::multimap<size_t, Operation *>> branches;
+  DenseSet<Operation *> cuts;
+  for (ir::GenerateOp formula : formulas) {
+    size_t length = lengthOf(formula);
+    for (auto [added, branch] : branches.lookup(formula)) {
+      if (length + added > kLongestFormula)
+        cuts.insert(branch);
+      else
+        length += added - std::min(added, kDropped);
+    }
+    if (Operation *reader = soleReaderOf(formula); reader && !holds<ir::ReduceOp>(formula))
+      branches[reader].emplace(length, formula);
+  }
+  return cuts;
+}
+
 static void fuseWhere(Program &program, decltype(suitsReader) suits) {
   SmallVector<ir::GenerateOp> formulas = formulasOf(*program.module);
+  const DenseSet<Operation *> cuts = cutsInLongTrees(formulas);
   for (ir::GenerateOp producer : llvm::reverse(formulas)) {
+    if (cuts.contains(producer))
+      continue;
     SizeAnalysis sizes;
     SmallVector<ir::LoadOp> loads = soleAccessTo(producer, sizes);
     auto reader = loads.empty() ? nullptr : loads.front()->getParentOfType<ir::GenerateOp>();
     // A reader in another block may run many times.
     if (!reader || reader->getBlock() != producer->getBlock() ||
         lengthOf(reader) + lengthOf(producer) > kLongestFormula ||
-        !suits(producer, reader, loads.front(), sizes))
+        !suits(producer, reader, loads.front(), sizes) ||
+        readsWhatIsUpdatedBefore(producer, reader))
       continue;
     Value element = computeAt(producer, loads.front());
     for (ir::LoadOp load : loads) {
@@ -157,7 +194,8 @@ static void fuseIntoHost(Program &program) {
   for (ir::GenerateOp producer : llvm::reverse(formulas)) {
     auto load = producer->hasOneUse() ? dyn_cast<ir::LoadOp>(*producer->user_begin()) : nullptr;
     if (!load || load->getBlock() != producer->getBlock() ||
-        holds<ir::ReduceOp, ir::CheckOp, scf::WhileOp>(producer))
+        holds<ir::ReduceOp, ir::CheckOp, scf::WhileOp>(producer) ||
+        readsWhatIsUpdatedBefore(producer, load))
       continue;
     load.replaceAllUsesWith(computeAt(producer, load));
     load.erase();

@@ -5,12 +5,14 @@
 //
 //   t[i,j] = x[j,i];  y[i,j] = t[i,j+1] * 2    =>    y[i,j] = x[j+1,i] * 2
 //
-// Ensures: a view remains only where its memory is needed, as by a result, and
-//          one that keeps the order of elements has become a reshape.
+// Ensures: a view remains only where its memory is needed, as by a result or
+//          because a loop updates its source, and one that keeps the order of
+//          elements has become a reshape.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Queries.h"
 #include "compiler/ir/SizeAnalysis.h"
+#include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
 
@@ -62,7 +64,7 @@ void inlineViews(Program &program) {
     if (!isView(view))
       continue;
     for (Operation *user : llvm::to_vector(view->getUsers()))
-      if (auto load = dyn_cast<ir::LoadOp>(user)) {
+      if (auto load = dyn_cast<ir::LoadOp>(user); load && !readsWhatIsUpdatedBefore(view, load)) {
         load.replaceAllUsesWith(computeAt(view, load));
         load.erase();
       }

@@ -10,6 +10,7 @@
 namespace pliant {
 
 void simplify(Program &program);
+void delayUpdates(Program &program);
 void inlineViews(Program &program);
 void hoistScales(Program &program);
 void fuseProducers(Program &program, const Target &target);

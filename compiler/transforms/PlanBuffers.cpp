@@ -6,7 +6,8 @@
 //
 //   a = launch(x); b = launch(a); yield b, x   =>   release a after b; retain x
 //
-// So a loop that appends to its carried value does so in place.
+// A branch that is the last use takes the reference into both of its arms. So a
+// loop that updates its carried value does so in place, even under a condition.
 //
 // Expects: launches in their final order.
 // Ensures: every path drops what it took. Inputs and weights are not counted,
@@ -31,8 +32,10 @@ static bool takesReferences(Operation *op) {
 }
 
 /// The memory that `block` holds, and the op of the block that last uses each, if any does.
-static llvm::MapVector<Value, Operation *> lastUses(Block &block) {
+static llvm::MapVector<Value, Operation *> lastUses(Block &block, ArrayRef<Value> inherited) {
   llvm::MapVector<Value, Operation *> last;
+  for (Value memory : inherited)
+    last[memory] = nullptr;
   if (!isa<func::FuncOp>(block.getParentOp()))
     for (Value argument : llvm::make_filter_range(block.getArguments(), isTensor))
       last[argument] = nullptr;
@@ -49,36 +52,51 @@ static llvm::MapVector<Value, Operation *> lastUses(Block &block) {
   return last;
 }
 
-static bool isUsedInRegionsOf(Operation *op, Value memory) {
-  auto uses = [&](Operation *inner) {
-    bool found = inner != op && llvm::any_of(inner->getOperands(), [&](Value operand) {
-                   return isTensor(operand) && memoryOf(operand) == memory;
-                 });
-    return found ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return op->walk(uses).wasInterrupted();
+static DenseSet<Value> memoryUsedInRegionsOf(Operation *op) {
+  DenseSet<Value> used;
+  op->walk([&](Operation *inner) {
+    for (Value operand : llvm::make_filter_range(inner->getOperands(), isTensor))
+      if (inner != op)
+        used.insert(memoryOf(operand));
+  });
+  return used;
 }
 
-static void plan(Block &block) {
-  llvm::MapVector<Value, Operation *> last = lastUses(block);
+/// `inherited` is memory from outside, of which the block holds a reference all the same.
+static void plan(Block &block, ArrayRef<Value> inherited) {
+  llvm::MapVector<Value, Operation *> last = lastUses(block, inherited);
   DenseSet<Value> handedOn;
+  DenseMap<Operation *, SmallVector<Value>> takenIntoArms;
+  for (auto [memory, user] : last)
+    if (auto branch = dyn_cast_if_present<scf::IfOp>(user); branch && branch.elseBlock()) {
+      takenIntoArms[user].push_back(memory);
+      handedOn.insert(memory);
+    }
+
   OpBuilder builder(block.getParentOp()->getContext());
   for (Operation &op : block) {
-    if (!takesReferences(&op))
-      continue;
-    builder.setInsertionPoint(&op);
-    for (Value operand : llvm::make_filter_range(op.getOperands(), isTensor)) {
-      Value memory = memoryOf(operand);
-      if (last.lookup(memory) != &op || isUsedInRegionsOf(&op, memory) ||
-          !handedOn.insert(memory).second)
-        ir::RetainOp::create(builder, op.getLoc(), operand);
+    if (takesReferences(&op)) {
+      builder.setInsertionPoint(&op);
+      const DenseSet<Value> usedInside = memoryUsedInRegionsOf(&op);
+      for (Value operand : llvm::make_filter_range(op.getOperands(), isTensor)) {
+        Value memory = memoryOf(operand);
+        if (last.lookup(memory) != &op || usedInside.contains(memory) ||
+            !handedOn.insert(memory).second)
+          ir::RetainOp::create(builder, op.getLoc(), operand);
+      }
     }
+    if (!isa<ir::ReduceOp>(op))
+      for (Region &region : op.getRegions())
+        for (Block &inner : region)
+          plan(inner, takenIntoArms.lookup(&op));
   }
   for (auto [memory, user] : last) {
     if (handedOn.contains(memory))
       continue;
     if (user)
       builder.setInsertionPointAfter(user);
+    else if (memory.getParentBlock() != &block)
+      builder.setInsertionPointToStart(&block);
     else
       builder.setInsertionPointAfterValue(memory);
     ir::ReleaseOp::create(builder, memory.getLoc(), memory);
@@ -88,10 +106,7 @@ static void plan(Block &block) {
 void planBuffers(Program &program) {
   for (auto function : program.module->getOps<func::FuncOp>())
     if (function.isPublic())
-      function.walk([](Block *block) {
-        if (!isa<ir::ReduceOp>(block->getParentOp()))
-          plan(*block);
-      });
+      plan(function.front(), {});
 }
 
 } // namespace pliant

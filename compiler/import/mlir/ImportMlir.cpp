@@ -3,6 +3,7 @@
 #include "compiler/import/Import.h"
 #include "compiler/import/Unsupported.h"
 #include "compiler/import/mlir/Family.h"
+#include "compiler/import/mlir/Inlining.h"
 #include "compiler/import/torch/ImportTorch.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -78,6 +79,7 @@ void pliant::importMlir(const std::string &path, const Bytes &file, const Import
   if (functions.empty())
     invalid("the file has no public function{0}",
             options.selfChecking ? " without arguments, so no check ran" : "");
+  limitInlinedOps(functions);
   for (const FunctionOpInterface function : functions)
     familyOf(function).import(function, source, options, program);
 }

@@ -5,6 +5,7 @@
 #include "compiler/builder/Function.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/Explain.h"
+#include "compiler/import/mlir/Inlining.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Types.h"
 
@@ -14,10 +15,6 @@
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace pliant::text {
-
-static constexpr size_t kDeepestNesting = 128;
-/// Following calls can multiply the size of a program.
-static constexpr int64_t kMostOps = 2'000'000;
 
 //===----------------------------------------------------------------------===//
 // Values
@@ -139,8 +136,7 @@ mlir::ValueRange Walker::walk(mlir::Region &region,
     unsupported("calls and regions are nested more than {0} deep", kDeepestNesting);
 
   for (mlir::Operation &op : region.front()) {
-    if (++opsWalked > kMostOps)
-      unsupported("with its calls inlined, the function has more than {0} ops", kMostOps);
+    limitOps(++opsWalked);
     try {
       if (rowOf(&op).isTerminator())
         return op.getOperands();

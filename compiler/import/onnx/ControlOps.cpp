@@ -1,5 +1,6 @@
 //===- ControlOps.cpp - If, Loop, Scan and SequenceMap --------------------===//
 #include "compiler/builder/Control.h"
+#include "compiler/builder/Nesting.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
@@ -63,6 +64,14 @@ public:
     return branch(items.length() > 0, stacked, [&] { return Tensors{empty()}; }).front();
   }
 
+  /// A tensor of which no more is known than of what `finish` gives.
+  Tensor standIn() const {
+    Shape shape = emptyShape;
+    for (Size &size : llvm::MutableArrayRef(shape).take_front(varies ? shape.size() : 1))
+      size = opaque(Size(0));
+    return zeros(shape, dtype);
+  }
+
 private:
   Tensor empty() const { return zeros(emptyShape, dtype); }
 
@@ -77,19 +86,26 @@ private:
 static Values scanningLoop(ValuesRef carried, size_t outputCount, TripTest test, TripBody body) {
   size_t count = carried.size();
   std::vector<ScanOutput> outputs;
-  if (outputCount > 0) {
-    rehearse([&] {
-      const Atom &boundary = *opaque(Size(0)).atom();
-      loopValues(Values(carried), test, [&](const Size &trip, const Values &state) {
-        Values results = body(trip, state);
-        outputs.clear();
-        for (const Value &item : llvm::drop_begin(results, count))
-          outputs.emplace_back(item.tensor(), boundary);
-        results.truncate(count);
-        return results;
-      });
+  auto findOutputs = [&] {
+    const Atom &boundary = *opaque(Size(0)).atom();
+    return loopValues(Values(carried), test, [&](const Size &trip, const Values &state) {
+      Values results = body(trip, state);
+      outputs.clear();
+      for (const Value &item : llvm::drop_begin(results, count))
+        outputs.emplace_back(item.tensor(), boundary);
+      results.truncate(count);
+      return results;
     });
+  };
+  // A rehearsal within each rehearsal would double the work at every level of nesting.
+  if (isRehearsing()) {
+    Values last = findOutputs();
+    for (const ScanOutput &output : outputs)
+      last.push_back(output.standIn());
+    return last;
   }
+  if (outputCount > 0)
+    rehearse(findOutputs);
 
   Values initial(carried);
   for (const ScanOutput &output : outputs)

@@ -2,6 +2,7 @@
 #include "compiler/builder/Activations.h"
 #include "compiler/builder/NarrowTypes.h"
 #include "compiler/builder/Operands.h"
+#include "compiler/builder/Variadic.h"
 #include "compiler/builder/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
@@ -18,11 +19,7 @@ static Op::Import binary(Binary function) {
   return [=](Node &node) { return map(function, node.input(0), node.input(1)); };
 }
 
-static Tensor foldInputs(Node &node, Binary function) {
-  return mapAll(node.inputs(), [&](const Scalars &x) {
-    return std::accumulate(x.begin() + 1, x.end(), x.front(), function);
-  });
-}
+static Tensor foldInputs(Node &node, Binary function) { return foldAll(node.inputs(), function); }
 
 static Op::Import variadic(Binary function) {
   return [=](Node &node) { return foldInputs(node, function); };
