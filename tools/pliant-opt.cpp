@@ -19,6 +19,7 @@ static void forHost(Program &program) {
 
 int main(int argc, char **argv) {
   const llvm::StringMap<void (*)(Program &)> passes{{"--simplify", simplify},
+                                                    {"--delay-updates", delayUpdates},
                                                     {"--inline-views", inlineViews},
                                                     {"--hoist-scales", hoistScales},
                                                     {"--fuse-producers", forHost<fuseProducers>},

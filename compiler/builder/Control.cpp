@@ -20,8 +20,8 @@ namespace scf = mlir::scf;
 
 /// Importers recurse into regions, and nested loops are built more than once.
 static constexpr int kDeepestNesting = 64;
-/// Up to this depth, a region is built again whenever that makes more known about its sizes.
-static constexpr int kShallowNesting = 4;
+/// Up to this many levels, a region is built anew whenever that makes more known about its sizes.
+static constexpr int kShallowNesting = 3;
 
 namespace {
 
@@ -181,6 +181,7 @@ Tensors branch(Scalar condition, llvm::function_ref<Tensors()> ifTrue,
     return *known ? ifTrue() : ifFalse();
   limitNesting();
   Builder &builder = Builder::current();
+  const int64_t failedBefore = builder.nesting.failedArms;
   Arm yes(ifTrue), no(ifFalse);
   if (yes.error && no.error)
     throw CompileError(*yes.error);
@@ -188,7 +189,7 @@ Tensors branch(Scalar condition, llvm::function_ref<Tensors()> ifTrue,
   if (yes.error || no.error) {
     check(yes.error ? ~condition : condition, verbatim((yes.error ? yes : no).error->what()));
     // Built again, what it checks is known afterwards. But to do so at each level doubles the work.
-    if (builder.depth() <= kShallowNesting)
+    if (++builder.nesting.failedArms - failedBefore <= kShallowNesting)
       return yes.error ? ifFalse() : ifTrue();
     Arm &taken = yes.error ? no : yes;
     mlir::Block *block = builder.ops.getInsertionBlock();

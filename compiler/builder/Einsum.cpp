@@ -137,7 +137,8 @@ static Tensor multiplyAll(llvm::ArrayRef<Term> terms, const Labels &result,
     llvm::SmallVector<Term> products(terms);
     for (const Pairing &pairing : order) {
       const std::array factors{products[pairing.left], products[pairing.right]};
-      const Labels kept = labelsOf(factors, [&](Label label) { return pairing.kept[loopOf(label)]; });
+      const Labels kept =
+          labelsOf(factors, [&](Label label) { return pairing.kept[loopOf(label)]; });
       products[pairing.left] = combine(factors, &pairing == &order.back() ? result : kept, sizes);
     }
     return Tensors{products.front().tensor};

@@ -70,7 +70,7 @@ static Order bestOrder(llvm::ArrayRef<LoopSet> operands, const LoopSet &result,
   return best[all];
 }
 
-/// Always takes the product that shrinks the operands most, among the first of them.
+/// Always takes the cheapest product among the first operands, and an outer one only if it must.
 static Order greedyOrder(llvm::ArrayRef<LoopSet> given, const LoopSet &result, const Guess &guess) {
   constexpr size_t kWindow = 32;
   llvm::SmallVector<LoopSet> operands(given);
@@ -85,14 +85,14 @@ static Order greedyOrder(llvm::ArrayRef<LoopSet> given, const LoopSet &result, c
       twice |= once & operands[number];
       once |= operands[number];
     }
-    std::optional<std::pair<double, Pairing>> chosen;
+    std::optional<std::pair<std::pair<bool, double>, Pairing>> chosen;
     for (auto [place, right] : llvm::enumerate(llvm::ArrayRef(open).take_front(kWindow)))
       for (size_t left : llvm::ArrayRef(open).take_front(place)) {
         const LoopSet &a = operands[left], &b = operands[right];
         const LoopSet kept = ((a ^ b) & twice) | (a & b & thrice);
-        const double growth = guess.volumeOf(kept) - guess.volumeOf(a) - guess.volumeOf(b);
-        if (!chosen || growth < chosen->first)
-          chosen = {growth, {left, right, a | b, kept}};
+        const std::pair cost((a & b).none(), guess.volumeOf(a | b));
+        if (!chosen || cost < chosen->first)
+          chosen = {cost, {left, right, a | b, kept}};
       }
     order.push_back(chosen->second);
     operands[order.back().left] = order.back().kept;

@@ -24,6 +24,8 @@ struct Nesting {
   /// How many loops are being built.
   int64_t loops = 0;
   bool rehearsing = false;
+  /// How many branches so far had a side that cannot but fail.
+  int64_t failedArms = 0;
   /// Of the loops inside the outermost one, by origin and depth. To confuse two of them only
   /// makes less known about their sizes.
   llvm::DenseMap<std::pair<mlir::Location, int64_t>, History> histories;

@@ -7,14 +7,20 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace pliant {
 
+/// No size takes this many steps to write. A longer chain is data, and is not followed further
+/// back.
+static constexpr int kDeepest = 512;
+
 Size SizeAnalysis::of(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
+  const llvm::SaveAndRestore deeper(depth, depth + 1);
   Size size = analyze(value);
   if (isUnwieldy(size))
     return declare(value, size.range(), "?");
@@ -60,6 +66,8 @@ Size SizeAnalysis::analyze(Value value) {
       return declareIndex(value, of(loop->getOperand(argument.getArgNumber())));
     return symbol({});
   }
+  if (depth > kDeepest && value.getDefiningOp()->getNumOperands() > 1)
+    return symbol({});
   auto operand = [&](unsigned i) { return of(value.getDefiningOp()->getOperand(i)); };
   // Left first, since the order in which symbols are met decides the order of terms.
   auto binary = [&](Size (*function)(const Size &, const Size &)) {

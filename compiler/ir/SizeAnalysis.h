@@ -35,6 +35,8 @@ private:
   Size analyze(mlir::Value value);
 
   AtomTable atoms;
+  /// Of the values that are being analyzed.
+  int depth = 0;
   llvm::DenseMap<mlir::Value, Size> known;
 };
 

@@ -116,8 +116,8 @@ Size min(const Size &a, const Size &b) {
                   {std::min(x.lowest, y.lowest), std::min(x.highest, y.highest)});
 }
 
-/// Of `max(p, q) + r` against `other`, only `p + r` can matter if `q + r` cannot win. So layers that
-/// each shorten an axis do not nest: `max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`.
+/// Of `max(p, q) + r` against `other`, only `p + r` can matter if `q + r` cannot win. So layers
+/// that each shorten an axis do not nest: `max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`.
 static std::optional<Size> withoutLoser(const Size &size, const Size &other) {
   if (size.constant() || size.mayWrap() || !other.constant())
     return std::nullopt;

@@ -31,8 +31,7 @@ public:
 private:
   Value bringIn(Value value) {
     Operation *op = value.getDefiningOp();
-    if (isa_and_present<arith::ConstantOp, arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) &&
-        ++copied <= kMostCopied) {
+    if (isa_and_present<arith::ConstantOp>(op) || (isOnSizes(op) && ++copied <= kMostCopied)) {
       for (Value operand : op->getOperands())
         capture(operand);
       return builder.clone(*op, mapping)->getResult(0);
@@ -55,8 +54,13 @@ private:
     return ir::BindOp::create(builder, location, value.getType(), argument, 0, highest);
   }
 
-  /// A long chain of integer arithmetic on the host is data, and is passed as such.
-  static constexpr int kMostCopied = 2000;
+  static bool isOnSizes(Operation *op) {
+    return isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) &&
+           cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap();
+  }
+
+  /// The rest of a long chain of arithmetic stays on the host.
+  static constexpr int kMostCopied = 256;
 
   SizeAnalysis sizes;
   int copied = 0;

@@ -26,7 +26,8 @@ public:
     int64_t count = 0;
     function.getFunctionBody().walk([&](mlir::Operation *op) {
       op->getAttrDictionary().walk([&](mlir::FlatSymbolRefAttr name) {
-        if (auto callee = symbols.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(function, name))
+        if (auto callee =
+                symbols.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(function, name))
           count += countOf(callee, depth + 1);
       });
       limitOps(++count);

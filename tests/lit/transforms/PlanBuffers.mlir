@@ -19,3 +19,21 @@ func.func @returned_twice_is_retained_once(%x: tensor<f32>) -> (tensor<f32>, ten
   %a = pliant.launch @kernel(%x) [] : (tensor<f32>) -> tensor<f32>
   return %a, %a : tensor<f32>, tensor<f32>
 }
+
+// CHECK-LABEL: @last_use_in_a_branch_goes_to_its_arms
+// CHECK: %[[A:.*]] = pliant.launch
+// CHECK-NEXT: scf.if
+// CHECK-NEXT: pliant.own %[[A]]
+// CHECK-NEXT: scf.yield
+// CHECK-NEXT: else
+// CHECK-NEXT: pliant.release %[[A]]
+func.func @last_use_in_a_branch_goes_to_its_arms(%x: tensor<f32>, %c: i1) -> tensor<f32> {
+  %a = pliant.launch @kernel(%x) [] : (tensor<f32>) -> tensor<f32>
+  %b = scf.if %c -> tensor<f32> {
+    %own = pliant.own %a[] : tensor<f32> -> tensor<f32>
+    scf.yield %own : tensor<f32>
+  } else {
+    scf.yield %x : tensor<f32>
+  }
+  return %b : tensor<f32>
+}

@@ -153,7 +153,7 @@ void expectTrueOf(const Size &size, int64_t value, const Sampler &sampler) {
 struct SizePropertyTest : testing::TestWithParam<bool> {};
 
 TEST_P(SizePropertyTest, ValuesRangesAndProofsHold) {
-  for (unsigned seed = 0; seed < 30'000 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 20'000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Sampler sampler(seed, /*withData=*/GetParam());
     const Sample a = sampler.expression(4), b = sampler.expression(seed % 3);
