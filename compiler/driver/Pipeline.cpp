@@ -32,6 +32,9 @@ static void fuse(Program &program, const Target &target) {
   // Each formula is still one of the model's tensors, so this sees where the model rounds.
   roundForDecisions(program);
 
+  // Fusion never moves a read past a loop's update, so the reads must be ahead of it by then.
+  delayUpdates(program);
+
   // Once views are gone, each read names the tensor that has the data, and it shows which formulas
   // read nothing but weights.
   inlineViews(program);

@@ -12,6 +12,7 @@ namespace pliant {
 void widenScatterSums(Program &program);
 void simplify(Program &program);
 void roundForDecisions(Program &program);
+void delayUpdates(Program &program);
 void inlineViews(Program &program);
 void moveScales(Program &program, const Target &target);
 void fuseProducers(Program &program, const Target &target);
