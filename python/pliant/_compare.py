@@ -137,7 +137,9 @@ def compare(options: argparse.Namespace, scratch: Path) -> bool:
         return None
 
     whole = build([])
-    inputs = read_inputs(whole.inputs, options.input, scratch)
+    named = {value.partition("=")[0] for value in options.input}
+    overridden = [port for port in whole.defaults if port.name in named]
+    inputs = read_inputs([*whole.inputs, *overridden], options.input, scratch)
     if path.suffix == ".onnx" and not options.reference and all(map(find_spec, ONNXRUNTIME)):
         other, theirs = "ONNX Runtime", run_onnxruntime(path, names, inputs)
     else:
