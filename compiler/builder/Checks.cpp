@@ -100,7 +100,7 @@ Size requireEqual(const Size &a, const Size &b, const std::string &message) {
 /// What `value` would be if its last `depth` steps of arithmetic did not overflow.
 static Size ignoringOverflow(mlir::Value value, int depth) {
   namespace arith = mlir::arith;
-  const Size size = Builder::current().sizeOf(value);
+  Size size = Builder::current().sizeOf(value);
   mlir::Operation *op = value.getDefiningOp();
   if (!size.mayWrap() || depth == 0 ||
       !mlir::isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
@@ -118,7 +118,7 @@ Size requireNoOverflow(const Size &size) {
   Builder &builder = Builder::current();
   if (!size.mayWrap() || builder.inKernel())
     return size;
-  const Size polynomial = ignoringOverflow(builder.valueOf(size), kMostSteps);
+  Size polynomial = ignoringOverflow(builder.valueOf(size), kMostSteps);
   if (polynomial.mayWrap())
     return size;
   Scalar magnitude = 0.0;

@@ -1,4 +1,4 @@
-"""The compiler's work is linear in the graph. Work is counted here, and timed in bench/growth.py."""
+"""The compiler's work is linear in the graph. It is counted here, and timed in bench/growth.py."""
 
 import subprocess
 
@@ -162,7 +162,7 @@ def test_calls_that_multiply_are_refused(kind):
             %y = {call.format("%t")}
             return %y : {kind} }}\n"""
     # Unlike an error that is met on the way, this one has no line.
-    with pytest.raises(pliant.CompileError, match="^with its calls inlined"):
+    with pytest.raises(pliant.CompileError, match=r"^with its calls inlined"):
         pliant.compile(text)
 
 

@@ -58,7 +58,9 @@ def random_program(seed, count):
         b = int(random.integers(number)) if random.random() < 0.25 else None
         choices = ANY_OPERANDS + (NONZERO_CONSTANT if b is None and CONSTANTS[constant] else [])
         text, plain = choices[random.integers(len(choices))]
-        nodes.append(text.format(y=f"v{number}", a=f"v{a}", b=f"c{constant}" if b is None else f"v{b}"))
+        nodes.append(
+            text.format(y=f"v{number}", a=f"v{a}", b=f"c{constant}" if b is None else f"v{b}")
+        )
         steps.append((plain, a, b, CONSTANTS[constant]))
 
     def values_from(x):

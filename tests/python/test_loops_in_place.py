@@ -197,7 +197,10 @@ def test_appending_along_any_axis_copies_seldom(axis, how):
             appending(axis).format("longer") + f" new = Concat<axis = {axis}>(longer, x)",
             lambda trips: [p for i in range(trips) for p in (i, 0)],
         ),
-        "in a branch": (onnx_if(appending(axis).format("changed")), lambda trips: range(1, trips, 2)),
+        "in a branch": (
+            onnx_if(appending(axis).format("changed")),
+            lambda trips: range(1, trips, 2),
+        ),
     }[how]
     module = pliant.compile(onnx_loop(body, rank=3, ending="Identity(last)"))
     for x, trips in (floats(2, 3, 4), 0), (floats(2, 1, 0), 5), (floats(2, 3, 4), 200):
