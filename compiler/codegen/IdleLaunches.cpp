@@ -60,6 +60,17 @@ static Zeros whenUpdateIsIdle(ir::LaunchOp launch, ir::UpdateOp update) {
   return forAll(tensors, whenEmpty);
 }
 
+/// Whether `launch` is one formula with short rows, and idle only if it has none. It returns at
+/// once then, so a test would gain nothing.
+static bool findsOutItself(ir::LaunchOp launch, func::FuncOp kernel, const Zeros &zeros) {
+  constexpr int64_t kLongestRow = 1 << 16;
+  if (launch.getNumResults() != 1 || !llvm::hasSingleElement(kernel.getOps<ir::GenerateOp>()) ||
+      zeros.size() != 1 || !llvm::equal(zeros, launch.getSizes().take_front()))
+    return false;
+  const ArrayRef<int64_t> row = cast<ShapedType>(launch.getType(0)).getShape().drop_front();
+  return ShapedType::isStaticShape(row) && ShapedType::getNumElements(row) <= kLongestRow;
+}
+
 IdleLaunches findIdleLaunches(func::FuncOp host) {
   const SymbolTable kernels(host->getParentOp());
   const DominanceInfo dominance(host);
@@ -79,7 +90,8 @@ IdleLaunches findIdleLaunches(func::FuncOp host) {
           zeros.push_back(size);
       return zeros;
     });
-    idle[launch] = std::move(found);
+    if (!findsOutItself(launch, kernel, found))
+      idle[launch] = std::move(found);
   });
   return idle;
 }

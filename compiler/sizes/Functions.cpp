@@ -126,7 +126,8 @@ static std::optional<Size> withoutLoser(const Size &size, const Size &other) {
   if (inner.kind != Atom::Kind::Max || !offset.constant())
     return std::nullopt;
   for (size_t loser = 0; loser < 2; ++loser) {
-    const Size lost = inner.operands[loser] + offset, kept = inner.operands[1 - loser] + offset;
+    const Size lost = inner.operands[loser] + offset;
+    Size kept = inner.operands[1 - loser] + offset;
     if (lost.constant() && provablyAtMost(lost, other) && !kept.mayWrap())
       return kept;
   }
