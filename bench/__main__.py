@@ -21,7 +21,7 @@ _WORKLOADS: list[type[Workload]] = [
 _ENGINES: list[type[Engine]] = [
     *(engines.Pliant, engines.PliantMlir, engines.PliantJax, engines.PliantPinned),
     *(rivals.OnnxRuntime, rivals.OpenVino, rivals.TorchEager, rivals.Inductor),
-    *(rivals.Iree, rivals.IreeTiled, rivals.Xla),
+    *(rivals.Iree, rivals.IreeTiled, rivals.Xla, engines.PliantBaseline),
 ]
 WORKLOADS = {workload.name: workload for workload in _WORKLOADS}
 ENGINES = {engine.name: engine for engine in _ENGINES}

@@ -3,10 +3,13 @@
 An engine imports its package when it is built, which happens in a process of its own.
 """
 
+import os
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +67,24 @@ class Pliant(Engine):
             return None
         products = [kernel for kernel in self.module.profile(*inputs) if kernel.operations]
         return Rates(sum(it.operations for it in products), sum(it.bytes for it in products))
+
+
+class PliantBaseline(Pliant):
+    """Another commit, which is built in the checkout that PLIANT_BASELINE names."""
+
+    name = "pliant-baseline"
+    is_rival = True
+
+    @classmethod
+    def applies_to(cls, workload: Workload) -> bool:
+        return "PLIANT_BASELINE" in os.environ
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        directory = Path(os.environ["PLIANT_BASELINE"], "build", "python").resolve()
+        sys.path.insert(0, str(directory))
+        if not Path(import_module("pliant").__path__[0]).is_relative_to(directory):
+            raise ImportError(f"there is no package pliant in {directory}")
+        super().__init__(workload, threads)
 
 
 class PliantMlir(Pliant):

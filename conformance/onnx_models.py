@@ -18,7 +18,6 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-import pliant
 from conformance.suite import Case, Suite
 
 Array = NDArray[Any]
@@ -60,6 +59,8 @@ class Comparison:
 
     def __init__(self, path: Path, tolerance: float = 1e-4) -> None:
         import onnxruntime
+
+        import pliant
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
