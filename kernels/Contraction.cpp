@@ -98,7 +98,8 @@ private:
   void carry(Rows<Sum> sums, Rows<Sum> totals, int64_t columns) const {
     for (int64_t i = 0; i < part.rows; ++i)
       for (int64_t j = 0; j < columns; ++j) {
-        Sum next = totals[i][j] + sums[i][j], lost = sums[i][j] - (next - totals[i][j]);
+        Sum partial = sums[i][j], total = totals[i][j];
+        Sum next = total + partial, lost = partial - (next - total);
         sums[i][j] = __builtin_isfinite(lost) ? lost : 0;
         totals[i][j] = next;
       }
@@ -213,30 +214,52 @@ private:
       bool isRow = plan.access == Access::Stream && part.rows == 1 && wholeColumns > 0;
       panelColumns = isRow ? min(kRowTilePanels * kPanel, wholeColumns) : min(kPanel, columns - j);
       Matrix panel = computed ? right.from(0, j) : panelAt(k, column + j);
-      Matrix prepared = preparePanel(panel, depthAt(k), panelColumns);
+      Product<Sum> product{.rows = part.rows,
+                           .columns = panelColumns,
+                           .depth = depthAt(k),
+                           .a = left,
+                           .b = preparePanel(panel, depthAt(k), panelColumns),
+                           .c = (j < direct ? result : sums).from(0, j),
+                           .earlier = k > 0 ? sums.from(0, j) : Rows<Sum>{}};
       bool isCold = panelColumns == kPanel && problem.b.layout == Layout::Packed && !plan.isWarm &&
-                    !plan.isTall && prepared.data == panel.data && panel.data != prefetched;
-      for (int64_t done = 0; done < depthAt(k); done += plan.run) {
-        bool isLast = done + plan.run >= depthAt(k);
-        Product<Sum> product{.rows = part.rows,
-                             .columns = panelColumns,
-                             .depth = min(plan.run, depthAt(k) - done),
-                             .a = left.from(0, done),
-                             .b = prepared.from(done, 0),
-                             .c = (j < direct && isLast ? result : sums).from(0, j),
-                             .earlier = k + done > 0 ? sums.from(0, j) : Rows<Sum>{}};
-        if (isRow) {
-          multiplyRow(product, {.rows = problem.k, .first = k + done}, plan.isWarm);
-        } else if (plan.usesDotTiles()) {
-          multiplyByColumns(product);
-        } else {
-          if (isCold)
-            product = streamFirstTile(product);
-          if (product.rows > 0)
-            multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
-        }
+                    !plan.isTall && product.b.data == panel.data && panel.data != prefetched;
+      if (product.depth > plan.run) [[unlikely]]
+        product = multiplyFirstRuns(product, sums.from(0, j), k, isRow, isCold);
+      if (isRow) {
+        multiplyRow(product, {.rows = problem.k, .first = k + depthAt(k) - product.depth},
+                    plan.isWarm);
+      } else if (plan.usesDotTiles()) {
+        multiplyByColumns(product);
+      } else {
+        if (isCold)
+          product = streamFirstTile(product);
+        if (product.rows > 0)
+          multiplyByRows(product, prefetchAfter(k, column + j, column, column + columns));
       }
     }
+  }
+
+  /// Adds all runs of `product` but the last to `sums`. Returns what is left to do.
+  Product<Sum> multiplyFirstRuns(Product<Sum> product, Rows<Sum> sums, int64_t k, bool isRow,
+                                 bool isCold) const {
+    for (; product.depth > plan.run; k += plan.run) {
+      Product<Sum> run = product;
+      run.depth = plan.run;
+      run.c = sums;
+      if (isRow)
+        multiplyRow(run, {.rows = problem.k, .first = k}, plan.isWarm);
+      else if (plan.usesDotTiles())
+        multiplyByColumns(run);
+      else if (isCold) // Only a block with one tile of rows is this deep.
+        streamFirstTile(run);
+      else
+        multiplyByRows(run, {});
+      product.depth -= plan.run;
+      product.a = product.a.from(0, plan.run);
+      product.b = product.b.from(plan.run, 0);
+      product.earlier = sums;
+    }
+    return product;
   }
 
   const Contraction &problem;
