@@ -79,10 +79,6 @@ public:
 
 private:
   Registers emit(Block &block, ArrayRef<Register> arguments) override {
-    // This is how an endless loop gets cancelled.
-    if (auto loop = dyn_cast<scf::WhileOp>(block.getParentOp());
-        loop && &block == loop.getAfterBody())
-      services.returnIfFailed();
     bind(block.getArguments(), arguments);
     const auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
     segments.emit(ops.size(), [&](size_t step) { emit(ops[step]); });
@@ -127,6 +123,8 @@ private:
     services.returnIfFailed();
     return code.CreateLoad(type, copy);
   }
+
+  void returnIfCancelled() override { services.returnIfFailed(); }
 
   void emitCheck(ir::CheckOp check) override {
     code.whenRarely(code.CreateNot(get(check.getCondition())), [&] {

@@ -69,10 +69,10 @@ def outline(program: Program) -> str:
     """The model as text, without its large constants, and the shapes of its inputs."""
     model = onnx.ModelProto()
     model.CopyFrom(program.model)
-    for constant in model.graph.initializer:
-        if len(constant.raw_data) > 64:
-            constant.raw_data = b""
-    shapes = (f"{x.name}: {[list(it.shape) for it in x.data]}" for x in program.inputs)
+    shapes = [f"{x.name}: {[list(it.shape) for it in x.data]}" for x in program.inputs]
+    for constant in [it for it in model.graph.initializer if len(it.raw_data) > 64]:
+        shapes.append(f"{constant.name}: a constant {list(constant.dims)}")
+        model.graph.initializer.remove(constant)
     return "\n".join([onnx.printer.to_text(model.graph), *shapes])
 
 

@@ -88,8 +88,9 @@ class Graph:
             constant = self.chance(0.5)
         constant &= len({x.shape for x in data}) == 1
         value = exact(self.name(), [data[0]] * RUNS if constant else data)
-        earlier = (self.constants if constant else self.inputs).setdefault(value.name, value)
         # A loop's body is built for each trip, and must have the same operands each time.
+        require(value.name not in (self.inputs if constant else self.constants))
+        earlier = (self.constants if constant else self.inputs).setdefault(value.name, value)
         pairs = zip(map(to_numpy, earlier.data), map(to_numpy, value.data), strict=True)
         require(
             earlier is value

@@ -47,6 +47,12 @@ def test_what_would_be_dropped_is_refused(nodes, opset, message):
     assert_refused(parse(graph, opset), message)
 
 
+def test_hardmax_of_an_empty_axis_is_empty():
+    module = pliant.compile(parse("g (float[n, c] x) => (y) { y = Hardmax(x) }"))
+    assert module(np.zeros((2, 0), np.float32)).shape == (2, 0)
+    assert module([[-3.0, -1.0, -1.0]]).tolist() == [[0, 1, 0]]
+
+
 def test_an_attribute_of_another_opset_is_honoured_if_it_can_be():
     module = compile_text("g (float[n, m] x) => (y) { y = ReduceSum<axes = [1]>(x) }", 13)
     assert_same(module(count(2, 2)), f32([[1], [5]]))

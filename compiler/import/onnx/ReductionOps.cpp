@@ -64,7 +64,10 @@ static Tensor hardmax(Node &node) {
       axes.size() == 1
           ? input
           : reshape(input, inserted(firstOf(shape, axis), axis, product(after(shape, axis))));
-  Tensor winner = argExtremum(x, axis, Extremum::Largest, Tie::First, KeepDims);
+  // An empty axis has no largest element, and no result that would need one.
+  Shape none(x.rank(), 0), filler = replaced(none, axis, 1 - min(x.dim(axis), 1));
+  Tensor winner =
+      argExtremum(pad(x, none, filler, 0), axis, Extremum::Largest, Tie::First, KeepDims);
   return reshape(castLike(equal(iota(x.shape(), axis, DType::I64), winner), input), shape);
 }
 
