@@ -69,7 +69,7 @@ def smooth(g: Graph, x: Value) -> Value:
 def wrap_around(g: Graph, x: Value) -> Value:
     """Integer arithmetic with a constant, which the size algebra may take an interest in."""
     require(x.dtype in INTEGERS)
-    op = g.pick(["Add", "Sub", "Mul", "Mul", "Div", "Mod", "Less"])
+    op = g.pick(["Add", "Sub", "Mul", "Div", "Mod", "Mod", "Less"])
     y = g.data([], x.dtype, constant=g.chance(0.8))
     if op == "Less":
         return decided(g.node(op, x, y), torch.lt, x, y)
@@ -85,8 +85,8 @@ def wrap_around(g: Graph, x: Value) -> Value:
 
 def hash_(g: Graph, x: Value) -> Value:
     require(x.dtype in INTEGERS)
-    y = combine(g, "Mul", clip(g, x), g.data([], x.dtype, constant=True))
-    return wrap_around(g, y)
+    factor = g.literal(torch.iinfo(x.dtype).max // g.pick([3, 2**9 + 1, 2**21 + 1]), x.dtype)
+    return wrap_around(g, combine(g, "Mul", clip(g, x), factor))
 
 
 def cast(g: Graph, x: Value) -> Value:
@@ -152,8 +152,22 @@ def top_k(g: Graph, x: Value) -> Value:
     return decided(g.nodes[-1].output[which], function, x, k)
 
 
+def decide_on_arithmetic(g: Graph, x: Value) -> Value:
+    """Fusion would leave the value that decides unrounded."""
+    require(x.dtype in FLOATS)
+    steps: list[Step] = [compare, to_whole, cast, arg_max, top_k, ties_with_largest]
+    return g.pick(steps)(g, g.pick([scale, binary])(g, x))
+
+
+def ties_with_largest(g: Graph, x: Value) -> Value:
+    axis = g.pick(range(x.rank))
+    require(min(x.axes[axis]) > 0)
+    top = moved(g.node("ReduceMax", x, g.literal([axis])), lambda a: a.amax(axis, True), x)
+    return decided(g.node("Equal", x, top), torch.eq, x, top)
+
+
 STEPS: list[Step] = [
     *[binary] * 4,
-    *[scale, cast, wrap_around, hash_, where] * 2,
+    *[scale, cast, wrap_around, hash_, where, decide_on_arithmetic] * 2,
     *[maximum, clip, smooth, through_float8, to_whole, compare, arg_max, top_k],
 ]

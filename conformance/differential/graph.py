@@ -54,6 +54,7 @@ class Graph:
         self.inputs: dict[str, Value] = {}
         self.constants: dict[str, Value] = {}
         self.names = 0
+        self.static_share = self.pick([0.2, 0.5, 0.9])
         self.symbols = [
             [self.pick([0, 1, 1, 2]), self.size(), self.size(LARGE_SIZES if first else SIZES)]
             for first in (True, False, False)
@@ -73,8 +74,9 @@ class Graph:
         return min(self.pick(options), self.largest)
 
     def axis(self) -> Axis:
-        static = fixed(self.size(LARGE_SIZES if self.chance(0.15) else SIZES))
-        return self.pick([*self.symbols, static, static])
+        if self.chance(self.static_share):
+            return fixed(self.size(LARGE_SIZES if self.chance(0.2) else SIZES))
+        return self.pick([self.symbols[0], *self.symbols])
 
     def name(self) -> str:
         self.names += 1
@@ -124,7 +126,7 @@ class Graph:
                 *[random.standard_normal] * 6,
                 lambda shape: random.uniform(0.5, 1, shape),
                 lambda shape: random.uniform(0.5, 1, shape) * size,
-                lambda shape: np.full(shape, 0.1),
+                *[lambda shape: np.full(shape, 0.1)] * 2,
                 lambda shape: random.integers(-3, 4, shape),
                 spoiled,
             ]
@@ -142,6 +144,7 @@ class Graph:
                 lambda shape: random.choice(np.array(edges, np.int64), shape),
                 lambda shape: random.integers(info.min, info.max, shape),
                 lambda shape: random.integers(-9, 10, shape),
+                lambda shape: random.integers(info.max, size=shape) >> random.integers(info.bits),
             ]
         )
 

@@ -8,7 +8,7 @@ import torch
 
 from conformance.differential import arithmetic, sums, views
 from conformance.differential.graph import RUNS, Graph, Step, fixed, names_read, subgraph
-from conformance.differential.values import NUMBERS, UnfitError, Value, require
+from conformance.differential.values import HALVES, NUMBERS, UnfitError, Value, require
 
 PLAIN_STEPS = [*views.STEPS, *arithmetic.STEPS, *sums.STEPS]
 
@@ -93,9 +93,11 @@ class Recipe:
                 g.values.append(first_value(g))
             except UnfitError:
                 continue
+        # A fault tends to need a few kinds of step together, which an even choice seldom gives.
+        favourites = [g.pick(STEPS) for _ in range(3)]
         for step in self.steps:
             g.reseed([self.seed, step])
-            g.grow(STEPS, g.values[-1] if g.chance(0.8) else g.pick(g.values))
+            g.grow(STEPS + favourites * 20, g.values[-1] if g.chance(0.8) else g.pick(g.values))
         read = names_read(g.nodes)
         results = [x for x in g.values[1:] if x.name not in read or g.chance(0.1)]
         if not results:
@@ -105,8 +107,8 @@ class Recipe:
 
 
 def first_value(g: Graph) -> Value:
-    if g.chance(0.08):
+    if g.chance(0.06):
         # What shapes are made of.
         return g.data(g.pick([[], [fixed(g.size([1, 2, 4, 8]))]]), torch.int64, constant=False)
-    dtype = g.pick([*NUMBERS, *[torch.float32] * 6, torch.bfloat16, torch.float16])
+    dtype = g.pick([*NUMBERS, *[torch.float32] * 7, *HALVES, *HALVES])
     return g.data([g.axis() for _ in range(g.pick([1, 2, 2, 3, 3, 4]))], dtype, g.chance(0.05))

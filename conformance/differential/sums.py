@@ -33,8 +33,14 @@ def require_work(*axes: Axis, most: int = MOST_WORK) -> None:
     require(all(math.prod(max(n, 1) for n in run) <= most for run in zip(*axes, strict=True)))
 
 
+def summed_axis(g: Graph, x: Value) -> int:
+    """Most often the longest."""
+    any_axis = g.pick(range(x.rank))
+    return any_axis if g.chance(0.4) else x.axes.index(max(x.axes, key=max))
+
+
 def reduce(g: Graph, x: Value) -> Value:
-    axes = g.random.permutation(x.rank)[: 1 + g.pick(range(x.rank))].tolist()
+    axes = list({summed_axis(g, x), *(axis for axis in range(x.rank) if g.chance(0.25))})
     op, keep = g.pick(["Sum", "Sum", "Mean", "Max"]), g.chance(0.6)
     require(x.dtype in {"Sum": SUMMABLE, "Mean": FLOATS, "Max": NUMBERS}[op])
     require(op == "Sum" or all(min(x.axes[axis]) > 0 for axis in axes))
@@ -48,7 +54,7 @@ def reduce(g: Graph, x: Value) -> Value:
 
 def cumulative_sum(g: Graph, x: Value) -> Value:
     require(x.dtype in SUMMABLE)
-    axis, reverse = g.pick(range(x.rank)), g.pick([0, 1])
+    axis, reverse = summed_axis(g, x), g.pick([0, 1])
     flipped = [axis] * reverse
     name = g.node("CumSum", x, g.literal(axis), reverse=reverse)
     return summed(name, lambda a: a.flip(flipped).cumsum(axis).flip(flipped), x)
@@ -99,7 +105,7 @@ def layer_norm(g: Graph, x: Value) -> Value:
 
 def matmul(g: Graph, x: Value) -> Value:
     require(x.dtype in SUMMABLE and x.rank > 0)
-    if g.chance(0.25):
+    if g.chance(0.3):
         x = expand(g, x)
     batch, free = g.pick([[], [], x.axes[:-2]]), g.axis()
     is_left = x.rank == 1 or g.chance(0.7)
