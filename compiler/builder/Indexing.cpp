@@ -143,6 +143,10 @@ Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updat
 }
 
 Tensor scatterMean(const Tensor &x, const Tensor &updates, bool includeSelf, Scatter scatter) {
+  // The totals might not fit 16 bits, although their means do.
+  if (atLeastF32(x.dtype()) != x.dtype())
+    return cast(scatterMean(cast(x, DType::F64), cast(updates, DType::F64), includeSelf, scatter),
+                x.dtype());
   Tensor start = includeSelf ? x : scatter(x, zeros(updates.shape(), x.dtype()), replace);
   Tensor totals = scatter(start, updates, std::plus<>());
   Tensor counts =

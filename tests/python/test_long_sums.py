@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import pliant
 from mlir_text import function
@@ -115,3 +116,12 @@ def test_a_scatter_of_16_bit_terms(kind, dtype, reference):
     got = compile_text(text, reference=reference)(x, 2 * (np.arange(600_000) % 2)[:, None], terms)
     total = 7 + 300_000 * float(terms[0, 0])
     np.testing.assert_array_equal(got[:, 0], np.array([total, 7, total, 7], dtype))
+
+
+def test_a_scattered_mean_whose_total_is_beyond_f16():
+    class Means(torch.nn.Module):
+        def forward(self, x, places):
+            return x[:2].scatter_reduce(0, places, x, "mean")
+
+    inputs = torch.full((4000,), 100, dtype=torch.float16), torch.arange(4000) % 2
+    assert pliant.compile(torch.export.export(Means(), inputs))(*inputs).tolist() == [100, 100]
