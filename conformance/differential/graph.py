@@ -27,6 +27,8 @@ from conformance.differential.values import (
 
 T = TypeVar("T")
 Step = Callable[["Graph", Value], Value]
+#: Gives an array of a shape.
+Draw = Callable[[tuple[int, ...]], Any]
 
 #: The first run has sizes of 0 and 1, and the last has one that is large enough to be split.
 RUNS = 3
@@ -65,7 +67,7 @@ class Graph:
 
     def pick(self, options: Sequence[T]) -> T:
         require(len(options) > 0)
-        return options[self.random.integers(len(options))]
+        return options[int(self.random.integers(len(options)))]
 
     def chance(self, probability: float) -> bool:
         return bool(self.random.random() < probability)
@@ -111,7 +113,7 @@ class Graph:
         draw = self.floats(dtype) if dtype in FLOATS else self.integers(dtype)
         return self.operand([torch.tensor(draw(shape)).to(dtype) for shape in shapes], constant)
 
-    def floats(self, dtype: DType) -> Callable[[tuple[int, ...]], Any]:
+    def floats(self, dtype: DType) -> Draw:
         random, top = self.random, min(torch.finfo(dtype).max, 3e38)
         size = top * 10 ** random.uniform(-5, -0.5)
         odd = self.pick([math.nan, math.inf, -math.inf, top**0.3])
@@ -121,18 +123,17 @@ class Graph:
             x[random.integers(max(x.size, 1), size=min(x.size, 2))] = odd
             return x.reshape(shape)
 
-        return self.pick(
-            [
-                *[random.standard_normal] * 6,
-                lambda shape: random.uniform(0.5, 1, shape),
-                lambda shape: random.uniform(0.5, 1, shape) * size,
-                *[lambda shape: np.full(shape, 0.1)] * 2,
-                lambda shape: random.integers(-3, 4, shape),
-                spoiled,
-            ]
-        )
+        kinds: list[Draw] = [
+            *[random.standard_normal] * 6,
+            lambda shape: random.uniform(0.5, 1, shape),
+            lambda shape: random.uniform(0.5, 1, shape) * size,
+            *[lambda shape: np.full(shape, 0.1)] * 2,
+            lambda shape: random.integers(-3, 4, shape),
+            spoiled,
+        ]
+        return self.pick(kinds)
 
-    def integers(self, dtype: DType) -> Callable[[tuple[int, ...]], Any]:
+    def integers(self, dtype: DType) -> Draw:
         random = self.random
         if dtype == torch.bool:
             return lambda shape: random.random(shape) < 0.5

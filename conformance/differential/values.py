@@ -61,9 +61,9 @@ class Value:
 
 
 def to_numpy(x: Tensor) -> NDArray[Any]:
-    x = x.contiguous()
-    array = x.view(torch.int16) if x.dtype == torch.bfloat16 else x
-    return np.asarray(array).view(ml_dtypes.bfloat16 if array is not x else array.numpy().dtype)
+    if x.dtype == torch.bfloat16:
+        return np.asarray(to_numpy(x.view(torch.int16)).view(ml_dtypes.bfloat16))
+    return np.asarray(x.contiguous())
 
 
 def unit_of_sums(dtype: DType) -> float:

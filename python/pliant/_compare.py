@@ -40,7 +40,8 @@ def difference(got: Any, want: Any, tolerance: float) -> str | None:
     if got.shape != want.shape:
         return f"it has shape {list(got.shape)}, against {list(want.shape)}"
     if NAMES[got.dtype].startswith(("f", "bf", "c")):
-        tolerance = max(tolerance, 10 * float(ml_dtypes.finfo(got.dtype).eps))
+        eps = float(ml_dtypes.finfo(got.dtype).eps)  # type: ignore[no-untyped-call]
+        tolerance = max(tolerance, 10 * eps)
         x, y = (it.astype(complex if got.dtype.kind == "c" else float) for it in (got, want))
         scale = float(np.abs(y[np.isfinite(y)]).max(initial=0))
         close = np.isclose(x, y, rtol=0, atol=tolerance * scale, equal_nan=True)
