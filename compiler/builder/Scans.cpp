@@ -2,11 +2,14 @@
 #include "compiler/builder/Scans.h"
 
 #include "compiler/builder/Activations.h"
+#include "compiler/builder/Builder.h"
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
 #include "compiler/builder/Reductions.h"
 #include "compiler/builder/Views.h"
+
+#include "mlir/IR/IRMapping.h"
 
 namespace pliant {
 
@@ -40,41 +43,68 @@ static Tensor compensatedSums(const Tensor &x, int64_t axis, Scalar initial, Sca
   return scanWith(x, axis, {initial, Scalar::floating(0, DType::F64)}, step, valueOf, options);
 }
 
-static bool isAddition(DType dtype, llvm::function_ref<Scalar(Scalar, Scalar)> step) {
+static bool isAddition(llvm::function_ref<Scalar(Scalar, Scalar)> step) {
   bool found = false;
   rehearse([&] {
-    Scalar a = cast(opaque(Size(0)), dtype), b = cast(opaque(Size(0)), dtype);
+    Scalar a = cast(opaque(Size(0)), DType::F64), b = cast(opaque(Size(0)), DType::F64);
     found = llvm::is_contained({(a + b).value(), (b + a).value()}, step(a, b).value());
   });
   return found;
 }
 
+/// `value`, an f32 or a bool, with the f32 arithmetic that makes it done again in f64. `wider` has
+/// the values that are known so already.
+static mlir::Value inF64(mlir::Value value, mlir::IRMapping &wider) {
+  if (wider.contains(value))
+    return wider.lookup(value);
+  mlir::Operation *op = value.getDefiningOp();
+  auto isPlain = [](mlir::Type type) { return type.isF32() || type.isInteger(1); };
+  if (!op || !op->hasTrait<mlir::OpTrait::Elementwise>() ||
+      !llvm::all_of(op->getOperandTypes(), isPlain)) {
+    wider.map(value, value.getType().isF32() ? cast(Scalar(value, DType::F32), DType::F64).value()
+                                             : value);
+    return wider.lookup(value);
+  }
+  for (mlir::Value operand : op->getOperands())
+    inF64(operand, wider);
+  mlir::OpBuilder &ops = Builder::current().ops;
+  mlir::Value result = ops.clone(*op, wider)->getResult(0);
+  if (result.getType().isF32())
+    result.setType(ops.getF64Type());
+  return result;
+}
+
 Tensor scan(const Tensor &x, int64_t axis, Scalar initial,
             llvm::function_ref<Scalar(Scalar, Scalar)> step, ScanOptions options) {
-  bool isSum = isFloat(initial.dtype()) && isAddition(initial.dtype(), step);
-  if (isSum && x.dtype() == DType::F64)
+  DType dtype = initial.dtype();
+  if (dtype == DType::F64 && isAddition(step))
     return compensatedSums(x, axis, initial, options);
-  auto advance = [&](const Scalars &state, Scalar next) {
-    return Scalars{isSum ? state[0] + next : step(state[0], next)};
+  // Each step inherits the errors of all before it.
+  bool widens = llvm::is_contained({DType::F32, DType::F16, DType::BF16}, dtype);
+  auto advance = [&](const Scalars &state, Scalar next) -> Scalars {
+    if (!widens)
+      return {step(state[0], next)};
+    auto narrowed = [&](Scalar wide) { return Scalar(cast(wide, DType::F32).value(), dtype); };
+    Scalar running = narrowed(state[0]);
+    mlir::IRMapping wider;
+    wider.map(running.value(), state[0].value());
+    return {Scalar(inF64(step(running, narrowed(next)).value(), wider), DType::F64)};
   };
   return scanWith(
-      x, axis, {isSum ? cast(initial, DType::F64) : initial}, advance,
+      x, axis, {widens ? cast(initial, DType::F64) : initial}, advance,
       [](const Scalars &state) { return state[0]; }, options);
 }
 
-/// Each step of a scan inherits the errors of all before it.
-static DType runningType(const Tensor &x) { return isFloat(x.dtype()) ? DType::F64 : x.dtype(); }
-
 Tensor cumulativeSum(const Tensor &x, int64_t axis, ScanOptions options) {
-  return scan(x, axis, Scalar::integer(0, runningType(x)), std::plus<>(), options);
+  return scan(x, axis, Scalar::integer(0, atLeastF32(x.dtype())), std::plus<>(), options);
 }
 
 Tensor cumulativeProduct(const Tensor &x, int64_t axis, ScanOptions options) {
-  return scan(x, axis, Scalar::integer(1, runningType(x)), std::multiplies<>(), options);
+  return scan(x, axis, Scalar::integer(1, atLeastF32(x.dtype())), std::multiplies<>(), options);
 }
 
 Tensor cumulativeLogSumExp(const Tensor &x, int64_t axis) {
-  return scan(x, axis, Scalar::lowest(runningType(x)), logAddExp);
+  return scan(x, axis, Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
 }
 
 Tensor nonZero(const Tensor &x) {

@@ -11,8 +11,8 @@ struct ScanOptions {
   bool reverse = false;
 };
 
-/// The running values of `step` along `axis`. `initial` has the dtype in which they are kept,
-/// but a sum of floats is kept in f64, so that its error does not grow with its length.
+/// The running values of `step` along `axis`. `initial` has the dtype that `step` takes.
+/// Floats are kept in f64, so that the error does not grow with the length.
 Tensor scan(const Tensor &x, int64_t axis, Scalar initial,
             llvm::function_ref<Scalar(Scalar, Scalar)> step, ScanOptions options = {});
 Tensor cumulativeSum(const Tensor &x, int64_t axis, ScanOptions options = {});

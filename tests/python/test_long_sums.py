@@ -1,5 +1,6 @@
 """A sum's error must not grow with its length. Equal terms are the hardest: their errors add up."""
 
+import jax
 import ml_dtypes
 import numpy as np
 import pytest
@@ -103,6 +104,12 @@ def test_a_long_scan_that_is_written_as_a_window():
           : (<{n}xf32>, <f32>) -> <{n}xf32>""",
     )
     assert_within(1, module(tenths(n)), np.arange(1, n + 1) * float(np.float32(0.1)))
+
+
+def test_a_long_scan_of_any_step():
+    x = tenths(500_000)
+    module = pliant.compile(jax.export.export(jax.jit(jax.lax.cumlogsumexp))(x))
+    assert_within(1, module(x), np.log(np.arange(1, x.size + 1)) + float(x[0]))
 
 
 @pytest.mark.parametrize("reference", [False, True])
