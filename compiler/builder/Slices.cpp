@@ -4,6 +4,7 @@
 #include "compiler/builder/Control.h"
 #include "compiler/builder/Indexing.h"
 #include "compiler/builder/Operands.h"
+#include "compiler/builder/Rounding.h"
 #include "compiler/builder/Views.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -239,6 +240,10 @@ Tensors scatterBoxes(llvm::ArrayRef<Tensor> operands, const Tensor &indices,
   for (const Tensor &values : updates)
     requireShape(values, slicing.merge(slicing.rows, window), "the updates");
 
+  // StableHLO rounds after each update. In 16 bits that would ruin a long sum, which is kept wide.
+  constexpr int64_t kMostRoundedUpdates = 8;
+  const bool roundsEach = provablyAtMost(product(slicing.rows), kMostRoundedUpdates);
+
   const auto scatterAll = [&](const Index &, llvm::ArrayRef<Buffer> out) {
     forEachIndex(slicing.rows, [&](const Index &row) {
       // Bounded, so that adding an offset cannot wrap around.
@@ -258,7 +263,7 @@ Tensors scatterBoxes(llvm::ArrayRef<Tensor> operands, const Tensor &indices,
             added.push_back(values.at(slicing.merge(row, within)));
           }
           for (auto [buffer, element] : llvm::zip_equal(out, combine(old, added)))
-            buffer.write(target, element);
+            buffer.write(target, roundsEach ? asStored(element) : element);
         });
       });
     });

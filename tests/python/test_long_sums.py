@@ -132,3 +132,10 @@ def test_a_scattered_mean_whose_total_is_beyond_f16():
 
     inputs = torch.full((4000,), 100, dtype=torch.float16), torch.arange(4000) % 2
     assert pliant.compile(torch.export.export(Means(), inputs))(*inputs).tolist() == [100, 100]
+
+
+@pytest.mark.parametrize(("count", "total"), [(4, 256), (2000, 2256)])
+def test_stablehlo_rounds_each_term_only_of_a_short_scatter(count, total):
+    inputs = np.array([256], ml_dtypes.bfloat16), np.zeros(count, np.int32)
+    exported = jax.export.export(jax.jit(lambda x, places: x.at[places].add(1)))(*inputs)
+    assert pliant.compile(exported)(*inputs) == total
