@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 
-from pliant import _compare
 from pliant._compile import EXECUTABLE
 
 
@@ -13,6 +12,8 @@ def main() -> None:
         # Python ignores this signal, and the program would then complain of `pliant ... | head`.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(EXECUTABLE, ["pliant", *sys.argv[1:]])
+    from pliant import _compare
+
     sys.exit(_compare.main(sys.argv[2:]))
 
 
