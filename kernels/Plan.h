@@ -35,7 +35,7 @@ constexpr int64_t columnsThatFit(int64_t bytes, int64_t rows) {
   return roundDown((bytes / rows - kLineBytes) / kBytes<Sum>, kPanelWidth<Sum>);
 }
 
-/// These bound a sum's error, whatever its length. With them, 2^24 equal terms in f32 are within
+/// These bound a sum's error, whatever its length. With them, 10^6 equal terms in f32 are within
 /// 5e-6 of their sum, and the products of ordinary layers never carry.
 inline constexpr int64_t kTermsPerLane = 512, kRunsPerCarry = 64;
 
