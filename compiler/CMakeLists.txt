@@ -14,21 +14,30 @@ file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/support/Precompiled.h checksum)
 file(GENERATE OUTPUT CMakeFiles/PliantCompiler.dir/cmake_pch.hxx.pch.sum
   CONTENT "${checksum} ${LLVM_PACKAGE_VERSION}\n")
 
-# The dialect.
-function(pliant_tablegen output generator)
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/ir/${output})
+# The dialects. A .td file may include the others of its folder.
+function(pliant_tablegen source output)
+  cmake_path(GET source PARENT_PATH folder)
+  file(GLOB_RECURSE included CONFIGURE_DEPENDS ${folder}/*.td)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${output})
   add_custom_command(OUTPUT ${output}
-    COMMAND mlir-tblgen ${generator} "-I$<JOIN:${MLIR_INCLUDE_DIRS},;-I>" -I${PROJECT_SOURCE_DIR}
-            ${CMAKE_CURRENT_SOURCE_DIR}/ir/Ops.td -o ${output} --write-if-changed
-    DEPENDS ir/Ops.td COMMAND_EXPAND_LISTS VERBATIM)
+    COMMAND mlir-tblgen ${ARGN} "-I$<JOIN:${MLIR_INCLUDE_DIRS},;-I>" -I${PROJECT_SOURCE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output} --write-if-changed
+    DEPENDS ${included} COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(PliantCompiler PRIVATE ${output})
 endfunction()
 
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ir)
-pliant_tablegen(Dialect.h.inc -gen-dialect-decls)
-pliant_tablegen(Dialect.cpp.inc -gen-dialect-defs)
-pliant_tablegen(Ops.h.inc -gen-op-decls)
-pliant_tablegen(Ops.cpp.inc -gen-op-defs)
+pliant_tablegen(ir/Ops.td Dialect.h.inc -gen-dialect-decls)
+pliant_tablegen(ir/Ops.td Dialect.cpp.inc -gen-dialect-defs)
+pliant_tablegen(ir/Ops.td Ops.h.inc -gen-op-decls)
+pliant_tablegen(ir/Ops.td Ops.cpp.inc -gen-op-defs)
+
+pliant_tablegen(schedule/Plans.td Dialect.h.inc -gen-dialect-decls)
+pliant_tablegen(schedule/Plans.td Dialect.cpp.inc -gen-dialect-defs)
+pliant_tablegen(schedule/Plans.td Plans.h.inc -gen-attrdef-decls --attrdefs-dialect=plan)
+pliant_tablegen(schedule/Plans.td Plans.cpp.inc -gen-attrdef-defs --attrdefs-dialect=plan)
+pliant_tablegen(schedule/Plans.td Enums.h.inc -gen-enum-decls)
+pliant_tablegen(schedule/Plans.td Enums.cpp.inc -gen-enum-defs)
 
 # ONNX's file format. The `onnx` Python package ships its definition.
 find_package(Protobuf REQUIRED)

@@ -21,7 +21,7 @@ from conformance import (
 )
 from conformance.differential import check as differential
 from conformance.expectations import known_failures
-from conformance.suite import Suite, UnavailableError
+from conformance.suite import Build, Suite, UnavailableError
 
 MODULES = (
     differential,
@@ -50,6 +50,8 @@ def parse_arguments() -> argparse.Namespace:
         metavar="REGEX",
         help="run only the cases with a matching name",
     )
+    parser.add_argument("--target", default="host", help="run the suites that can take a GPU")
+    parser.add_argument("--emulate", action="store_true", help="run its kernels in the emulator")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("-v", "--verbose", action="store_true", help="explain known failures too")
     arguments = parser.parse_args()
@@ -69,7 +71,10 @@ def report(label: str, name: str, message: str) -> None:
 def run(suite: Suite, arguments: argparse.Namespace) -> int:
     """Return the number of surprises."""
     started = time.monotonic()
-    everything = suite.collect()
+    build = Build(arguments.target, arguments.emulate)
+    if build != Build() and not suite.takes_build:
+        raise UnavailableError("it is only for the host")
+    everything = suite.collect(build) if suite.takes_build else suite.collect()
     known = known_failures(suite)
     cases = {name: case for name, case in everything.items() if arguments.match.search(name)}
     stale = known.keys() - everything.keys()

@@ -4,21 +4,22 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from conformance.suite import Case, Suite, unpack
-from pliant._compile import EXECUTABLE
+from conformance.suite import Build, Case, Suite, unpack
+from pliant._command import EXECUTABLE
 
 
-def _run(directory: Path) -> None:
+def _run(directory: Path, build: Build) -> None:
     flags = (directory / "run_module_io_flags.txt").read_text().split()
-    command = [str(EXECUTABLE), "run", "model.mlir", *flags]
+    command = [str(EXECUTABLE), "run", "model.mlir", *flags, *build.flags]
     process = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise AssertionError(process.stderr)
 
 
-def _collect() -> dict[str, Case]:
+def _collect(build: Build) -> dict[str, Case]:
     scratch = unpack("iree-onnx-ops")
-    return {m.parent.name: partial(_run, m.parent) for m in sorted(scratch.rglob("model.mlir"))}
+    directories = [model.parent for model in sorted(scratch.rglob("model.mlir"))]
+    return {directory.name: partial(_run, directory, build) for directory in directories}
 
 
-SUITES = [Suite("iree-onnx-ops", _collect)]
+SUITES = [Suite("iree-onnx-ops", _collect, takes_build=True)]

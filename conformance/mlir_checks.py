@@ -4,27 +4,27 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from conformance.suite import Case, Suite, unpack
-from pliant._compile import EXECUTABLE
+from conformance.suite import Build, Case, Suite, unpack
+from pliant._command import EXECUTABLE
 
 
-def _check(path: Path) -> None:
-    command = [str(EXECUTABLE), "check", path.name]
+def _check(path: Path, build: Build) -> None:
+    command = [str(EXECUTABLE), "check", path.name, *build.flags]
     process = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise AssertionError(process.stderr or f"stopped with status {process.returncode}")
 
 
-def _collect(archive: str) -> dict[str, Case]:
+def _collect(archive: str, build: Build) -> dict[str, Case]:
     root = unpack(archive)
     return {
-        str(path.relative_to(root).with_suffix("")): partial(_check, path)
+        str(path.relative_to(root).with_suffix("")): partial(_check, path, build)
         for path in sorted(root.rglob("*.mlir"))
         if path.parent.name != "dynamic"
     }
 
 
 SUITES = [
-    Suite(name, partial(_collect, name))
+    Suite(name, partial(_collect, name), takes_build=True)
     for name in ("stablehlo-testdata", "stablehlo-interpret", "iree-e2e")
 ]

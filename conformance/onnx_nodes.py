@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cache, partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import pliant.backend
-from conformance.suite import Case, Suite
+from conformance.suite import Build, Case, Suite
 
 Rewrite = Callable[[onnx.ModelProto], onnx.ModelProto]
 
@@ -48,10 +49,11 @@ def _arrays(values: Any) -> list[Any]:
     return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
 
 
-def _run(test: TestCase, rewrite: Rewrite) -> None:
+def _run(test: TestCase, rewrite: Rewrite, build: Build) -> None:
     """What ONNX's own runner does with a case."""
     assert test.model is not None and test.data_sets
-    prepared = pliant.backend.prepare(rewrite(test.model), "CPU")
+    with warnings.catch_warnings(action="ignore", category=pliant.CompileWarning):
+        prepared = pliant.backend.prepare(rewrite(test.model), "CPU", **asdict(build))
     for inputs, expected in test.data_sets:
         results = prepared.run(_arrays(inputs))
         Runner.assert_similar_outputs(_arrays(expected), results, test.rtol, test.atol)
@@ -67,11 +69,11 @@ def node_tests() -> list[TestCase]:
         return load_model_tests(kind="node")
 
 
-def _collect(rewrite: Rewrite) -> dict[str, Case]:
-    return {test.name: partial(_run, test, rewrite) for test in node_tests()}
+def _collect(rewrite: Rewrite, build: Build) -> dict[str, Case]:
+    return {test.name: partial(_run, test, rewrite, build) for test in node_tests()}
 
 
 SUITES = [
-    Suite("onnx", partial(_collect, lambda model: model)),
-    Suite("onnx-erased", partial(_collect, erase_sizes), inherits="onnx"),
+    Suite("onnx", partial(_collect, lambda model: model), takes_build=True),
+    Suite("onnx-erased", partial(_collect, erase_sizes), takes_build=True, inherits="onnx"),
 ]

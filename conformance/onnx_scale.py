@@ -14,7 +14,7 @@ import onnx.parser
 
 import pliant
 from conformance.suite import Case, Suite
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 
 def parse(graph: str) -> onnx.ModelProto:

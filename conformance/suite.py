@@ -33,10 +33,25 @@ def unpack(name: str) -> Path:
 
 
 @dataclass(frozen=True)
+class Build:
+    """What a suite's models are compiled for."""
+
+    target: str = "host"
+    #: Whether a GPU's kernels run in the emulator.
+    emulate: bool = False
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"--target={self.target}", *(["--emulate"] if self.emulate else [])]
+
+
+@dataclass(frozen=True)
 class Suite:
     name: str
     #: Gives the cases by their names, which have no spaces. They run in forked processes.
-    collect: Callable[[], Mapping[str, Case]]
+    collect: Callable[..., Mapping[str, Case]]
+    #: Whether `collect` takes a `Build`. The other suites are only for the host.
+    takes_build: bool = False
     #: Runs only with `--models`, one case at a time.
     uses_models: bool = False
     #: Another suite, whose known failures are this one's too.

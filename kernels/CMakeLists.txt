@@ -1,9 +1,10 @@
-# Builds the kernels for one instruction set as PliantKernels-<isa>. They run inside modules, so
+# Builds the kernels for one `InstructionSet` as PliantKernels-<isa>. They run inside modules, so
 # they get the same flags whatever the build type, and no library but the compiler's own headers.
 function(pliant_kernels isa)
   set(target PliantKernels-${isa})
   add_library(${target} OBJECT Contraction.cpp)
   target_include_directories(${target} PRIVATE freestanding)
+  target_compile_definitions(${target} PRIVATE PLIANT_INSTRUCTION_SET=${isa})
   target_compile_options(${target} PRIVATE ${ARGN}
     -O3 -g0 -fPIC -ffunction-sections -fvisibility=hidden -ffreestanding -nostdlibinc
     -fno-exceptions -fno-rtti -fno-stack-protector -fno-sanitize=all -fno-lto)
@@ -22,6 +23,6 @@ target_compile_options(PliantKernelObjects PRIVATE
 # A compiler cache may not notice that an embedded file has changed.
 set_target_properties(PliantKernelObjects PROPERTIES CXX_COMPILER_LAUNCHER "")
 
-pliant_kernels(avx2 --target=x86_64-linux-gnu -march=x86-64-v3)
-pliant_kernels(avx512 --target=x86_64-linux-gnu -march=x86-64-v4 -mprefer-vector-width=512)
-pliant_kernels(neon --target=aarch64-linux-gnu)
+pliant_kernels(Avx2 --target=x86_64-linux-gnu -march=x86-64-v3)
+pliant_kernels(Avx512 --target=x86_64-linux-gnu -march=x86-64-v4 -mprefer-vector-width=512)
+pliant_kernels(Neon --target=aarch64-linux-gnu)

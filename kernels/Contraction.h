@@ -3,16 +3,16 @@
 // block, pack, thread and multiply. Whatever was fused around the product is
 // generated code, which they call back on whole blocks.
 //
-// They are linked into each module, so nothing here is a stable interface.
-// Every field is 8 bytes, which lets the code generator fill them in order.
+// They are linked into each module, so nothing here is a stable interface. Every
+// field is 8 bytes, so that a struct is laid out alike on all targets and in the
+// compiler, which fills it by the names of its fields.
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "kernels/Plan.h"
 #include "runtime/abi/Calls.h"
 
 namespace pliant::kernels {
-
-enum class Element : int64_t { F32, F16, BF16, F64 };
 
 /// A rectangle of one matrix of the batch, and memory for it in the type of the sums.
 /// Entry (row + i, column + j) is `data[i * stride + j]`. Never empty.
@@ -25,76 +25,53 @@ struct Block {
 };
 
 using BlockFunction = void (*)(void *environment, const Block *);
+/// The address of entry (0, 0) of one matrix of the batch.
+using LocateFunction = void *(*)(void *environment, int64_t batch);
 
-enum class Layout : int64_t {
-  /// In memory, at any strides, zero and negative ones too.
-  Strided,
-  /// B only. Panels of `panelWidth` columns, [ceil(n / width)][k][width], padded with zeros.
-  Packed,
-  /// Not in memory: `compute` writes any block that is asked for. Working in row-major order, it
-  /// may write whole vectors, and so past the end of a row.
-  Computed,
-};
-
-struct Operand {
-  Layout layout;
-  /// Unless computed: the stored type, and the address of entry (0, 0) of one matrix.
-  Element element;
-  const void *(*locate)(void *environment, int64_t batch);
-  /// If strided, in elements.
+struct Factor {
+  /// Unless it is computed.
+  LocateFunction locate;
+  /// Unless it is computed or packed. They count entries, and may be zero or negative.
   int64_t rowStride, columnStride;
+  /// If it is computed: writes any block that is asked for. Working in row-major order, it may
+  /// write whole vectors, and so past the end of a row.
   BlockFunction compute;
 };
 
-/// Memory that has room for the sums, with contiguous rows. If tiles store there, their misses
-/// overlap with the next tile's arithmetic.
-struct Destination {
-  /// Null if there is no such memory.
-  const void *(*locate)(void *environment, int64_t batch);
+/// Memory with contiguous rows of the sums' type. A separate epilogue needs none.
+struct Result {
+  LocateFunction locate;
   int64_t rowStride;
-  /// Whether a sum that is there needs no finishing.
-  int64_t isFinal;
 };
 
-/// Any size may be 0. With k = 0 the sums are zeros, and still get finished.
+/// Any size may be 0. With k = 0 the sums are zeros, and still go through the epilogue.
 struct Contraction {
+  const Plan *plan;
   int64_t batches, m, n, k;
-  Operand a, b;
-  Destination c;
-  /// Receives each sum once, unless it is final, and stores whatever the model makes of it.
-  BlockFunction finish;
-  /// How many ops it runs on each sum.
-  int64_t finishOps;
-  /// If B is packed, the bytes of all panels that are read from one use of it to the next.
-  int64_t cycleBytes;
+  Factor a, b;
+  Result c;
+  /// Receives each sum at most once, and stores whatever the model makes of it.
+  BlockFunction epilogue;
   void *environment;
   /// Once it is cancelled, the kernels stop and leave their sums unfinished.
-  const abi::Call *call;
+  abi::Call *call;
 };
 
-/// The columns in a packed panel, for vectors of `vectorBytes` and sums of `sumBytes`.
-constexpr int64_t panelWidth(int64_t vectorBytes, int64_t sumBytes) {
-  int64_t vectors = vectorBytes == 32 ? 2 : 4; // AVX2 has half as many registers as the others.
-  return vectors * vectorBytes / sumBytes;
-}
-
-/// What `pliant_contract_rows_*` needs, aligned to 64 bytes.
-inline constexpr int64_t kWorkspaceBytes = (int64_t{1} << 20) + 192;
-
-// The suffix is the type of the sums. f32 sums take f32, f16 and bf16 operands in any mix,
-// and f64 sums take f64.
-// The order of a sum's terms depends on the sizes and layouts, never on the thread count.
-extern "C" {
 /// Runs the whole contraction, on the call's threads if it is large enough.
-void pliant_contract_f32(abi::Call *call, const Contraction *problem);
-void pliant_contract_f64(abi::Call *call, const Contraction *problem);
+using WholeEntry = void(const Contraction *);
+/// Runs rows [begin, end) of the `batches * m` rows on this thread, by a plan that has blocks. Each
+/// call copies or computes B anew if the plan says so, and should then have 64 rows or more.
+using RowsEntry = void(const Contraction *, int64_t begin, int64_t end, void *workspace);
 
-/// Runs rows [begin, end) of the `batches * m` rows on this thread. B is not packed. Unless its
-/// rows are contiguous and close, each call copies B, so calls should have 64 rows or more.
-void pliant_contract_rows_f32(const Contraction *problem, int64_t begin, int64_t end,
-                              void *workspace);
-void pliant_contract_rows_f64(const Contraction *problem, int64_t begin, int64_t end,
-                              void *workspace);
+/// A row of the table has one of each, named by these prefixes and its own name.
+inline constexpr const char *kWholePrefix = "pliant_contract_";
+inline constexpr const char *kRowsPrefix = "pliant_contract_rows_";
+
+extern "C" {
+#define PLIANT_TILE_KERNEL(sets, Instruction, A, B, Sums)                                          \
+  WholeEntry pliant_contract_##Instruction##_##A##_##B##_##Sums;                                   \
+  RowsEntry pliant_contract_rows_##Instruction##_##A##_##B##_##Sums;
+#include "kernels/Table.def"
 }
 
 } // namespace pliant::kernels

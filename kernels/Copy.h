@@ -1,38 +1,9 @@
-//===- Copy.h - Widen a strided matrix into rows of sums ------------------===//
+//===- Copy.h - Widen a matrix into rows of sums --------------------------===//
 #pragma once
 
-#include "kernels/Vector.h"
+#include "kernels/Matrix.h"
 
 namespace pliant::kernels {
-
-/// A matrix in memory. Strides count elements.
-struct Matrix {
-  const void *data;
-  Element element;
-  int64_t rowStride, columnStride;
-
-  /// The part whose first entry is (row, column).
-  [[nodiscard]] Matrix from(int64_t row, int64_t column) const {
-    int64_t offset = (row * rowStride + column * columnStride) * bytesOf(element);
-    return {static_cast<const char *>(data) + offset, element, rowStride, columnStride};
-  }
-  [[nodiscard]] Matrix transposed() const { return {data, element, columnStride, rowStride}; }
-};
-
-/// Rows of sums, each contiguous.
-template <typename Sum>
-struct Rows {
-  Sum *data;
-  int64_t stride;
-
-  Sum *operator[](int64_t row) const { return data + row * stride; }
-  [[nodiscard]] Rows from(int64_t row, int64_t column) const {
-    return {(*this)[row] + column, stride};
-  }
-  [[nodiscard]] Matrix matrix() const {
-    return {data, __is_same(Sum, float) ? Element::F32 : Element::F64, stride, 1};
-  }
-};
 
 template <typename Sum, typename T>
 void copyRows(Rows<const T> source, int64_t rows, int64_t columns, Rows<Sum> destination) {
@@ -85,31 +56,40 @@ void copyColumns(Rows<const T> source, int64_t rows, int64_t columns, Rows<Sum> 
 }
 
 template <typename Sum, typename T>
-void copyEntries(const Matrix &source, int64_t rows, int64_t columns, Rows<Sum> destination) {
-  const auto *data = static_cast<const T *>(source.data);
+void copyEntries(const Matrix<T> &source, int64_t rows, int64_t columns, Rows<Sum> destination) {
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; j += kLanes<Sum>) {
       T entries[kLanes<Sum>] = {};
       for (int64_t lane = 0; lane < min(kLanes<Sum>, columns - j); ++lane)
-        entries[lane] = data[i * source.rowStride + (j + lane) * source.columnStride];
+        entries[lane] = *source.from(i, j + lane).data;
       store(destination[i] + j, load<Sum>(entries));
     }
   }
 }
 
 /// Copies the top left of `source`, and pads each row with zeros to a whole number of vectors.
-template <typename Sum>
-[[gnu::noinline]] void copy(const Matrix &source, int64_t rows, int64_t columns,
+template <typename Sum, typename T>
+[[gnu::noinline]] void copy(const Matrix<T> &source, int64_t rows, int64_t columns,
                             Rows<Sum> destination) {
-  withStoredType<Sum>(source.element, [&]<typename T> {
-    const auto *data = static_cast<const T *>(source.data);
-    if (source.columnStride == 1)
-      copyRows<Sum, T>({data, source.rowStride}, rows, columns, destination);
-    else if (source.rowStride == 1)
-      copyColumns<Sum, T>({data, source.columnStride}, rows, columns, destination);
-    else
-      copyEntries<Sum, T>(source, rows, columns, destination);
-  });
+  if (source.columnStride == 1)
+    copyRows<Sum, T>({source.data, source.rowStride}, rows, columns, destination);
+  else if (source.rowStride == 1)
+    copyColumns<Sum, T>({source.data, source.columnStride}, rows, columns, destination);
+  else
+    copyEntries(source, rows, columns, destination);
+}
+
+/// Fills `rows` of `destination`, whose stride is whole vectors and at most a panel.
+template <typename Sum, typename T>
+[[gnu::noinline]] void copyPacked(Panel<T> source, int64_t rows, Rows<Sum> destination) {
+  for (int64_t i = 0; i < rows; ++i) {
+    const T *row = source.data + i * kStripWidth<Sum>;
+#pragma unroll
+    for (int j = 0; j < kPanelVectors; ++j)
+      if (j * kLanes<Sum> < destination.stride)
+        store(destination[i] + j * kLanes<Sum>,
+              load<Sum>(row + packedOffset<Sum>(j, source.stripStride())));
+  }
 }
 
 } // namespace pliant::kernels

@@ -7,27 +7,29 @@ namespace pliant::kernels {
 
 // The linker reads an object's headers where they are, so they have to be aligned.
 alignas(16) static constexpr unsigned char kAvx2[] = {
-#embed "avx2.o"
+#embed "Avx2.o"
 };
 alignas(16) static constexpr unsigned char kAvx512[] = {
-#embed "avx512.o"
+#embed "Avx512.o"
 };
 alignas(16) static constexpr unsigned char kNeon[] = {
-#embed "neon.o"
+#embed "Neon.o"
 };
 
 static std::string_view view(std::span<const unsigned char> bytes) {
   return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
 }
 
-std::string_view objectCode(std::string_view isa) {
-  if (isa == "avx2")
+std::string_view objectCode(InstructionSet set) {
+  switch (set) {
+  case InstructionSet::Avx2:
     return view(kAvx2);
-  if (isa == "avx512")
+  case InstructionSet::Avx512:
     return view(kAvx512);
-  if (isa == "neon")
+  case InstructionSet::Neon:
     return view(kNeon);
-  return {};
+  }
+  __builtin_unreachable();
 }
 
 } // namespace pliant::kernels

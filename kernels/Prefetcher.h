@@ -5,65 +5,96 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "kernels/Copy.h"
+#include "kernels/Matrix.h"
 
 namespace pliant::kernels {
 
+/// A new one fetches nothing. It is aimed in place, since to copy one just after filling it stalls
+/// the processor's loads.
 class Prefetcher {
 public:
-  /// Fetches nothing.
-  Prefetcher() = default;
-
   /// Fetches the top left of `matrix`, if its rows or its columns are contiguous.
-  Prefetcher(const Matrix &matrix, int64_t rows, int64_t columns) {
+  template <typename T>
+  void aimAt(const Matrix<T> &matrix, int64_t rows, int64_t columns) {
     bool byRows = matrix.columnStride == 1;
     if (!byRows && matrix.rowStride != 1)
       return;
-    run = static_cast<const char *>(matrix.data);
-    runsLeft = byRows ? rows : columns;
-    runBytes = (byRows ? columns : rows) * bytesOf(matrix.element);
-    runStride = (byRows ? matrix.rowStride : matrix.columnStride) * bytesOf(matrix.element);
+    range = reinterpret_cast<const char *>(matrix.data);
+    rangesLeft = byRows ? rows : columns;
+    rangeBytes = (byRows ? columns : rows) * kBytes<T>;
+    rangeStride = (byRows ? matrix.rowStride : matrix.columnStride) * kBytes<T>;
   }
 
+  /// Fetches `rows` of the first `strips` of a packed panel, one strip after another.
+  template <typename T>
+  void aimAtStrips(const Panel<T> &panel, int64_t rows, int64_t strips) {
+    aimAt(panel, rows, /*columns=*/panel.rowStride);
+    if constexpr (kPanelStrips > 1)
+      later = {range, panel.stripStride() * kBytes<T>, strips - 1};
+  }
+
+  /// Sets the pace, for so many calls of `step`.
   void spreadOver(int64_t steps) {
-    if (runsLeft == 0)
+    if (rangesLeft == 0)
       return;
-    if (runStride == runBytes) {
-      // It is all one run, which can be cut up anyhow.
-      int64_t bytes = runsLeft * runBytes;
-      runStride = runBytes = roundUp(ceilDiv(bytes, steps), kPairBytes);
-      runsLeft = ceilDiv(bytes, runBytes);
+    if (hasLaterStrips())
+      steps = max(steps / (later.count + 1), 1);
+    if (rangeStride == rangeBytes) {
+      // It is all one range, which can be cut up anyhow.
+      int64_t bytes = rangesLeft * rangeBytes;
+      rangeStride = rangeBytes = roundUp(ceilDiv(bytes, steps), kPairBytes);
+      rangesLeft = ceilDiv(bytes, rangeBytes);
     } else {
-      // A run that starts within a line ends in one more.
-      runBytes += static_cast<int64_t>(reinterpret_cast<uintptr_t>(run) % kLineBytes);
+      // A range that starts within a line ends in one more.
+      rangeBytes += static_cast<int64_t>(reinterpret_cast<uintptr_t>(range) % kLineBytes);
     }
-    runsPerStep = ceilDiv(runsLeft, steps);
+    rangesPerStep = ceilDiv(rangesLeft, steps);
+    if (hasLaterStrips())
+      later.ranges = rangesLeft;
   }
 
   /// Each instruction here competes with the multiply-adds.
   void step() {
-    if (runsLeft <= 0)
+    if (rangesLeft <= 0 && !startNextStrip())
       return;
-    runsLeft -= runsPerStep;
-    int64_t runs = runsPerStep;
+    rangesLeft -= rangesPerStep;
+    int64_t ranges = rangesPerStep;
 #pragma nounroll
     do {
-      const char *line = run, *end = run + runBytes;
+      const char *line = range, *end = range + rangeBytes;
 #pragma nounroll
       do {
         prefetch(line);
         prefetch(line + kLineBytes);
       } while ((line += kPairBytes) < end);
-      run += runStride;
-    } while (--runs > 0);
+      range += rangeStride;
+    } while (--ranges > 0);
   }
 
 private:
   static constexpr int64_t kPairBytes = 2 * kLineBytes;
 
-  /// A run is a contiguous row or column.
-  const char *run = nullptr;
-  int64_t runBytes = 0, runStride = 0, runsLeft = 0, runsPerStep = 0;
+  [[nodiscard]] bool hasLaterStrips() const { return kPanelStrips > 1 && later.count > 0; }
+
+  bool startNextStrip() {
+    if (!hasLaterStrips())
+      return false;
+    --later.count;
+    range = later.last += later.stride;
+    rangesLeft = later.ranges;
+    return true;
+  }
+
+  /// The strips that are yet to be started, after the one at `last`.
+  struct LaterStrips {
+    const char *last;
+    int64_t stride, count, ranges;
+  };
+
+  /// A range is contiguous memory: a row, a column, or a share of adjacent ones.
+  const char *range = nullptr;
+  int64_t rangeBytes = 0, rangeStride = 0, rangesLeft = 0, rangesPerStep = 0;
+  LaterStrips later = {};
 };
 
 } // namespace pliant::kernels

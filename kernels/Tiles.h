@@ -1,7 +1,8 @@
 //===- Tiles.h - Multiply a block of A by a panel of B, in registers ------===//
-// There are two register tiles. `OuterTile` has its vectors along n and needs
-// contiguous rows of B. `DotTile` has them along k and needs contiguous columns.
-// Both widen B as they load it, and give an entry the same bits at any height.
+// An outer tile has its vectors along n and needs contiguous rows of B. A row tile
+// is a flat, wide one. A dot tile has its vectors along k and needs contiguous
+// columns. All multiply with the instruction `Op`, widen B from `T` as they load
+// it, and give an entry the same bits at any height.
 //===----------------------------------------------------------------------===//
 #pragma once
 
@@ -11,22 +12,28 @@ namespace pliant::kernels {
 
 /// C = A B + `earlier`, which may be C or null. The rows of C have room for a whole number of
 /// vectors, and of dot tiles.
-template <typename Sum>
+template <typename Op, typename T>
 struct Product {
+  using Sum = Op::Sum;
+
   int64_t rows, columns, depth;
   Rows<const Sum> a;
-  Matrix b;
+  Panel<T> b;
   Rows<Sum> c, earlier;
+
+  void dropRows(int64_t count) {
+    rows -= count;
+    a = a.from(count, 0);
+    c = c.from(count, 0);
+    earlier = earlier.from(count, 0);
+  }
+
+  void dropTerms(int64_t count) {
+    depth -= count;
+    a = a.from(0, count);
+    b = b.below(count);
+  }
 };
-
-template <typename Sum>
-inline constexpr int64_t kPanelWidth = panelWidth(kMachine.vectorBytes, kBytes<Sum>);
-inline constexpr int kPanelVectors = kPanelWidth<float> / kLanes<float>;
-
-/// Three quarters of the registers hold sums.
-inline constexpr int kOuterRows = kMachine.registers * 3 / 4 / kPanelVectors;
-inline constexpr int kDotColumns = 4;
-inline constexpr int kDotRows = kMachine.registers * 3 / 4 / kDotColumns;
 
 /// The trips of an outer tile's loop between two steps of the prefetcher.
 inline constexpr int64_t kTripsPerStep = 8;
@@ -36,40 +43,64 @@ enum class Source : uint8_t {
   /// Its rows are contiguous.
   Rows,
   /// They are also a panel wide and adjacent, so their addresses take no arithmetic.
-  Panel,
-  /// It is also not in the cache, and the tile fetches ahead for itself.
-  ColdPanel,
+  AdjacentRows,
+  /// It is packed, and the tile spans several strips.
+  Strips,
+  /// It is packed and not in the cache, so the tile fetches ahead for itself.
+  ColdStrips,
 };
 
-/// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
-template <typename Sum, typename T, int Width, int Height, Source From>
-struct OuterTile {
-  /// Only the tiles that do nearly all the work of a large product are worth their size unrolled.
-  static constexpr int kUnrolled =
-      Height >= kOuterRows - 1 || (Width == kPanelVectors && Height > 2) ? kTripsPerStep : 1;
+/// For a tile that reads `Strips` packed strips side by side, how many entries ahead of its place
+/// in each it fetches, with `rowsLeft` to their end. That keeps a page in flight. Near their end,
+/// what comes next is the start of the following strips.
+template <typename Sum, typename T, int Strips>
+int64_t prefetchDistance(int64_t rowsLeft, int64_t stripStride) {
+  constexpr int64_t kRowsAhead = kPageBytes / Strips / (kStripWidth<Sum> * kBytes<T>);
+  return kRowsAhead * kStripWidth<Sum> + (kRowsAhead < rowsLeft ? 0 : (Strips - 1) * stripStride);
+}
 
-  static void run(const Product<Sum> &product, int64_t row, Prefetcher &prefetcher) {
+/// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
+template <typename Op, typename T, int Width, int Height, Source From>
+struct OuterTile {
+  using Sum = Op::Sum;
+  static constexpr bool kIsPacked = From == Source::Strips || From == Source::ColdStrips;
+  static constexpr bool kSpansStrips = kIsPacked && Width > kStripVectors;
+  static constexpr int64_t kKnownStride = kIsPacked ? kStripWidth<Sum> : kPanelWidth<Sum>;
+  /// Only the tiles that do nearly all the work of a large product are worth their size unrolled.
+  static constexpr bool kIsMain =
+      Height >= kOuterRows - 1 || (Width == kPanelVectors && Height > 2);
+  /// A cold tile over several strips would spill its sums if it were unrolled in full.
+  static constexpr int kMostUnrolled =
+      From == Source::ColdStrips && kSpansStrips ? 4 : kTripsPerStep;
+  static constexpr int kUnrolled = kIsMain ? kMostUnrolled : 1;
+
+  static void run(const Product<Op, T> &product, int64_t row, Prefetcher &prefetcher) {
     Rows<const Sum> a = product.a.from(row, 0);
-    const auto *b = static_cast<const T *>(product.b.data);
-    const int64_t stride = From == Source::Rows ? product.b.rowStride : kPanelWidth<Sum>;
+    const T *b = product.b.data;
+    const int64_t stride = From == Source::Rows ? product.b.rowStride : kKnownStride;
+    // Contiguous rows are like strips that lie side by side.
+    const int64_t stripStride = kStripWidth<Sum> * (kIsPacked ? product.b.stripRows : 1);
+    int64_t rowsLeft = product.b.rowsLeft;
     Vector<Sum> sums[Height][Width] = {};
 #pragma nounroll
     for (int64_t steps = product.depth / kTripsPerStep; steps > 0; --steps) {
-      if constexpr (From != Source::ColdPanel)
+      if constexpr (From != Source::ColdStrips)
         prefetcher.step();
+      const int64_t ahead = prefetchDistance<Sum, T, kPanelStrips>(rowsLeft, stripStride);
 #pragma unroll kUnrolled
       for (int64_t k = 0; k < kTripsPerStep; ++k, b += stride) {
-        if constexpr (From == Source::ColdPanel)
-          prefetchAhead(b, k);
-        else if constexpr (From == Source::Rows)
+        if constexpr (From == Source::Rows || kSpansStrips)
           hideOrigin(b);
-        addProducts(sums, a.from(0, k), b);
+        if constexpr (From == Source::ColdStrips)
+          prefetchRow(b + ahead, k, stripStride);
+        addProducts(sums, a.from(0, k), b, stripStride);
       }
       a.data += kTripsPerStep;
+      rowsLeft -= kTripsPerStep;
     }
 #pragma nounroll
     for (int64_t k = 0; k < product.depth % kTripsPerStep; ++k, b += stride)
-      addProducts(sums, a.from(0, k), b);
+      addProducts(sums, a.from(0, k), b, stripStride);
 
     if (product.earlier.data) {
       Rows<Sum> earlier = product.earlier.from(row, 0);
@@ -79,13 +110,13 @@ struct OuterTile {
     forEachSum([&](int i, int j) { store(c[i] + j * kLanes<Sum>, sums[i][j]); });
   }
 
-  /// Requests the lines that are a page on from row `k` of a packed panel.
-  [[gnu::always_inline]] static void prefetchAhead(const T *b, int64_t k) {
-    constexpr int64_t kLine = kLineBytes / kBytes<T>;
+  /// Requests one row of each strip. Narrow rows share a line, which an unrolled loop can tell.
+  [[gnu::always_inline]] static void prefetchRow(const T *b, int64_t trip, int64_t stripStride) {
+    bool startsLine = trip * kStripWidth<Sum> * kBytes<T> % kLineBytes == 0;
 #pragma unroll
-    for (int64_t j = 0; j < kPanelWidth<Sum>; j += kLine)
-      if (kUnrolled == 1 || k * kPanelWidth<Sum> % kLine == 0)
-        prefetch(b + kPageBytes / kBytes<T> + j);
+    for (int strip = 0; strip < kPanelStrips; ++strip)
+      if (kUnrolled == 1 || startsLine)
+        prefetch(b + strip * stripStride);
   }
 
   [[gnu::always_inline]] static void forEachSum(auto visit) {
@@ -98,53 +129,49 @@ struct OuterTile {
   }
 
   [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][Width],
-                                                 Rows<const Sum> a, const T *b) {
+                                                 Rows<const Sum> a, const T *b,
+                                                 int64_t stripStride) {
     Vector<Sum> right[Width];
 #pragma unroll
     for (int j = 0; j < Width; ++j)
-      right[j] = load<Sum>(b + j * kLanes<Sum>);
+      right[j] = load<Sum>(b + packedOffset<Sum>(j, stripStride));
     forEachSum([&](int i, int j) {
-      sums[i][j] = __builtin_elementwise_fma(Vector<Sum>(*a[i]), right[j], sums[i][j]);
+      sums[i][j] = Op::multiplyAdd(Vector<Sum>(*a[i]), right[j], sums[i][j]);
     });
     forEachSum([&](int i, int j) { pin(sums[i][j]); });
   }
 };
 
-/// How high B's packed panels are, and at which of their rows a product starts.
-struct PanelRows {
-  int64_t rows, first;
-};
-
 /// One row times several packed panels. In a single panel it would have too few sums to keep the
 /// multipliers busy, as each waits for its own last term.
-template <typename Sum, typename T, int Panels, bool Fetches>
+template <typename Op, typename T, int Panels, bool IsCold>
 struct RowTile {
-  static constexpr int64_t kPanel = kPanelWidth<Sum>;
-  static constexpr int64_t kRowsAhead = kPageBytes / Panels / (kPanel * kBytes<T>);
+  using Sum = Op::Sum;
+  static constexpr int kVectors = Panels * kPanelVectors, kStrips = Panels * kPanelStrips;
 
-  static void run(const Product<Sum> &product, PanelRows place) {
-    const int64_t panelRows = place.rows, rowsLeft = place.rows - place.first;
-    Rows<const T> b{static_cast<const T *>(product.b.data), kPanel};
-    Vector<Sum> sums[Panels * kPanelVectors] = {};
+  static void run(const Product<Op, T> &product) {
+    const Rows<const T> b{product.b.data, kStripWidth<Sum>};
+    const int64_t stripStride = product.b.stripRows * kStripWidth<Sum>;
+    Vector<Sum> sums[kVectors] = {};
 #pragma nounroll
     for (int64_t k = 0; k < product.depth; ++k) {
-      // Near the end of a panel, what comes next is the start of one in the next tile.
-      int64_t ahead = k + kRowsAhead + (k + kRowsAhead < rowsLeft ? 0 : (Panels - 1) * panelRows);
+      const int64_t ahead = prefetchDistance<Sum, T, kStrips>(product.b.rowsLeft - k, stripStride);
       Vector<Sum> left = product.a[0][k];
 #pragma unroll
-      for (int64_t j = 0; j < Panels * kPanelVectors; ++j) {
-        int64_t top = j / kPanelVectors * panelRows, column = j % kPanelVectors * kLanes<Sum>;
+      for (int64_t j = 0; j < kVectors; ++j) {
+        const T *right = b[k] + packedOffset<Sum>(j, stripStride);
         // Each line is read once and soon, so it may as well come to the first cache.
-        if (Fetches && column * kBytes<T> % kLineBytes == 0)
-          __builtin_prefetch(b[top + ahead] + column);
-        sums[j] = __builtin_elementwise_fma(left, load<Sum>(b[top + k] + column), sums[j]);
+        if (IsCold && j % kStripVectors == 0)
+          __builtin_prefetch(right + ahead);
+        sums[j] = Op::multiplyAdd(left, load<Sum>(right), sums[j]);
       }
     }
+    Sum *earlier = product.earlier.data, *c = product.c.data;
 #pragma unroll
-    for (int64_t j = 0; j < Panels * kPanelVectors; ++j) {
-      if (product.earlier.data)
-        sums[j] += load<Sum>(product.earlier.data + j * kLanes<Sum>);
-      store(product.c.data + j * kLanes<Sum>, sums[j]);
+    for (int64_t j = 0; j < kVectors; ++j) {
+      if (earlier)
+        sums[j] += load<Sum>(earlier + j * kLanes<Sum>);
+      store(c + j * kLanes<Sum>, sums[j]);
     }
   }
 };
@@ -172,9 +199,11 @@ VectorOf<Sum, 4> addLanes(VectorOf<Sum, Lanes> a, VectorOf<Sum, Lanes> b, Vector
 }
 
 /// Takes dot products of `Height` rows of A with all columns of B, `kDotColumns` at a time.
-template <typename Sum, typename T, int Height>
+template <typename Op, typename T, int Height>
 struct DotTile {
-  static void run(const Product<Sum> &product, int64_t row) {
+  using Sum = Op::Sum;
+
+  static void run(const Product<Op, T> &product, int64_t row) {
     int64_t ahead[kDotColumns];
     for (int j = 0; j < kDotColumns; ++j)
       ahead[j] = columnsAhead(product.rows, row, j);
@@ -191,10 +220,10 @@ struct DotTile {
     return j % tiles == row * tiles / rows ? kPanelWidth<Sum> : 0;
   }
 
-  static void runColumns(const Product<Sum> &product, int64_t row, int64_t column,
+  static void runColumns(const Product<Op, T> &product, int64_t row, int64_t column,
                          const int64_t *ahead) {
     Rows<const Sum> a = product.a.from(row, 0);
-    Rows<const T> columns{static_cast<const T *>(product.b.data), product.b.columnStride};
+    Rows<const T> columns{product.b.data, product.b.columnStride};
     const T *b[kDotColumns];
     const T *upcoming[kDotColumns];
     for (int j = 0; j < kDotColumns; ++j) {
@@ -243,92 +272,12 @@ struct DotTile {
       Vector<Sum> right = loadFrom(b[j]);
 #pragma unroll
       for (int i = 0; i < Height; ++i)
-        sums[i][j] = __builtin_elementwise_fma(left[i], right, sums[i][j]);
+        sums[i][j] = Op::multiplyAdd(left[i], right, sums[i][j]);
 #pragma unroll
       for (int i = 0; i < Height; ++i)
         pin(sums[i][j]);
     }
   }
 };
-
-/// Calls `visit.operator()<N>()` with the constant N that equals `value`, from 1 to `Limit`.
-template <int Limit, typename Visitor>
-auto withConstant(int64_t value, Visitor visit) {
-  if constexpr (Limit > 1)
-    if (value < Limit)
-      return withConstant<Limit - 1>(value, visit);
-  return visit.template operator()<Limit>();
-}
-
-/// Covers the rows with as few tiles as possible, of even heights: 16 rows are 6 + 5 + 5.
-template <int MaxHeight, typename Sum, typename Choose, typename... Extra>
-void runTiles(const Product<Sum> &product, Choose tileOfHeight, Extra &...extra) {
-  int64_t tiles = ceilDiv(product.rows, MaxHeight);
-  int64_t height = ceilDiv(product.rows, tiles);
-  int64_t tallRows = (product.rows - tiles * (height - 1)) * height;
-  int64_t row = 0;
-  for (; row < product.rows; --height) {
-    auto *tile = withConstant<MaxHeight>(height, tileOfHeight);
-    for (int64_t end = row == 0 ? tallRows : product.rows; row < end; row += height)
-      tile(product, row, extra...);
-  }
-}
-
-/// B is at most a panel wide. Its rows are contiguous and hold a whole number of vectors.
-template <typename Sum>
-void multiplyByRows(const Product<Sum> &product, Prefetcher prefetcher) {
-  prefetcher.spreadOver(ceilDiv(product.rows, kOuterRows) * ceilDiv(product.depth, kTripsPerStep));
-  auto tileOfHeight = [&]<int Height> {
-    return withStoredType<Sum>(product.b.element, [&]<typename T> {
-      return withConstant<kPanelVectors>(ceilDiv(product.columns, kLanes<Sum>), [&]<int Width> {
-        if constexpr (Height >= kOuterRows - 1 && Width * 2 >= kPanelVectors)
-          if (product.b.rowStride == kPanelWidth<Sum>)
-            return &OuterTile<Sum, T, Width, Height, Source::Panel>::run;
-        return &OuterTile<Sum, T, Width, Height, Source::Rows>::run;
-      });
-    });
-  };
-  runTiles<kOuterRows>(product, tileOfHeight, prefetcher);
-}
-
-/// Runs the first tile of rows on B, a whole packed panel that nothing has prefetched. Returns what
-/// is left to do.
-template <typename Sum>
-Product<Sum> streamFirstTile(Product<Sum> product) {
-  int64_t height = ceilDiv(product.rows, ceilDiv(product.rows, kOuterRows));
-  Prefetcher idle;
-  withStoredType<Sum>(product.b.element, [&]<typename T> {
-    return withConstant<kOuterRows>(height, []<int Height> {
-      return &OuterTile<Sum, T, kPanelVectors, Height, Source::ColdPanel>::run;
-    });
-  })(product, 0, idle);
-  product.rows -= height;
-  product.a = product.a.from(height, 0);
-  product.c = product.c.from(height, 0);
-  product.earlier = product.earlier.from(height, 0);
-  return product;
-}
-
-/// Two multipliers with a latency of four cycles need eight sums.
-inline constexpr int kRowTilePanels = 8 / kPanelVectors;
-
-/// A is one row, and B is whole packed panels, at most `kRowTilePanels`.
-template <typename Sum>
-void multiplyRow(const Product<Sum> &product, PanelRows place, bool isWarm) {
-  withStoredType<Sum>(product.b.element, [&]<typename T> {
-    return withConstant<kRowTilePanels>(product.columns / kPanelWidth<Sum>, [&]<int Panels> {
-      return isWarm ? &RowTile<Sum, T, Panels, false>::run : &RowTile<Sum, T, Panels, true>::run;
-    });
-  })(product, place);
-}
-
-/// The columns of B are contiguous.
-template <typename Sum>
-void multiplyByColumns(const Product<Sum> &product) {
-  runTiles<kDotRows>(product, [&]<int Height> {
-    return withStoredType<Sum>(product.b.element,
-                               []<typename T> { return &DotTile<Sum, T, Height>::run; });
-  });
-}
 
 } // namespace pliant::kernels

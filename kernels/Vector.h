@@ -1,30 +1,15 @@
 //===- Vector.h - The instruction set, and vectors of its width -----------===//
-// All that differs between the builds of the kernels is the `Machine` below.
+// Each build of the kernels defines PLIANT_INSTRUCTION_SET, and is otherwise the
+// same source.
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "kernels/Contraction.h"
+#include "kernels/Table.h"
 
 namespace pliant::kernels {
 
-struct Machine {
-  int64_t vectorBytes;
-  int registers;
-  /// The smallest second-level cache among the common processors with this instruction set.
-  int64_t cacheBytes;
-};
-
-#if defined(__AVX512F__) || defined(PLIANT_AVX512_SHAPES)
-inline constexpr Machine kMachine{.vectorBytes = 64, .registers = 32, .cacheBytes = 1 << 20};
-#elif defined(__AVX2__)
-inline constexpr Machine kMachine{.vectorBytes = 32, .registers = 16, .cacheBytes = 1 << 19};
-#elif defined(__ARM_NEON)
-inline constexpr Machine kMachine{.vectorBytes = 16, .registers = 32, .cacheBytes = 1 << 19};
-#else
-#error "The tile kernels need AVX2, AVX-512 or NEON"
-#endif
-
-inline constexpr int64_t kLineBytes = 64, kPageBytes = 4096;
+inline constexpr InstructionSet kInstructionSet = InstructionSet::PLIANT_INSTRUCTION_SET;
+inline constexpr RegisterFile kRegisters = registersOf(kInstructionSet);
 
 constexpr int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
@@ -37,14 +22,31 @@ constexpr int64_t ceilDiv(int64_t a, int64_t b) {
 constexpr int64_t roundUp(int64_t a, int64_t b) { return ceilDiv(a, b) * b; }
 constexpr int64_t roundDown(int64_t a, int64_t b) { return a / b * b; }
 
-using Float16 = _Float16;
-/// The upper half of a float.
-using BFloat16 = uint16_t;
+// The type that stores each encoding has its name.
+using F16 = _Float16;
+/// The upper half of an f32.
+using BF16 = uint16_t;
+using F32 = float;
+using F64 = double;
 
 template <typename T>
 inline constexpr int64_t kBytes = sizeof(T);
 template <typename Sum>
-inline constexpr int kLanes = kMachine.vectorBytes / kBytes<Sum>;
+inline constexpr TileShape kShape(kInstructionSet, kBytes<Sum>);
+template <typename Sum>
+inline constexpr int kLanes = kShape<Sum>.lanes;
+template <typename Sum>
+inline constexpr int64_t kPanelWidth = kShape<Sum>.panelWidth;
+template <typename Sum>
+inline constexpr int64_t kStripWidth = stripWidth(kBytes<Sum>);
+
+// These count registers, and so are the same for every type of sums.
+inline constexpr int kPanelVectors = kShape<F32>.panelVectors;
+inline constexpr int kStripVectors = kStripWidth<F32> / kLanes<F32>;
+inline constexpr int kPanelStrips = kPanelVectors / kStripVectors;
+inline constexpr int kOuterRows = kShape<F32>.outerRows;
+inline constexpr int kDotRows = kShape<F32>.dotRows, kDotColumns = TileShape::kDotColumns;
+static_assert(kPanelStrips * kStripWidth<F32> == kPanelWidth<F32>, "a panel is whole strips");
 
 template <typename T, int Lanes>
 using VectorOf [[clang::ext_vector_type(Lanes)]] = T;
@@ -52,27 +54,20 @@ using VectorOf [[clang::ext_vector_type(Lanes)]] = T;
 template <typename Sum>
 using Vector = VectorOf<Sum, kLanes<Sum>>;
 
-constexpr int64_t bytesOf(Element element) {
-  if (element == Element::F64)
-    return 8;
-  return element == Element::F32 ? 4 : 2;
-}
+/// An instruction that the tiles multiply with, as the table names it. This one is for floats.
+template <typename Float>
+struct Fma {
+  using Sum = Float;
 
-/// Calls `visit.operator()<T>()` with the type that stores `element`.
-template <typename Sum, typename Visitor>
-auto withStoredType(Element element, Visitor visit) {
-  if constexpr (__is_same(Sum, float)) {
-    if (element == Element::F16)
-      return visit.template operator()<Float16>();
-    if (element == Element::BF16)
-      return visit.template operator()<BFloat16>();
+  static Vector<Sum> multiplyAdd(Vector<Sum> a, Vector<Sum> b, Vector<Sum> sums) {
+    return __builtin_elementwise_fma(a, b, sums);
   }
-  return visit.template operator()<Sum>();
-}
+};
 
+/// Decodes one entry for each lane.
 template <typename Sum, typename T>
 Vector<Sum> widen(VectorOf<T, kLanes<Sum>> stored) {
-  if constexpr (__is_same(T, BFloat16)) {
+  if constexpr (__is_same(T, BF16)) {
     auto bits = __builtin_convertvector(stored, VectorOf<uint32_t, kLanes<Sum>>);
     return __builtin_bit_cast(Vector<Sum>, bits << 16);
   } else {
@@ -111,12 +106,13 @@ inline void prefetch(const void *address) {
 /// up and then spills a tile that fills all 16 registers, which halves its speed.
 template <typename V>
 void pin([[maybe_unused]] V &vector) {
-  if constexpr (kMachine.registers == 16)
+  if constexpr (kRegisters.count == 16)
     asm volatile("" : "+x"(vector) : : "memory");
 }
 
 /// Makes the compiler advance `pointer` by additions. In an unrolled loop it would multiply for
-/// each trip, which takes a tenth of a tile's time on Intel's cores.
+/// each trip, which takes a tenth of a tile's time on Intel's cores. Or it would load several rows
+/// of one strip at once, and spill the sums.
 template <typename T>
 void hideOrigin(T *&pointer) {
   asm("" : "+r"(pointer));

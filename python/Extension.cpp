@@ -93,6 +93,18 @@ struct DeviceTensor {
   /// Whoever lent the memory, if it is not a result.
   nb::ndarray<nb::ro> lender;
 
+  /// The same elements under other sizes.
+  DeviceTensor reshaped(const nb::tuple &shape) const {
+    std::vector<int64_t> sizes;
+    for (const nb::handle size : shape)
+      sizes.push_back(nb::cast<int64_t>(size));
+    pliant_value *view = nullptr;
+    check(pliant_tensor_wrap(pliant_tensor_dtype(value.get()), sizes.size(), sizes.data(), nullptr,
+                             pliant_tensor_data(value.get()), pliant_value_device(value.get()),
+                             &view));
+    return {{view, [whole = value](pliant_value *it) { pliant_value_release(it); }}, lender};
+  }
+
   nb::object exported() const {
     const pliant_dtype dtype = pliant_tensor_dtype(value.get());
     if (pliant_dtype_dlpack_code(dtype) < 0)
@@ -153,7 +165,10 @@ nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor) {
     pliant_value *value = nullptr;
     check(pliant_tensor_wrap(dtype, tensor.ndim(), tensor.shape_ptr(), strides.data(),
                              tensor.data(), {tensor.device_type(), tensor.device_id()}, &value));
-    return nb::cast(DeviceTensor{{value, pliant_value_release}, tensor});
+    DeviceTensor wrapped{{value, pliant_value_release}, tensor};
+    // Pinned memory is the CPU's.
+    if (pliant_value_device(value).type != PLIANT_DEVICE_CPU)
+      return nb::cast(std::move(wrapped));
   }
   nb::capsule owner(new nb::ndarray<nb::ro>(tensor),
                     [](void *held) noexcept { delete static_cast<nb::ndarray<nb::ro> *>(held); });
@@ -415,6 +430,7 @@ NB_MODULE(_runtime, extension) {
   extension.def("from_dlpack", fromDlpack);
   nb::class_<DeviceTensor>(extension, "DeviceTensor")
       .def("exported", &DeviceTensor::exported)
+      .def("reshaped", &DeviceTensor::reshaped)
       .def("shape", [](const DeviceTensor &it) {
         nb::list shape;
         for (size_t i = 0; i < pliant_tensor_rank(it.value.get()); ++i)

@@ -13,8 +13,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
+
+from tools.layers import violations
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pliant", "clang-tidy")
@@ -105,17 +107,31 @@ def lint_python(files: list[Path]) -> bool:
     return all(results)
 
 
+def lint_layers(files: list[Path]) -> bool:
+    found = violations(ROOT, files)
+    for line in found:
+        print(line)
+    return not found
+
+
+def sources_under(paths: list[str]) -> tuple[list[Path], list[Path]]:
+    """The Python and the C++ files there that git does not ignore. No paths mean all."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]
+    names = subprocess.check_output([*listing, *paths], text=True).split("\0")
+    files = [ROOT / name for name in names if (ROOT / name).is_file()]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
+    return python, [file for file in files if file.suffix in (".c", ".cpp", ".h")]
+
+
 def main() -> int:
     os.chdir(ROOT)
     if missing := [name for name in sys.argv[1:] if not Path(name).exists()]:
         print(f"lint: no such file: {' '.join(missing)}", file=sys.stderr)
         return 2
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]
-    names = subprocess.check_output([*listing, *sys.argv[1:]], text=True).split("\0")
-    files = [ROOT / name for name in names if (ROOT / name).is_file()]
-    python = [file for file in files if file.suffix in (".py", ".pyi")]
-    cpp = [file for file in files if file.suffix in (".c", ".cpp", ".h")]
-    clean = all([not python or lint_python(python), not cpp or lint_cpp(cpp)])
+    python, cpp = sources_under(sys.argv[1:])
+    # A cycle may pass through any file, and to read them all is quick.
+    layered = lint_layers([*chain(*sources_under([]))])
+    clean = all([layered, not python or lint_python(python), not cpp or lint_cpp(cpp)])
     print(f"lint: {len(python) + len(cpp)} files, {'clean' if clean else 'FAILED'}")
     return 0 if clean else 1
 

@@ -1,6 +1,7 @@
 //===- Arithmetic.cpp - The arith and math dialects as LLVM instructions --===//
 
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/ir/Queries.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -104,14 +105,6 @@ Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB) {
   Register quotient =
       code.CreateSub(code.CreateSDiv(a, b), code.CreateZExt(roundedUp, a->getType()));
   return code.CreateSelect(negates, code.CreateNeg(a), quotient);
-}
-
-bool needsLibrary(mlir::Operation *op) {
-  return mlir::isa<arith::RemFOp>(op) ||
-         (mlir::isa<math::MathDialect>(op->getDialect()) &&
-          !mlir::isa<math::AbsFOp, math::CopySignOp, math::SqrtOp, math::FmaOp, math::FloorOp,
-                     math::CeilOp, math::TruncOp, math::RoundOp, math::RoundEvenOp, math::CtPopOp,
-                     math::CountLeadingZerosOp>(op));
 }
 
 /// Calls the C library, a lane at a time.

@@ -18,7 +18,6 @@ llvm::Type *memoryType(mlir::Type element, llvm::LLVMContext &context);
 Register constantOf(Code &code, mlir::TypedAttr value);
 /// What an arith or math `op` makes of `operands`. Rarer functions call the C library's names.
 Register compute(Code &code, mlir::Operation *op, Registers operands);
-bool needsLibrary(mlir::Operation *op);
 /// `pliant.floor_div`, for operands within these ranges.
 Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB);
 

@@ -1,7 +1,7 @@
 //===- Backend.h - From LLVM IR to machine code ---------------------------===//
 #pragma once
 
-#include "compiler/codegen/Target.h"
+#include "compiler/target/Target.h"
 
 #include <string>
 

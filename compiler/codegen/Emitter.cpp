@@ -14,11 +14,6 @@ using namespace mlir;
 
 namespace pliant {
 
-/// A fold of up to this many static trips, such as over a 3x3 window, is written out.
-static constexpr int64_t kMostUnrolled = 9;
-/// An innermost loop of up to this many trips is over in microseconds.
-static constexpr int64_t kMostBriefTrips = 4096;
-
 void Emitter::bind(ValueRange values, ArrayRef<Register> contents) {
   for (auto [value, content] : llvm::zip_equal(values, contents))
     bind(value, content);
@@ -116,16 +111,8 @@ void Emitter::store(Register element, Value tensor, const Size &position) {
 // Ops
 //===----------------------------------------------------------------------===//
 
-void Emitter::allowCancelling(Operation *loop) {
-  Size trips = kLargestSize;
-  if (auto reduce = dyn_cast<ir::ReduceOp>(loop))
-    trips = product(sizes.of(reduce.getSizes()));
-  else if (auto counted = dyn_cast<scf::ForOp>(loop))
-    trips = sizes.of(counted.getUpperBound()) - sizes.of(counted.getLowerBound());
-  if (trips.range().highest > kMostBriefTrips ||
-      llvm::any_of(loop->getRegion(0).getOps(), [](Operation &op) {
-        return holds<ir::ReduceOp, scf::ForOp, scf::WhileOp>(&op);
-      }))
+void Emitter::poll(Operation *loop) {
+  if (loop->hasAttr(kPollsAttribute))
     returnIfCancelled();
 }
 
@@ -134,16 +121,14 @@ Registers Emitter::foldOver(ir::ReduceOp reduce, size_t count, const Registers &
   if (count == 0)
     return step(running);
   Value extent = reduce.getSizes()[count - 1];
-  std::optional<int64_t> trips = sizes.of(extent).constant();
-  bool unroll = trips && product(sizes.of(reduce.getSizes())).range().within(0, kMostUnrolled) &&
-                *trips <= kMostUnrolled;
+  const bool unroll = llvm::is_contained(planOf<plan::FoldAttr>(reduce).getUnrolled(), count - 1);
   auto trip = [&](Register i, const Registers &values) {
     bind(reduce.getIndex()[count - 1], i);
     return step(values);
   };
   return foldOver(reduce, count - 1, running, [&](Registers values) {
     if (unroll) {
-      for (int64_t i = 0; i < *trips; ++i)
+      for (int64_t i = 0, trips = *sizes.of(extent).constant(); i < trips; ++i)
         values = trip(code.i64(i), values);
       return values;
     }
@@ -157,7 +142,7 @@ Registers Emitter::foldOver(ir::ReduceOp reduce, size_t count, const Registers &
 
 Registers Emitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
   auto step = [&](const Registers &values) {
-    allowCancelling(reduce);
+    poll(reduce);
     Registers arguments = get(reduce.getIndex());
     arguments.append(values);
     Registers next = emit(*reduce.getBody(), arguments);
@@ -168,7 +153,7 @@ Registers Emitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
     }
     return next;
   };
-  Summation sums(code, reduce, product(sizes.of(reduce.getSizes())).range().highest);
+  Summation sums(code, reduce, planOf<plan::FoldAttr>(reduce).getCarryEvery());
   return sums.finish(foldOver(reduce, reduce.getSizes().size(), sums.start(running),
                               [&](const Registers &state) { return sums.advance(state, step); }));
 }
@@ -183,13 +168,10 @@ Registers Emitter::emit(Block &block, ArrayRef<Register> arguments) {
 /// The factors and the running sum, if `add` is the step of a sum of products.
 static std::optional<std::array<Value, 3>> multiplyAddOf(arith::AddFOp add) {
   auto sum = dyn_cast<ir::ReduceOp>(add->getParentOp());
-  for (auto [running, term] : {std::pair<Value, Value>(add.getLhs(), add.getRhs()),
-                               std::pair<Value, Value>(add.getRhs(), add.getLhs())}) {
-    auto product = term.getDefiningOp<arith::MulFOp>();
-    if (sum && product && product->getParentOp() == sum &&
-        llvm::is_contained(sum.getRunning(), running))
-      return {{product.getLhs(), product.getRhs(), running}};
-  }
+  for (size_t number = 0; sum && number < sum.getNumResults(); ++number)
+    if (arith::MulFOp product = productInSum(sum, number);
+        product && combinerOf(sum, number) == add)
+      return {{product.getLhs(), product.getRhs(), sum.getRunning()[number]}};
   return std::nullopt;
 }
 
@@ -243,7 +225,7 @@ void Emitter::emit(Operation *op) {
             return code.forLoop(get(loop.getLowerBound()), get(loop.getUpperBound()),
                                 get(loop.getStep()), get(loop.getInitArgs()),
                                 [&](Register i, Registers state) {
-                                  allowCancelling(loop);
+                                  poll(loop);
                                   state.insert(state.begin(), i);
                                   return run(loop.getRegion(), state);
                                 });
@@ -253,7 +235,7 @@ void Emitter::emit(Operation *op) {
                 get(loop.getInits()),
                 [&](const Registers &state) { return run(loop.getBefore(), state); },
                 [&](const Registers &state) {
-                  allowCancelling(loop);
+                  poll(loop);
                   return run(loop.getAfter(), state);
                 });
           })

@@ -8,6 +8,7 @@
 #include "compiler/codegen/Code.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/SizeAnalysis.h"
+#include "compiler/schedule/Plans.h"
 
 namespace pliant {
 
@@ -41,8 +42,8 @@ protected:
   virtual void emitCheck(ir::CheckOp check) = 0;
   /// Returns from the function if the call has been cancelled, where that can be known.
   virtual void returnIfCancelled() {}
-  /// The same at the start of each trip of `loop`, unless all its trips are soon over.
-  void allowCancelling(mlir::Operation *loop);
+  /// The same at the start of each trip of `loop`, if it is planned to poll.
+  void poll(mlir::Operation *loop);
   virtual Registers emitReduce(ir::ReduceOp reduce, const Registers &running);
   /// Loops over the first `count` axes of `reduce`, and binds their index for `step`.
   Registers foldOver(ir::ReduceOp reduce, size_t count, const Registers &running,

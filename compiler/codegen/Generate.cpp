@@ -17,17 +17,17 @@ static std::optional<std::string> generateLauncher(func::FuncOp kernel, const Ta
                                                    gpu::DeviceModule *device) {
   SizeAnalysis sizes;
   Launcher launcher(kernel, sizes, module);
-  std::optional<std::string> obstacle = device ? gpu::obstacleIn(kernel) : std::nullopt;
+  const auto onCpu = findPlan<plan::OnCpuAttr>(kernel);
   if (isReference)
     launcher.callWithCaptures(cpu::generateReference(kernel, module));
   else if (!device)
     launcher.callWithCaptures(cpu::generateKernel(kernel, target, module));
-  else if (obstacle)
+  else if (onCpu)
     launcher.callWithTransfers(cpu::generateKernel(kernel, target, module));
   else
     gpu::generateKernel(launcher, *device);
-  launcher.finish();
-  return obstacle;
+  launcher.finish(isReference);
+  return onCpu ? std::optional(onCpu.getReason().str()) : std::nullopt;
 }
 
 std::vector<std::string> generateCode(Program &program, const Target &target, WeightLayout &weights,

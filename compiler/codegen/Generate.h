@@ -1,9 +1,9 @@
 //===- Generate.h - From planned kernels to LLVM IR -----------------------===//
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/WeightLayout.h"
 #include "compiler/ir/Program.h"
+#include "compiler/target/Target.h"
 
 #include "llvm/IR/Module.h"
 

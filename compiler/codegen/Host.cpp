@@ -5,9 +5,9 @@
 #include "compiler/codegen/Host.h"
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/Emitter.h"
-#include "compiler/codegen/IdleLaunches.h"
 #include "compiler/codegen/Segments.h"
 #include "compiler/codegen/Services.h"
+#include "compiler/schedule/Plans.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,23 +18,6 @@
 using namespace mlir;
 
 namespace pliant {
-
-/// Whether a loop may carry `tensor`'s memory on to its next trip.
-static bool outlivesTrip(Value tensor) {
-  SetVector<Value> names;
-  names.insert(tensor);
-  for (size_t next = 0; next < names.size(); ++next)
-    for (OpOperand &use : names[next].getUses()) {
-      Operation *user = use.getOwner();
-      if (isa<ir::ReshapeOp, ir::OpaqueOp>(user))
-        names.insert(user->getResult(0));
-      else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
-        names.insert(user->getParentOp()->getResult(use.getOperandNumber()));
-      else if (!isa<ir::LaunchOp, ir::LoadOp, ir::OwnOp, ir::RetainOp, ir::ReleaseOp>(user))
-        return true;
-    }
-  return false;
-}
 
 static bool isUninitialized(Value memory) {
   auto own = memory.getDefiningOp<ir::OwnOp>();
@@ -57,13 +40,12 @@ namespace {
 
 class HostEmitter : public Emitter {
 public:
-  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, WeightLayout &weights,
-              bool tensorsAreOnDevice)
-      : Emitter(entry, sizes), services{code, entry->getArg(0)}, weights(weights),
-        tensorsAreOnDevice(tensorsAreOnDevice) {}
+  HostEmitter(llvm::Function *entry, SizeAnalysis &sizes, plan::SegmentsAttr cuts,
+              WeightLayout &weights, bool tensorsAreOnDevice)
+      : Emitter(entry, sizes), services{code, entry->getArg(0)}, segments(code, cuts),
+        weights(weights), tensorsAreOnDevice(tensorsAreOnDevice) {}
 
   void emitFunction(func::FuncOp function) {
-    idleLaunches = findIdleLaunches(function);
     ValueRange results = function.front().back().getOperands();
     for (auto [index, result] : llvm::enumerate(results))
       returned.try_emplace(firstMemoryOf(result), static_cast<abi::Use>(index));
@@ -169,9 +151,8 @@ private:
 
   void emitLaunch(ir::LaunchOp launch) {
     Register isNeeded = code.getTrue();
-    for (Value size : idleLaunches.lookup(launch))
-      if (sizes.of(size).range().lowest <= 0)
-        isNeeded = code.CreateAnd(code.CreateIsNotNull(get(size)), isNeeded);
+    for (Value size : launch.getIdleIfZero())
+      isNeeded = code.CreateAnd(code.CreateIsNotNull(get(size)), isNeeded);
     for (Value result : launch.getResults())
       allocate(result, isNeeded);
     Registers arguments{services.call, code.string(originOf(launch.getLoc()))};
@@ -195,30 +176,11 @@ private:
     return countedBranchResults[memory] = counted;
   }
 
-  /// A loop of tiny kernels would spend more time in the runtime's allocator than in them.
-  bool tryStack(Value tensor) {
-    constexpr int64_t kLargestBuffer = 256, kMostBytes = 16 << 10;
-    Sizes shape = sizes.shapeOf(tensor);
-    int64_t bytes = bytesOf(elementTypeOf(tensor));
-    for (const Size &size : shape) {
-      if (!size.range().within(0, kLargestBuffer))
-        return false;
-      bytes *= size.range().highest;
-      if (bytes > kLargestBuffer)
-        return false;
-    }
-    if (tensorsAreOnDevice || stackBytes + bytes > kMostBytes ||
-        !tensor.getDefiningOp()->getParentOfType<scf::WhileOp>() || outlivesTrip(tensor))
-      return false;
-    stackBytes += bytes;
-    bind(tensor, code.local(llvm::ArrayType::get(code.getInt64Ty(), bytes / 8 + 1)));
-    return true;
-  }
-
   /// A tensor that turns out not to be needed gets no elements.
   void allocate(Value tensor, Register isNeeded = nullptr) {
-    if (tryStack(tensor))
-      return;
+    if (auto stack = findPlan<plan::StackAttr>(tensor.getDefiningOp()))
+      if (int64_t words = stack.getWords()[cast<OpResult>(tensor).getResultNumber()])
+        return bind(tensor, code.local(llvm::ArrayType::get(code.getInt64Ty(), words)));
     Registers shape = shapeOf(tensor);
     if (isNeeded && !shape.empty())
       shape.front() = code.CreateSelect(isNeeded, shape.front(), code.i64(0));
@@ -242,13 +204,11 @@ private:
   }
 
   Services services;
-  Segments segments{code};
+  Segments segments;
   WeightLayout &weights;
   bool tensorsAreOnDevice;
-  int64_t stackBytes = 0;
   DenseMap<Value, abi::Use> returned;
   DenseMap<Value, bool> countedBranchResults;
-  IdleLaunches idleLaunches;
 };
 
 } // namespace
@@ -256,7 +216,8 @@ private:
 void generateHost(func::FuncOp function, llvm::Function *entry, WeightLayout &weights,
                   bool tensorsAreOnDevice) {
   SizeAnalysis sizes;
-  HostEmitter(entry, sizes, weights, tensorsAreOnDevice).emitFunction(function);
+  HostEmitter(entry, sizes, planOf<plan::SegmentsAttr>(function), weights, tensorsAreOnDevice)
+      .emitFunction(function);
 }
 
 } // namespace pliant

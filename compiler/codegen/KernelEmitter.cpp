@@ -20,9 +20,10 @@ void KernelEmitter::enter(ArrayRef<Register> captured) {
       bind(argument, isa<TensorType>(argument.getType())
                          ? get(op.getOperand(argument.getArgNumber()))
                          : code.i64(0));
-    op.walk([&](ir::ReduceOp reduce) {
-      for (Value index : reduce.getIndex())
-        bind(index, code.i64(0));
+    op.walk([&](Operation *fold) {
+      if (isa<ir::ReduceOp, ir::ContractOp>(fold))
+        for (size_t axis = 0; axis < pliant::extentsOf(fold).size(); ++axis)
+          bind(fold->getRegion(0).getArgument(axis), code.i64(0));
     });
   }
 }
@@ -62,11 +63,6 @@ Loops KernelEmitter::rowLoopsOf(Operation *stage) {
   Loops loops = loopsOf(stage, sizes);
   loops.pop_back_n(loopsInRowOf(stage).size());
   return loops;
-}
-
-Loops KernelEmitter::loopsInRowOf(Operation *stage) {
-  std::optional<ArrayRef<int64_t>> rows = cast<ir::GenerateOp>(stage).getRows();
-  return rows ? Loops(ArrayRef<Loop>(loopsOf(stage, sizes)).drop_front(rows->size())) : Loops();
 }
 
 } // namespace pliant

@@ -1,8 +1,8 @@
 //===- KernelEmitter.h - Writes one of the functions of a kernel ----------===//
 #pragma once
 
+#include "compiler/analysis/Stages.h"
 #include "compiler/codegen/Emitter.h"
-#include "compiler/codegen/Stages.h"
 
 namespace pliant {
 
@@ -25,7 +25,7 @@ public:
 
   /// In a kernel of several stages: the loops over the rows, and over the elements of one.
   Loops rowLoopsOf(mlir::Operation *stage);
-  Loops loopsInRowOf(mlir::Operation *stage);
+  Loops loopsInRowOf(mlir::Operation *stage) { return pliant::loopsInRowOf(stage, sizes); }
 
   mlir::func::FuncOp kernel;
 };

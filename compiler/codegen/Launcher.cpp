@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/Launcher.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/schedule/gpu/TiledStage.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/Module.h"
@@ -73,13 +74,29 @@ void Launcher::callWithTransfers(llvm::Function *function) {
   }
 }
 
-void Launcher::finish() {
+Register Launcher::productsIn(Operation *stage, bool isReference) {
+  if (std::optional<Contraction> contraction = contractionOf(stage))
+    return countOf(ProductLoops(*contraction, sizes).terms);
+  Register count = code.i64(0);
+  for (ir::ReduceOp fold : stage->getRegion(0).getOps<ir::ReduceOp>())
+    if (isReference && fold.getNumResults() == 1 && productInSum(fold, 0) &&
+        llvm::all_of(fold.getSizes(), isKnownAtLaunch))
+      count = code.add(count, countOf(loopsOf(fold)));
+  return count;
+}
+
+void Launcher::finish(bool isReference) {
   code.whenRarely(services.isObserved(), [&] {
     Register terms = code.i64(0), bytes = code.i64(0);
     for (Operation *stage : stagesOf(kernel))
-      if (std::optional<Contraction> contraction = contractionOf(stage))
-        terms = code.add(terms, code.mul(countOf(loopsOf(stage, sizes)),
-                                         countOf(ProductLoops(*contraction, sizes).terms)));
+      terms =
+          code.add(terms, code.mul(countOf(loopsOf(stage, sizes)), productsIn(stage, isReference)));
+    kernel.walk([&](ir::AttendOp attend) {
+      const gpu::TiledStage stage(attend, sizes);
+      Register perKey = code.add(get(attend.getFeatures()), countOf(stage.columns));
+      terms =
+          code.product({countOf(stage.batch), countOf(stage.rows), countOf(stage.terms), perKey});
+    });
     for (Value tensor : tensors())
       bytes = code.add(bytes, bytesIn(tensor));
     services.report(origin, code.CreateUIToFP(code.add(terms, terms), code.getDoubleTy()),

@@ -13,8 +13,9 @@ class Launcher : public KernelEmitter {
 public:
   Launcher(mlir::func::FuncOp kernel, SizeAnalysis &sizes, llvm::Module &module);
 
-  /// Ends the function.
-  void finish();
+  /// Ends the function, with the report for a profile. That counts the operations of contractions.
+  /// The reference has none, and counts its sums of products.
+  void finish(bool isReference);
 
   /// Calls a function of the call and of what is `capturedBy` the kernel.
   void callWithCaptures(llvm::Function *function);
@@ -28,6 +29,8 @@ private:
   void emitCheck(ir::CheckOp) override { llvm_unreachable("only stages have checks"); }
   /// The kernel's inputs and results that are tensors.
   llvm::SmallVector<mlir::Value> tensors();
+  /// The multiplications in the sums of one element of `stage`.
+  Register productsIn(mlir::Operation *stage, bool isReference);
   Register bytesIn(mlir::Value tensor);
 };
 

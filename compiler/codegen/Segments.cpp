@@ -8,10 +8,6 @@ using namespace llvm;
 
 namespace pliant {
 
-static constexpr size_t kStepsInSegment = 256;
-/// A function with fewer is left whole.
-static constexpr size_t kFewestSegments = 4;
-
 BasicBlock *Segments::cut() {
   BasicBlock *next = BasicBlock::Create(code.getContext(), "", code.function());
   code.CreateBr(next);
@@ -21,10 +17,10 @@ BasicBlock *Segments::cut() {
 
 void Segments::emit(size_t count, function_ref<void(size_t)> emitStep) {
   size_t step = 0;
-  while (count - step >= kStepsInSegment) {
+  while (count - step >= stepsInSegment) {
     BasicBlock *first = cut();
     const size_t before = segments.size();
-    for (const size_t end = step + kStepsInSegment; step < end; ++step)
+    for (const size_t end = step + stepsInSegment; step < end; ++step)
       emitStep(step);
     if (segments.size() == before)
       segments.emplace_back(first, cut());
@@ -34,7 +30,7 @@ void Segments::emit(size_t count, function_ref<void(size_t)> emitStep) {
 }
 
 void Segments::extract() {
-  if (segments.size() < kFewestSegments)
+  if (segments.size() < fewestSegments)
     return;
   // A segment cannot return, so a failure leaves it for this block.
   Function &function = *code.function();

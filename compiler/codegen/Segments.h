@@ -6,12 +6,14 @@
 #pragma once
 
 #include "compiler/codegen/Code.h"
+#include "compiler/schedule/Plans.h"
 
 namespace pliant {
 
 class Segments {
 public:
-  explicit Segments(Code &code) : code(code) {}
+  Segments(Code &code, plan::SegmentsAttr plan)
+      : code(code), stepsInSegment(plan.getOps()), fewestSegments(plan.getFewest()) {}
 
   /// Calls `emitStep` for each of `count` steps, between any two of which the code may be cut.
   void emit(size_t count, llvm::function_ref<void(size_t)> emitStep);
@@ -23,6 +25,7 @@ private:
   llvm::BasicBlock *cut();
 
   Code &code;
+  size_t stepsInSegment, fewestSegments;
   /// The first block of each, and the one after its last. None is inside another.
   llvm::SmallVector<std::pair<llvm::BasicBlock *, llvm::BasicBlock *>> segments;
 };

@@ -5,15 +5,10 @@
 
 namespace pliant {
 
-/// PyTorch's cascade also adds 16 terms in a row.
-static constexpr int64_t kStepsPerCarry = 16;
-/// A sum that is known to be no longer, such as over a 7x7 window, is left as it is.
-static constexpr int64_t kLongestPlainSum = 64;
-
-Summation::Summation(Code &code, ir::ReduceOp reduce, int64_t mostSteps)
-    : code(code), runningCount(reduce.getNumResults()) {
-  for (size_t number = 0; number < runningCount && mostSteps > kLongestPlainSum; ++number)
-    if (isFloatSum(reduce, number))
+Summation::Summation(Code &code, ir::ReduceOp reduce, int64_t stepsPerCarry)
+    : code(code), runningCount(reduce.getNumResults()), stepsPerCarry(stepsPerCarry) {
+  for (size_t number = 0; number < runningCount; ++number)
+    if (stepsPerCarry != 0 && termOfSum(reduce, number))
       sums.push_back(number);
 }
 
@@ -22,7 +17,7 @@ Registers Summation::start(const Registers &running) const {
   for (size_t number : sums)
     state.push_back(llvm::ConstantFP::getNegativeZero(running[number]->getType()));
   if (!sums.empty())
-    state.push_back(code.i64(kStepsPerCarry));
+    state.push_back(code.i64(stepsPerCarry));
   return state;
 }
 
@@ -38,7 +33,7 @@ Registers Summation::carry(Registers state) const {
     partial = code.CreateSelect(isFinite, lost, llvm::Constant::getNullValue(type));
     total = next;
   }
-  state.back() = code.i64(kStepsPerCarry);
+  state.back() = code.i64(stepsPerCarry);
   return state;
 }
 

@@ -17,8 +17,8 @@ namespace pliant {
 /// Wraps the running values of a fold in the state that its loops carry.
 class Summation {
 public:
-  /// The loops take at most `mostSteps` steps.
-  Summation(Code &code, ir::ReduceOp reduce, int64_t mostSteps);
+  /// If `stepsPerCarry` is 0, the state is just the running values.
+  Summation(Code &code, ir::ReduceOp reduce, int64_t stepsPerCarry);
 
   Registers start(const Registers &running) const;
   /// `step` gives the next running values.
@@ -31,6 +31,7 @@ private:
 
   Code &code;
   size_t runningCount;
+  int64_t stepsPerCarry;
   /// Which running values are long sums. If any are, the state goes on with a total for each, and
   /// ends with the steps that are left until the next carry.
   llvm::SmallVector<size_t> sums;

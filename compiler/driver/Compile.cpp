@@ -56,7 +56,6 @@ void compile(const std::string &model, const std::string &output, const CompileO
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
   program.isReference = options.reference;
-  program.isForGpu = target.gpu != nullptr;
   // An ONNX file starts with its first field, the version. No text starts with that byte.
   const bool isOnnx =
       contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");

@@ -3,12 +3,17 @@
 
 #include "compiler/import/Options.h"
 
+#include <memory>
 #include <string>
 
 namespace pliant {
 
 /// Where to stop. All but the last are written as text.
-enum class Phase : uint8_t { Values, Core, Fused, LLVM, Assembly, Module };
+enum class Phase : uint8_t { Values, Core, Fused, Scheduled, LLVM, Assembly, Module };
+
+namespace gpu {
+class Vendor;
+} // namespace gpu
 
 struct CompileOptions {
   ImportOptions import;
@@ -18,6 +23,8 @@ struct CompileOptions {
   bool reference = false;
   /// For a GPU: its kernels are lowered to the CPU, to run there a lane at a time.
   bool emulate = false;
+  /// Writes the GPU's instructions, if not the target's own vendor. Tests spoil code with it.
+  std::shared_ptr<const gpu::Vendor> vendor;
   /// Told of each phase as it starts, and of the end by an empty name.
   std::function<void(const char *)> progress = [](const char *) {};
 };

@@ -25,9 +25,9 @@ static void checkResources(llvm::StringRef object, const gpu::Vendor &vendor,
         llvm::cantFail(symbol.getValue());
     uint32_t shared = llvm::support::endian::read32le(descriptor),
              spilled = llvm::support::endian::read32le(descriptor + 4);
-    if (shared > vendor.sharedBytes)
+    if (shared > vendor.gpu.sharedBytes)
       unsupported("{0} needs {1} bytes of shared memory, but {2} has {3}", name, shared,
-                  vendor.target.name, vendor.sharedBytes);
+                  vendor.gpu.target.name, vendor.gpu.sharedBytes);
     if (spilled != 0)
       options.import.warn(llvm::formatv(
           "{0} runs out of registers and spills {1} bytes, so it will be slow", name, spilled));
@@ -43,10 +43,10 @@ abi::DeviceCode buildDeviceCode(gpu::DeviceModule &device, const CompileOptions 
     setTarget(device.module, host);
     code.driver = static_cast<int64_t>(abi::Driver::Emulator);
     code.image = link(emitCode(device.module, host, /*assembly=*/false, /*quickly=*/true), host);
-  } else if (vendor.driver == abi::Driver::CUDA) {
-    code.image = emitCode(device.module, vendor.target, /*assembly=*/true);
+  } else if (vendor.gpu.driver == abi::Driver::CUDA) {
+    code.image = emitCode(device.module, vendor.gpu.target, /*assembly=*/true);
   } else {
-    const std::string object = emitCode(device.module, vendor.target, /*assembly=*/false);
+    const std::string object = emitCode(device.module, vendor.gpu.target, /*assembly=*/false);
     checkResources(object, vendor, options);
     code.image = linkCodeObject(object);
     // Each kernel has its shared memory built in.

@@ -125,14 +125,14 @@ std::string linkCodeObject(llvm::StringRef object) {
 std::string link(llvm::StringRef object, const Target &target) {
   const ScratchDirectory files;
   const std::string exports = std::string("{ global: ") + abi::kEntryPrefix + "*; local: *; };";
-  return runLinker(files,
-                   {"--gc-sections", "-znow", "--version-script", files.add("exports", exports),
-                    files.add("model.o", object),
-                    // As from an archive: only if something in them is used.
-                    "--start-lib", files.add("kernels.o", kernels::objectCode(target.tileKernels)),
-                    files.add("support.o", supportObject(target)), "--end-lib", "--as-needed",
-                    addStubLibrary(files, "libm.so.6", kFromLibm, {"", "f"}, target),
-                    addStubLibrary(files, "libc.so.6", kFromLibc, {""}, target)});
+  return runLinker(
+      files, {"--gc-sections", "-znow", "--version-script", files.add("exports", exports),
+              files.add("model.o", object),
+              // As from an archive: only if something in them is used.
+              "--start-lib", files.add("kernels.o", kernels::objectCode(target.instructionSet)),
+              files.add("support.o", supportObject(target)), "--end-lib", "--as-needed",
+              addStubLibrary(files, "libm.so.6", kFromLibm, {"", "f"}, target),
+              addStubLibrary(files, "libc.so.6", kFromLibc, {""}, target)});
 }
 
 } // namespace pliant

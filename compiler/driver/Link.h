@@ -1,7 +1,7 @@
 //===- Link.h - From an object file to a module's shared object -----------===//
 #pragma once
 
-#include "compiler/codegen/Target.h"
+#include "compiler/target/Target.h"
 
 #include "llvm/ADT/StringRef.h"
 

@@ -8,6 +8,7 @@
 #include "compiler/driver/DeviceImage.h"
 #include "compiler/driver/Link.h"
 #include "compiler/driver/WriteModule.h"
+#include "compiler/schedule/Schedule.h"
 #include "compiler/support/Files.h"
 #include "compiler/transforms/Passes.h"
 
@@ -15,12 +16,38 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Verifier.h"
 
+#include <source_location>
+
 namespace pliant {
 
-static void verify(Program &program) {
+static void verify(Program &program, const llvm::Twine &when) {
   if (mlir::failed(mlir::verify(*program.module)))
-    llvm::reportFatalInternalError("the compiler made invalid IR");
+    llvm::reportFatalInternalError("the compiler made invalid IR " + when);
 }
+
+namespace {
+
+/// Runs passes, and verifies the program after each, so that one that breaks a rule fails at once.
+struct Runner {
+  void operator()(void (*pass)(Program &),
+                  std::source_location call = std::source_location::current()) const {
+    pass(program);
+    verifyAfter(call);
+  }
+  void operator()(void (*pass)(Program &, const Target &),
+                  std::source_location call = std::source_location::current()) const {
+    pass(program, target);
+    verifyAfter(call);
+  }
+  void verifyAfter(std::source_location call) const {
+    verify(program, "in the pass on line " + llvm::Twine(call.line()) + " of Pipeline.cpp");
+  }
+
+  Program &program;
+  const Target &target;
+};
+
+} // namespace
 
 static void verifyAndOptimize(llvm::Module &module, const Target &target) {
   if (llvm::verifyModule(module, &llvm::errs()))
@@ -28,37 +55,44 @@ static void verifyAndOptimize(llvm::Module &module, const Target &target) {
   optimize(module, target);
 }
 
-static void fuse(Program &program, const Target &target) {
+static void fuse(const Runner &run) {
   // Each formula is still one of the model's tensors, so this sees where the model rounds.
-  roundForDecisions(program);
+  run(roundForDecisions);
 
   // Fusion never moves a read past a loop's update, so the reads must be ahead of it by then.
-  delayUpdates(program);
+  run(delayUpdates);
 
-  // Once views are gone, each read names the tensor that has the data, and it shows which formulas
-  // read nothing but weights.
-  inlineViews(program);
-  simplify(program);
-  foldConstants(program);
-  simplify(program);
+  // Once views are gone, each read names the tensor that has the data. It then shows which axes
+  // each factor of a product depends on, and which formulas read nothing but weights.
+  run(inlineViews);
+  run(simplify);
+  run(fuseSummedProducts);
+  run(findContractions);
 
-  moveScales(program, target);
-  simplify(program);
+  // An algorithm may transform weights, which is then done here and not in each call.
+  run(chooseAlgorithms);
+  run(foldConstants);
+  run(simplify);
+
+  run(moveScales);
+  run(simplify);
 
   // Simplifying merges the reads that fusion brings together, which can leave a producer with one.
   for (int round = 0; round < 2; ++round) {
-    fuseProducers(program, target);
-    simplify(program);
+    run(fuseProducers);
+    run(simplify);
   }
 
   // A layout fixes the order of a sum's terms, and weights are packed in that order.
-  chooseLayouts(program);
-  foldConstants(program);
-  packWeights(program, target);
-  simplify(program);
+  run(chooseLayouts);
+  run(fuseAttention);
+  run(orderWeights);
+  run(foldConstants);
+  run(packWeights);
+  run(simplify);
 
   // Nothing may reorder or merge the host's ops after this, as kernels update buffers in place.
-  formKernels(program, target);
+  run(formKernels);
 }
 
 void lower(Program &program, const Target &target, const CompileOptions &options,
@@ -66,35 +100,43 @@ void lower(Program &program, const Target &target, const CompileOptions &options
   auto write = [&](const auto &text) {
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
   };
+  auto writeProgram = [&] {
+    writeAtomically(output, [&](llvm::raw_ostream &out) { out << *program.module << '\n'; });
+  };
 
+  const Runner run{program, target};
+  // The builder leaves behind the formulas that it has evaluated, so verifying starts after those
+  // go.
   widenScatterSums(program);
-  if (!program.isReference)
-    simplify(program);
-  verify(program);
+  run(program.isReference ? dropUnused : simplify);
   if (options.emit == Phase::Core)
-    return write(*program.module);
+    return writeProgram();
 
   options.progress("fusing");
   if (program.isReference)
-    formPlainKernels(program);
+    run(formPlainKernels);
   else
-    fuse(program, target);
-  verify(program);
+    fuse(run);
   if (options.emit == Phase::Fused)
-    return write(*program.module);
+    return writeProgram();
 
   options.progress("generating code");
   const std::string description = describe(program);
+  // Plans go by counts of ops, so each kernel has to be as it will be emitted.
   if (!program.isReference)
-    expandMath(program);
-  planBuffers(program);
+    run(expandMath);
+  run(schedule);
+  run(planBuffers);
+  if (options.emit == Phase::Scheduled)
+    return writeProgram();
+
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("pliant", context);
   WeightLayout weights(program.weights);
   std::optional<gpu::DeviceModule> device;
   if (target.gpu)
-    device.emplace(*target.gpu, context);
+    device.emplace(options.vendor ? options.vendor : gpu::Vendor::of(*target.gpu), context);
   std::vector<std::string> leftOnCpu =
       generateCode(program, target, weights, module, device ? &*device : nullptr);
   if (!leftOnCpu.empty())
@@ -102,13 +144,13 @@ void lower(Program &program, const Target &target, const CompileOptions &options
                         llvm::join(leftOnCpu, "\n  "));
   verifyAndOptimize(module, target);
   if (device)
-    verifyAndOptimize(device->module, device->vendor.target);
+    verifyAndOptimize(device->module, device->vendor.gpu.target);
 
   llvm::Module &kernels = device ? device->module : module;
   if (options.emit == Phase::LLVM)
     return write(kernels);
   if (options.emit == Phase::Assembly)
-    return write(emitCode(kernels, device ? device->vendor.target : target, /*assembly=*/true));
+    return write(emitCode(kernels, device ? device->vendor.gpu.target : target, /*assembly=*/true));
 
   const std::string code = link(emitCode(module, target, /*assembly=*/false), target);
   options.progress("writing the weights");

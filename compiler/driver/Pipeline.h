@@ -1,9 +1,9 @@
 //===- Pipeline.h - From core IR to a module's file -----------------------===//
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/driver/Compile.h"
 #include "compiler/ir/Program.h"
+#include "compiler/target/Target.h"
 
 namespace pliant {
 

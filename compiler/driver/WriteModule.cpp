@@ -3,8 +3,8 @@
 #include "compiler/driver/WriteModule.h"
 
 #include "compiler/support/Files.h"
-#include "runtime/Digest.h"
 #include "runtime/abi/ModuleFormat.h"
+#include "runtime/support/Digest.h"
 
 #include "llvm/Support/MathExtras.h"
 #include "llvm/TargetParser/Triple.h"

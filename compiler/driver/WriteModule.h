@@ -1,7 +1,7 @@
 //===- WriteModule.h - Write a module's file ------------------------------===//
 #pragma once
 
-#include "compiler/codegen/Target.h"
+#include "compiler/target/Target.h"
 #include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
 

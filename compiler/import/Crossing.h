@@ -11,7 +11,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Control.h"
+#include "compiler/builder/core/Control.h"
 
 namespace pliant {
 

@@ -1,18 +1,14 @@
 //===- Options.h - What a user can tell the importers ---------------------===//
 #pragma once
 
-#include <cstdint>
+#include "compiler/builder/core/DimensionBounds.h"
+
 #include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 namespace pliant {
-
-/// Inclusive. Equal bounds pin a size.
-struct DimensionBounds {
-  int64_t lowest, highest;
-};
 
 struct ImportOptions {
   /// From `--dim`. Each applies to every input dimension that bears the name.

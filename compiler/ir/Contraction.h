@@ -1,12 +1,12 @@
-//===- Contraction.h - Recognizing a matrix product by its structure ------===//
-// A stage is a contraction if it holds one sum of products, and its axes sort
-// into those that both factors depend on and those that only one does:
+//===- Contraction.h - A `pliant.contract`, in the terms of its stage -----===//
+// A contraction's axes sort into those that only A depends on, those that only B
+// does, and the rest:
 //
-//   out[b,h,i,j] = finish(sum over k of A(b,h,i,k) * B(b,h,k,j))
+//   out[b,h,i,j] = epilogue(sum over k of A(b,h,i,k) * B(b,h,k,j))
 //                  batch: b,h    rows: i    columns: j
 //
-// A, B and finish are any formulas, so this covers convolutions as well. An axis
-// that neither factor depends on is part of the batch.
+// A, B and the epilogue are any formulas, so this covers convolutions as well.
+// transforms/FindContractions.cpp makes the op.
 //===----------------------------------------------------------------------===//
 #pragma once
 
@@ -15,16 +15,16 @@
 
 namespace pliant {
 
-/// Marks the load of a B that is stored as the tile kernels' panels.
+/// Marks the load of a B that is stored as the tile kernels' strips.
 inline constexpr llvm::StringLiteral kPackedAttribute = "packed";
-/// On such a load, the bytes of all panels that are read before it is read again.
+/// On such a load, the bytes of all packed weights that are read before it is read again.
 inline constexpr llvm::StringLiteral kCycleAttribute = "cycle_bytes";
 
 struct Contraction {
-  static std::optional<Contraction> match(ir::GenerateOp stage);
+  explicit Contraction(ir::ContractOp op);
 
   ir::GenerateOp stage;
-  ir::ReduceOp sum;
+  ir::ContractOp sum;
   mlir::Value a, b;
   /// Axes of the stage, in order. Those of size 1 are in none.
   llvm::SmallVector<int64_t> batch, rows, columns;
@@ -34,5 +34,8 @@ struct Contraction {
   llvm::SmallVector<mlir::Value> indexOf(llvm::ArrayRef<int64_t> axes) const;
   llvm::SmallVector<mlir::Value> sizesOf(llvm::ArrayRef<int64_t> axes) const;
 };
+
+/// The contraction in the body of `stage`, if there is one.
+std::optional<Contraction> contractionOf(mlir::Operation *stage);
 
 } // namespace pliant

@@ -71,7 +71,7 @@ Type elementTypeOf(Value tensor) { return cast<ShapedType>(tensor.getType()).get
 
 int64_t bytesOf(Type storage) { return (storage.getIntOrFloatBitWidth() + 7) / 8; }
 
-static size_t rankOf(Value tensor) { return cast<ShapedType>(tensor.getType()).getRank(); }
+size_t rankOf(Value tensor) { return cast<ShapedType>(tensor.getType()).getRank(); }
 
 //===----------------------------------------------------------------------===//
 // Where a tensor's sizes and memory come from
@@ -123,44 +123,6 @@ Value constantI64(OpBuilder &builder, Location location, int64_t value) {
 std::string originOf(Location location) {
   auto name = location->findInstanceOf<NameLoc>();
   return name ? name.getName().str() : "";
-}
-
-//===----------------------------------------------------------------------===//
-// Verifiers
-//===----------------------------------------------------------------------===//
-
-LogicalResult ir::ReshapeOp::verify() {
-  if (getSizes().size() != rankOf(getResult()))
-    return emitOpError("needs a size for each axis");
-  if (elementTypeOf(getSource()) != elementTypeOf(getResult()))
-    return emitOpError("cannot change the element type");
-  return success();
-}
-
-LogicalResult ir::GenerateOp::verify() {
-  ValueRange elements = getBody()->back().getOperands();
-  if (getBody()->getNumArguments() != getSizes().size() || elements.size() != getNumResults())
-    return emitOpError("needs a body from one index to one element of each result");
-  for (auto [result, element] : llvm::zip_equal(getResults(), elements))
-    if (rankOf(result) != getSizes().size() ||
-        element.getType() != computeType(elementTypeOf(result)))
-      return emitOpError("has a result that does not match its sizes or its elements");
-  return success();
-}
-
-LogicalResult ir::LoadOp::verify() {
-  if (getIndex().size() != rankOf(getTensor()))
-    return emitOpError("needs an index for each axis");
-  if (getType() != computeType(elementTypeOf(getTensor())))
-    return emitOpError("does not give the tensor's kind of element");
-  return success();
-}
-
-LogicalResult ir::ReduceOp::verify() {
-  if (getBody()->getNumArguments() != getNumOperands() ||
-      getBody()->back().getOperandTypes() != getResultTypes())
-    return emitOpError("needs a body from an index and the running values to the next ones");
-  return success();
 }
 
 } // namespace pliant

@@ -7,6 +7,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
@@ -25,6 +26,7 @@ mlir::Type storageType(DType dtype, mlir::MLIRContext *context);
 /// The type in which elements of that type are read and written.
 mlir::Type computeType(mlir::Type storage);
 mlir::Type elementTypeOf(mlir::Value tensor);
+size_t rankOf(mlir::Value tensor);
 int64_t bytesOf(mlir::Type storage);
 
 /// The operands that give the sizes of `tensor`. Nothing if only its static type does.

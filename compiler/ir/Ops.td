@@ -4,6 +4,9 @@
 //     here reads gets its sizes from the operands of the op that made it.
 //   - Tensors are dense and row-major, with a byte for an i1.
 //   - Elements of 16-bit float tensors are read and written as f32.
+//   - Tensors are made on the host: in a public function, outside any formula.
+//     In a kernel, only the stages make them.
+//   - The scheduler's plans are attributes of these ops: see schedule/Plans.td.
 //===----------------------------------------------------------------------===//
 
 include "mlir/IR/OpBase.td"
@@ -15,7 +18,10 @@ def Pliant_Dialect : Dialect {
   let cppNamespace = "::pliant::ir";
 }
 
-class Pliant_Op<string mnemonic, list<Trait> traits = []> : Op<Pliant_Dialect, mnemonic, traits>;
+// What the types cannot say of an op is in Verifiers.cpp.
+class Pliant_Op<string mnemonic, list<Trait> traits = []> : Op<Pliant_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
 
 def AnyScalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
 
@@ -28,6 +34,7 @@ def FloorDivOp : Pliant_Op<"floor_div", [Pure]> {
   let arguments = (ins I64:$dividend, I64:$divisor);
   let results = (outs I64:$result);
   let assemblyFormat = "operands attr-dict";
+  let hasVerifier = 0;
 }
 
 def BroadcastOp : Pliant_Op<"broadcast", [Pure]> {
@@ -86,7 +93,6 @@ def ReshapeOp : Pliant_Op<"reshape", [NoMemoryEffect]> {
   let arguments = (ins AnyRankedTensor:$source, Variadic<I64>:$sizes);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$source `[` $sizes `]` attr-dict `:` type($source) `->` type($result)";
-  let hasVerifier = 1;
 }
 
 def GenerateOp : Pliant_Op<"generate", [NoMemoryEffect, SingleBlock]> {
@@ -100,8 +106,9 @@ def GenerateOp : Pliant_Op<"generate", [NoMemoryEffect, SingleBlock]> {
   let arguments = (ins Variadic<I64>:$sizes, OptionalAttr<DenseI64ArrayAttr>:$rows);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "` ` `[` $sizes `]` (`rows` $rows^)? `->` type($results) $region attr-dict";
-  let hasVerifier = 1;
+  let assemblyFormat = [{
+    ` ` `[` $sizes `]` (`rows` $rows^)? `->` type($results) attr-dict-with-keyword $region
+  }];
 }
 
 def LoadOp : Pliant_Op<"load", [NoMemoryEffect, AttrSizedOperandSegments]> {
@@ -112,7 +119,6 @@ def LoadOp : Pliant_Op<"load", [NoMemoryEffect, AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     $tensor `[` $index `]` (`if` $guard^)? attr-dict `:` type($tensor) `->` type($result)
   }];
-  let hasVerifier = 1;
 }
 
 def ReduceOp : Pliant_Op<"reduce", [RecursiveMemoryEffects, SingleBlock, AttrSizedOperandSegments,
@@ -126,7 +132,9 @@ def ReduceOp : Pliant_Op<"reduce", [RecursiveMemoryEffects, SingleBlock, AttrSiz
   let arguments = (ins Variadic<I64>:$sizes, Variadic<AnyScalar>:$initial);
   let results = (outs Variadic<AnyScalar>:$results);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "` ` `[` $sizes `]` `from` $initial `->` type($results) $region attr-dict";
+  let assemblyFormat = [{
+    ` ` `[` $sizes `]` `from` $initial `->` type($results) attr-dict-with-keyword $region
+  }];
   let extraClassDeclaration = [{
     mlir::Block::BlockArgListType getIndex() {
       return getBody()->getArguments().take_front(getSizes().size());
@@ -135,13 +143,79 @@ def ReduceOp : Pliant_Op<"reduce", [RecursiveMemoryEffects, SingleBlock, AttrSiz
       return getBody()->getArguments().drop_front(getSizes().size());
     }
   }];
-  let hasVerifier = 1;
 }
 
-def YieldOp : Pliant_Op<"yield", [Pure, Terminator,
-                                  ParentOneOf<["GenerateOp", "ReduceOp", "UpdateOp"]>]> {
+def ContractOp : Pliant_Op<"contract", [RecursiveMemoryEffects, SingleBlock,
+                                        AttrSizedOperandSegments, HasParent<"GenerateOp">]> {
+  let summary = "One sum of a batch of matrix products";
+  let description = [{
+    The sum, in any order, of A times B over the terms `sizes`. The body takes a term's index and
+    yields the two factors, which are any formulas. `batch`, `rows` and `columns` share out the
+    index of the `pliant.generate` around it, leaving out axes of size 1. A does not depend on the
+    columns, nor B on the rows. The rest of that formula is the epilogue:
+
+    ```mlir
+    pliant.generate [%m, %n] -> tensor<?x?xf32> {
+    ^bb0(%i: i64, %j: i64):
+      %sum = pliant.contract [%depth] rows(%i) columns(%j) -> f32 {
+      ^bb0(%k: i64):
+        %a = pliant.load %x[%i, %k] : tensor<?x?xf32> -> f32
+        %b = pliant.load %w[%k, %j] : tensor<?x?xf32> -> f32
+        pliant.yield %a, %b : f32, f32
+      }
+      %y = math.tanh %sum : f32
+      pliant.yield %y : f32
+    }
+    ```
+
+    It is a scalar in a formula so that fusion stays substitution: it moves into its reader with
+    the rest of its formula, and the reader becomes more of the epilogue.
+  }];
+  let arguments = (ins Variadic<I64>:$sizes, Variadic<I64>:$batch, Variadic<I64>:$rows,
+                       Variadic<I64>:$columns);
+  let results = (outs AnyScalar:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    ` ` `[` $sizes `]` (`batch` `(` $batch^ `)`)? (`rows` `(` $rows^ `)`)? `columns` `(` $columns `)`
+    `->` type($result) attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{
+    mlir::Block::BlockArgListType getIndex() { return getBody()->getArguments(); }
+    mlir::Value getA() { return getBody()->back().getOperand(0); }
+    mlir::Value getB() { return getBody()->back().getOperand(1); }
+  }];
+}
+
+def AttendOp : Pliant_Op<"attend", [RecursiveMemoryEffects, SingleBlock, AttrSizedOperandSegments,
+                                    HasParent<"GenerateOp">]> {
+  let summary = "One element of attention: an average of values, weighted by a softmax";
+  let description = [{
+    For each key, `factors` gives the query's and the key's element at a feature, and their
+    products add up to a score. `logit` turns the score into what the softmax is taken of, and
+    `value` gives what is averaged. If every logit is minus infinity the result is NaN, or 0 with
+    `zero_if_masked`. With no keys it is 0. The weights may be rounded to the type of the values.
+
+    The axes are shared out as for `pliant.contract`: keys and values do not depend on the `rows`,
+    and only values depend on the `column`.
+  }];
+  let arguments = (ins I64:$keys, I64:$features, Variadic<I64>:$batch, Variadic<I64>:$rows,
+                       I64:$column, UnitAttr:$zero_if_masked);
+  let results = (outs F32:$result);
+  let regions = (region SizedRegion<1>:$factors, SizedRegion<1>:$logit, SizedRegion<1>:$value);
+  let assemblyFormat = [{
+    ` ` `[` $keys `,` $features `]` (`batch` `(` $batch^ `)`)? (`rows` `(` $rows^ `)`)?
+    `column` `(` $column `)` (`zero_if_masked` $zero_if_masked^)? attr-dict-with-keyword
+    `factors` $factors `logit` $logit `value` $value
+  }];
+}
+
+def YieldOp : Pliant_Op<"yield", [Pure, Terminator, ParentOneOf<["GenerateOp", "ReduceOp",
+                                                                 "ContractOp", "AttendOp",
+                                                                 "UpdateOp"]>]> {
+  let summary = "Ends a body, whose op checks the values";
   let arguments = (ins Variadic<AnyScalar>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let hasVerifier = 0;
 }
 
 //===----------------------------------------------------------------------===//
@@ -164,16 +238,20 @@ def UpdateOp : Pliant_Op<"update", [NoMemoryEffect, SingleBlock, AttrSizedOperan
   let arguments = (ins Variadic<I64>:$sizes, Variadic<AnyRankedTensor>:$buffers);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "` ` `[` $sizes `]` $buffers `->` type($results) $region attr-dict";
+  let assemblyFormat = [{
+    ` ` `[` $sizes `]` $buffers `->` type($results) attr-dict-with-keyword $region
+  }];
 }
 
 def ReadOp : Pliant_Op<"read", [MemoryEffects<[MemRead]>]> {
+  let summary = "One element of a buffer of the `pliant.update` around it";
   let arguments = (ins AnyRankedTensor:$buffer, Variadic<I64>:$index);
   let results = (outs AnyScalar:$result);
   let assemblyFormat = "$buffer `[` $index `]` attr-dict `:` type($buffer) `->` type($result)";
 }
 
 def WriteOp : Pliant_Op<"write", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Sets one element of a buffer of the `pliant.update` around it";
   let arguments = (ins AnyScalar:$value, AnyRankedTensor:$buffer, Variadic<I64>:$index);
   let assemblyFormat = [{
     $value `,` $buffer `[` $index `]` attr-dict `:` type($value) `,` type($buffer)
@@ -184,16 +262,20 @@ def WriteOp : Pliant_Op<"write", [MemoryEffects<[MemWrite]>]> {
 // After fusion
 //===----------------------------------------------------------------------===//
 
-def LaunchOp : Pliant_Op<"launch", [AttrSizedOperandSegments]> {
+def LaunchOp : Pliant_Op<"launch", [AttrSizedOperandSegments,
+                                    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Allocates the results and runs a kernel";
   let description = [{
     A kernel is a private function of `pliant.generate` stages, or of one `pliant.update`. `sizes`
-    holds those of all results, end to end.
+    holds those of all results, end to end. If any of `idle_if_zero` is 0, nothing needs the
+    results, and the kernel does not run.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyType>:$inputs, Variadic<I64>:$sizes);
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyType>:$inputs, Variadic<I64>:$sizes,
+                       Variadic<I64>:$idle_if_zero);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let assemblyFormat = [{
-    $kernel `(` $inputs `)` `[` $sizes `]` attr-dict `:` functional-type($inputs, $results)
+    $kernel `(` $inputs `)` `[` $sizes `]` (`idle_if_zero` `(` $idle_if_zero^ `)`)? attr-dict
+    `:` functional-type($inputs, $results)
   }];
 }
 

@@ -18,8 +18,6 @@ struct Program {
   std::vector<FunctionSignature> signatures;
   /// Whether this is the plain reading of the model, which no optimization may touch.
   bool isReference = false;
-  /// Whether its kernels are for a GPU, whose host has to wait for any value that it looks at.
-  bool isForGpu = false;
 };
 
 } // namespace pliant

@@ -2,10 +2,10 @@
 
 #include "compiler/ir/Queries.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -24,6 +24,20 @@ SetVector<Value> sourcesOf(Value root, Operation *scope) {
     if (Operation *op = sources[i].getDefiningOp(); op && scope->isProperAncestor(op))
       op->walk([&](Operation *inner) { sources.insert_range(inner->getOperands()); });
   return sources;
+}
+
+int64_t countOps(Operation *op) {
+  int64_t count = 0;
+  op->walk([&](Operation *) { ++count; });
+  return count;
+}
+
+bool needsLibrary(Operation *op) {
+  return isa<arith::RemFOp>(op) ||
+         (isa<math::MathDialect>(op->getDialect()) &&
+          !isa<math::AbsFOp, math::CopySignOp, math::SqrtOp, math::FmaOp, math::FloorOp,
+               math::CeilOp, math::TruncOp, math::RoundOp, math::RoundEvenOp, math::CtPopOp,
+               math::CountLeadingZerosOp>(op));
 }
 
 bool isRoundedTo(Value value, Type narrow) {
@@ -50,10 +64,45 @@ bool isRoundedTo(Value value, Type narrow) {
   return true;
 }
 
-bool isFloatSum(ir::ReduceOp reduce, size_t number) {
-  Value running = reduce.getRunning()[number];
-  auto add = reduce.getBody()->back().getOperand(number).getDefiningOp<arith::AddFOp>();
-  return add && add->hasOneUse() && running.hasOneUse() && *running.user_begin() == add;
+Operation *combinerOf(ir::ReduceOp reduce, size_t number) {
+  Value running = reduce.getRunning()[number], next = reduce.getBody()->back().getOperand(number);
+  Operation *op = next.getDefiningOp();
+  const bool isAssociative =
+      isa_and_present<arith::AddFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp,
+                      arith::MaxNumFOp, arith::MinNumFOp, arith::AddIOp, arith::MulIOp,
+                      arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp, arith::AndIOp,
+                      arith::OrIOp, arith::XOrIOp>(op);
+  const bool isUnobserved = running.hasOneUse() && *running.user_begin() == op && next.hasOneUse();
+  return isAssociative && isUnobserved ? op : nullptr;
+}
+
+Ops combinersOf(ir::ReduceOp reduce) {
+  Ops combiners;
+  for (size_t number = 0; number < reduce.getNumResults(); ++number)
+    combiners.push_back(combinerOf(reduce, number));
+  return llvm::is_contained(combiners, nullptr) ? Ops() : combiners;
+}
+
+Value termOfSum(ir::ReduceOp reduce, size_t number) {
+  auto add = dyn_cast_if_present<arith::AddFOp>(combinerOf(reduce, number));
+  return add ? add->getOperand(add.getLhs() == reduce.getRunning()[number] ? 1 : 0) : Value();
+}
+
+arith::MulFOp productInSum(ir::ReduceOp reduce, size_t number) {
+  Value term = termOfSum(reduce, number);
+  return term && term.getParentBlock() == reduce.getBody() ? term.getDefiningOp<arith::MulFOp>()
+                                                           : nullptr;
+}
+
+bool dependsOn(Value root, ValueRange values, Operation *scope) {
+  const SetVector<Value> sources = sourcesOf(root, scope);
+  return llvm::any_of(values, [&](Value value) { return sources.contains(value); });
+}
+
+ValueRange extentsOf(Operation *op) {
+  return llvm::TypeSwitch<Operation *, ValueRange>(op)
+      .Case<ir::GenerateOp, ir::UpdateOp, ir::ReduceOp, ir::ContractOp>(
+          [](auto loops) { return loops.getSizes(); });
 }
 
 SmallVector<int64_t> spanningAxes(ir::GenerateOp stage) {

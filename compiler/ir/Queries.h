@@ -3,9 +3,12 @@
 
 #include "compiler/ir/Ops.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace pliant {
+
+using Ops = llvm::SmallVector<mlir::Operation *>;
 
 /// All formulas of `root`, producers first.
 llvm::SmallVector<ir::GenerateOp> formulasOf(mlir::Operation *root);
@@ -13,6 +16,9 @@ llvm::SmallVector<ir::GenerateOp> formulasOf(mlir::Operation *root);
 /// Everything inside `scope` that `root` is computed from, and the values from outside it that
 /// those use.
 llvm::SetVector<mlir::Value> sourcesOf(mlir::Value root, mlir::Operation *scope);
+
+/// Whether one of `values` is among those.
+bool dependsOn(mlir::Value root, mlir::ValueRange values, mlir::Operation *scope);
 
 /// Whether `op` holds an op of one of these kinds, at any depth.
 template <typename... Kinds>
@@ -25,13 +31,31 @@ bool holds(mlir::Operation *op) {
       .wasInterrupted();
 }
 
+/// Whether `op` is or holds a `pliant.reduce`, a `pliant.contract` or a `pliant.attend`.
+inline bool holdsFold(mlir::Operation *op) {
+  return holds<ir::ReduceOp, ir::ContractOp, ir::AttendOp>(op);
+}
+/// How many ops `op` is made of, itself included.
+int64_t countOps(mlir::Operation *op);
+/// Whether the C library computes `op`, a lane at a time.
+bool needsLibrary(mlir::Operation *op);
+
 /// Whether the f32 `value` is seen to be a number of the 16-bit type `narrow`, provided that the
 /// tensors and the running values that it comes from are.
 bool isRoundedTo(mlir::Value value, mlir::Type narrow);
 
-/// Whether a fold's running value number `number` is a sum of floats, and is used for nothing else.
-bool isFloatSum(ir::ReduceOp reduce, size_t number);
+/// The associative op by which a fold's running value `number` takes in a term, if nothing else
+/// looks at that value. Its terms may then be taken in any order.
+mlir::Operation *combinerOf(ir::ReduceOp reduce, size_t number);
+/// That op for each running value. Empty if any has none.
+Ops combinersOf(ir::ReduceOp reduce);
+/// The term, if that op is an addition of floats.
+mlir::Value termOfSum(ir::ReduceOp reduce, size_t number);
+/// That term, if it is a product that each step computes.
+mlir::arith::MulFOp productInSum(ir::ReduceOp reduce, size_t number);
 
+/// The extents of the loops of a formula, an update or a fold, whose body takes their index first.
+mlir::ValueRange extentsOf(mlir::Operation *op);
 /// The axes of `stage` whose size is not the constant 1.
 llvm::SmallVector<int64_t> spanningAxes(ir::GenerateOp stage);
 

@@ -61,7 +61,7 @@ Size SizeAnalysis::analyze(Value value) {
     // Each of these has its sizes as its first operands.
     Operation *loop = argument.getOwner()->getParentOp();
     auto reduce = dyn_cast_if_present<ir::ReduceOp>(loop);
-    if (isa_and_present<ir::GenerateOp, ir::UpdateOp>(loop) ||
+    if (isa_and_present<ir::GenerateOp, ir::ContractOp, ir::AttendOp, ir::UpdateOp>(loop) ||
         (reduce && argument.getArgNumber() < reduce.getSizes().size()))
       return declareIndex(value, of(loop->getOperand(argument.getArgNumber())));
     return symbol({});

@@ -273,4 +273,9 @@ Size AtomTable::function(Atom::Kind kind, std::vector<Size> operands, Range rang
   return Size(*atom);
 }
 
+bool isMultipleOf(const Size &size, int64_t factor) {
+  return llvm::all_of(size.terms(),
+                      [&](const Size::Term &term) { return term.coefficient % factor == 0; });
+}
+
 } // namespace pliant

@@ -112,6 +112,8 @@ Size product(llvm::ArrayRef<Size> sizes);
 /// The position of `index` in a row-major array of `sizes`.
 Size flatten(llvm::ArrayRef<Size> index, llvm::ArrayRef<Size> sizes);
 
+/// True if `size` is seen to be a multiple of `factor`. False proves nothing.
+bool isMultipleOf(const Size &size, int64_t factor);
 bool provablyAtMost(const Size &a, const Size &b);
 bool provablyLess(const Size &a, const Size &b);
 

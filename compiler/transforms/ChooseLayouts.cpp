@@ -22,7 +22,7 @@ using namespace mlir;
 
 namespace pliant {
 
-/// Reorders the leading operands of a generate or a reduce, and the index that runs over them.
+/// Reorders the leading operands of a formula or a contraction, and the index that runs over them.
 static void permuteLoops(Operation *op, ArrayRef<int64_t> order) {
   SmallVector<Value> sizes(op->getOperands().take_front(order.size()));
   op->setOperands(0, order.size(), applyPermutation(sizes, order));
@@ -132,7 +132,7 @@ static void layOut(ir::GenerateOp formula) {
 
 void chooseLayouts(Program &program) {
   for (ir::GenerateOp formula : formulasOf(*program.module)) {
-    if (std::optional<Contraction> contraction = Contraction::match(formula))
+    if (std::optional<Contraction> contraction = contractionOf(formula))
       layOut(*contraction);
     else
       layOut(formula);

@@ -7,7 +7,7 @@
 // Leaves: f64 and the rarer functions, which call the C library.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Builder.h"
+#include "compiler/builder/core/Builder.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -93,16 +93,24 @@ static Scalar erfF32(Scalar x) {
   return copySign(select(a < 1, fma(a, tail, a), 1 - moderateExp(logErfc)), x);
 }
 
+using Expansion = Scalar (*)(Scalar);
+
+static Expansion expansionOf(mlir::Operation *op) {
+  const Expansion expansion = llvm::TypeSwitch<mlir::Operation *, Expansion>(op)
+                                  .Case([](math::ExpOp) { return expF32; })
+                                  .Case([](math::LogOp) { return logF32; })
+                                  .Case([](math::TanhOp) { return tanhF32; })
+                                  .Case([](math::ErfOp) { return erfF32; })
+                                  .Default([](mlir::Operation *) { return nullptr; });
+  return expansion && op->getResult(0).getType().isF32() ? expansion : nullptr;
+}
+
+bool willBeExpanded(mlir::Operation *op) { return expansionOf(op) != nullptr; }
+
 void expandMath(Program &program) {
   program.module->walk([&](mlir::Operation *op) {
-    using Expansion = Scalar (*)(Scalar);
-    Expansion expansion = llvm::TypeSwitch<mlir::Operation *, Expansion>(op)
-                              .Case([](math::ExpOp) { return expF32; })
-                              .Case([](math::LogOp) { return logF32; })
-                              .Case([](math::TanhOp) { return tanhF32; })
-                              .Case([](math::ErfOp) { return erfF32; })
-                              .Default([](mlir::Operation *) { return nullptr; });
-    if (!expansion || !op->getResult(0).getType().isF32())
+    const Expansion expansion = expansionOf(op);
+    if (!expansion)
       return;
     Builder builder(program, op->getBlock());
     builder.ops.setInsertionPoint(op);

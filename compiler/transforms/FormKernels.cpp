@@ -35,7 +35,7 @@ using RowAxes = SmallVector<int64_t>;
 
 struct Group {
   SmallVector<Operation *> stages;
-  /// Empty while there is one stage.
+  /// For each formula. While one is alone, any of its axes may yet become a row axis.
   SmallVector<RowAxes> rows;
 };
 
@@ -43,13 +43,13 @@ struct Group {
 
 /// Whether `stage` works well a block of `rows` at a time.
 static bool canRunByRows(ir::GenerateOp stage, ArrayRef<int64_t> rows) {
-  if (std::optional<Contraction> contraction = Contraction::match(stage)) {
+  if (std::optional<Contraction> contraction = contractionOf(stage)) {
     // B is packed again for each block, which is only cheap if it is one head's keys or values.
     return !contraction->batch.empty() && !contraction->isPacked() &&
            llvm::equal(rows, llvm::concat<int64_t>(contraction->batch, contraction->rows));
   }
   // Splitting a reduction's results any more coarsely would leave threads idle.
-  return !holds<ir::ReduceOp>(stage) || rows.size() == spanningAxes(stage).size();
+  return !holdsFold(stage) || rows.size() == spanningAxes(stage).size();
 }
 
 /// The axes of `reader` that `load` passes on unchanged as the leading axes of `producer`.
@@ -83,49 +83,61 @@ static bool canWaitFor(const Group &group, Operation *reader) {
 /// and cannot be a contraction's tile as well.
 static bool suitsBlockPerRow(ArrayRef<Operation *> stages, size_t rowAxes) {
   auto formulas = llvm::map_range(stages, llvm::CastTo<ir::GenerateOp>);
-  return llvm::none_of(
-             formulas,
-             [](ir::GenerateOp stage) { return Contraction::match(stage).has_value(); }) &&
+  return llvm::none_of(stages, holds<ir::ContractOp, ir::AttendOp>) &&
          llvm::any_of(formulas,
                       [&](ir::GenerateOp stage) { return spanningAxes(stage).size() > rowAxes; }) &&
          llvm::any_of(stages, holds<ir::ReduceOp>);
 }
 
+/// How many axes `a` and `b` start with alike.
+static size_t commonPrefix(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+/// The row axes of `reader`: the most for which it reads only its own row of each stage of `group`.
+static RowAxes rowsAsReaderOf(const Group &group, ir::GenerateOp reader, SizeAnalysis &sizes) {
+  std::optional<RowAxes> rows;
+  for (auto [stage, stageRows] : llvm::zip_equal(group.stages, group.rows))
+    for (Operation *user : stage->getUsers()) {
+      if (!reader->isAncestor(user))
+        continue;
+      auto producer = cast<ir::GenerateOp>(stage);
+      RowAxes shared = sharedAxes(cast<ir::LoadOp>(user), producer, reader, sizes);
+      // A block of the producer's rows is only contiguous if they are its leading axes.
+      shared.truncate(std::min(shared.size(), commonPrefix(stageRows, spanningAxes(producer))));
+      if (rows)
+        shared.truncate(commonPrefix(shared, *rows));
+      rows = shared;
+    }
+  return rows.value_or(RowAxes());
+}
+
+/// `group` with `reader` as its last stage, and with only as many row axes as that shares.
+static Group extendedBy(Group group, ir::GenerateOp reader, const RowAxes &rows) {
+  group.stages.push_back(reader);
+  group.rows.push_back(rows);
+  for (RowAxes &axes : group.rows)
+    axes.truncate(rows.size());
+  return group;
+}
+
+static bool runsWellByRows(const Group &group, const Target &target) {
+  for (auto [stage, rows] : llvm::zip_equal(group.stages, group.rows))
+    if (!canRunByRows(cast<ir::GenerateOp>(stage), rows))
+      return false;
+  return !target.gpu || suitsBlockPerRow(group.stages, group.rows.front().size());
+}
+
+/// Adds `reader` to `group`, if they can run a block of rows at a time and do well so.
 static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes,
                       const Target &target) {
   if (group.stages.size() == kMostStages || !canWaitFor(group, reader))
     return false;
-  SmallVector<RowAxes> rows = group.rows;
+  const RowAxes rows = rowsAsReaderOf(group, reader, sizes);
   if (rows.empty())
-    rows.push_back(spanningAxes(cast<ir::GenerateOp>(group.stages.front())));
-
-  std::optional<RowAxes> own;
-  reader.walk([&](ir::LoadOp load) {
-    auto *found = llvm::find(group.stages, load.getTensor().getDefiningOp());
-    if (found == group.stages.end())
-      return;
-    auto producer = cast<ir::GenerateOp>(*found);
-    RowAxes shared = sharedAxes(load, producer, reader, sizes);
-    // A block of a stage's rows is only contiguous if they are its leading axes.
-    auto commonLength = [](ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
-      return static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
-    };
-    size_t leading = commonLength(rows[found - group.stages.begin()], spanningAxes(producer));
-    shared.truncate(std::min({shared.size(), leading, commonLength(shared, own.value_or(shared))}));
-    own = shared;
-  });
-  if (own->empty())
     return false;
-
-  Group joined{group.stages, std::move(rows)};
-  joined.stages.push_back(reader);
-  joined.rows.push_back(*own);
-  for (auto [stage, axes] : llvm::zip_equal(joined.stages, joined.rows)) {
-    axes.truncate(own->size());
-    if (!canRunByRows(cast<ir::GenerateOp>(stage), axes))
-      return false;
-  }
-  if (target.gpu && !suitsBlockPerRow(joined.stages, own->size()))
+  Group joined = extendedBy(group, reader, rows);
+  if (!runsWellByRows(joined, target))
     return false;
   group = std::move(joined);
   return true;
@@ -148,7 +160,7 @@ static void groupStages(Block &block, std::deque<Group> &groups, const Target &t
     });
     Group *group = groupOf.lookup(latest);
     if (!group || !tryToJoin(*group, reader, sizes, target))
-      group = &groups.emplace_back(Group{{reader}, {}});
+      group = &groups.emplace_back(Group{{reader}, {spanningAxes(reader)}});
     groupOf[reader] = group;
   }
 }
@@ -158,8 +170,9 @@ void formKernels(Program &program, const Target &target) {
   program.module->walk([&](Block *block) { groupStages(*block, groups, target); });
   Outliner outliner(*program.module);
   for (const Group &group : groups) {
-    for (auto [stage, axes] : llvm::zip(group.stages, group.rows))
-      cast<ir::GenerateOp>(stage).setRows(axes);
+    if (group.stages.size() > 1)
+      for (auto [stage, axes] : llvm::zip_equal(group.stages, group.rows))
+        cast<ir::GenerateOp>(stage).setRows(axes);
     outliner.outline(group.stages);
   }
 }

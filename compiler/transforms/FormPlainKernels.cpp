@@ -9,18 +9,11 @@
 #include "compiler/transforms/Outline.h"
 #include "compiler/transforms/Passes.h"
 
-#include "mlir/IR/Iterators.h"
-
 using namespace mlir;
 
 namespace pliant {
 
 void formPlainKernels(Program &program) {
-  // The builder leaves behind the formulas that it has evaluated.
-  program.module->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (op->getNumResults() != 0 && isOpTriviallyDead(op))
-      op->erase();
-  });
   SmallVector<Operation *> stages;
   program.module->walk([&](Operation *op) {
     if (isa<ir::GenerateOp, ir::UpdateOp>(op))

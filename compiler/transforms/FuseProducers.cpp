@@ -8,15 +8,20 @@
 // two contractions goes to the first, which finishes each sum once, in
 // preference to the second, which may read each element for several tiles.
 //
+// A contraction moves with its formula, and its axes are sorted again under the
+// reader's index.
+//
 // Expects: views inlined, so that each read names the tensor that has the data.
 // Ensures: each remaining formula is stored, and has at most one contraction.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/transforms/FindContractions.h"
 #include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <map>
@@ -26,7 +31,7 @@ using namespace mlir;
 namespace pliant {
 
 /// Past this many ops, registers spill and LLVM slows down more than fusion saves.
-static constexpr size_t kLongestFormula = 400;
+static constexpr int64_t kLongestFormula = 400;
 
 /// The reads of `producer`, first one first, if they are all of one element in one formula.
 static SmallVector<ir::LoadOp> soleAccessTo(ir::GenerateOp producer, SizeAnalysis &sizes) {
@@ -57,11 +62,9 @@ struct Loop {
 static SmallVector<Loop> loopsAround(ir::LoadOp load, ArrayRef<Value> ignored,
                                      SizeAnalysis &sizes) {
   SmallVector<Loop> loops;
-  for (Operation *op = load->getParentOp(); isa<ir::GenerateOp, ir::ReduceOp>(op);
+  for (Operation *op = load->getParentOp(); isa<ir::GenerateOp, ir::ReduceOp, ir::ContractOp>(op);
        op = op->getParentOp()) {
-    auto reduce = dyn_cast<ir::ReduceOp>(op);
-    for (auto [index, extent] :
-         llvm::zip(op->getRegion(0).getArguments(), reduce ? reduce.getSizes() : op->getOperands()))
+    for (auto [index, extent] : llvm::zip(op->getRegion(0).getArguments(), extentsOf(op)))
       if (sizes.of(extent) != 1 && !llvm::is_contained(ignored, index))
         loops.push_back({sizes.of(index).atom(), sizes.of(extent)});
   }
@@ -90,22 +93,16 @@ static bool isOneToOne(ArrayRef<Size> index, ArrayRef<Loop> loops) {
   return distinguished.size() == loops.size();
 }
 
-static size_t lengthOf(Operation *formula) {
-  size_t count = 0;
-  formula->walk([&](Operation *) { ++count; });
-  return count;
-}
-
 /// Whether `producer` belongs in the part of `reader` that is outside any contraction's sum.
 static bool suitsReader(ir::GenerateOp producer, ir::GenerateOp reader, ir::LoadOp load,
                         SizeAnalysis &sizes) {
-  std::optional<Contraction> contraction = Contraction::match(reader);
-  if (contraction && sourcesOf(contraction->sum.getResult(0), reader).contains(load))
+  std::optional<Contraction> contraction = contractionOf(reader);
+  if (contraction && sourcesOf(contraction->sum.getResult(), reader).contains(load))
     return false;
   // A guard only stops reads. The arithmetic would run for all of the reader, as of a
   // concatenation.
-  if (load.getGuard() || (holds<ir::ReduceOp>(producer) &&
-                          (load->getParentOp() != reader || holds<ir::ReduceOp>(reader))))
+  if (load.getGuard() ||
+      (holdsFold(producer) && (load->getParentOp() != reader || holdsFold(reader))))
     return false;
   return isOneToOne(sizes.of(load.getIndex()), loopsAround(load, {}, sizes));
 }
@@ -113,8 +110,8 @@ static bool suitsReader(ir::GenerateOp producer, ir::GenerateOp reader, ir::Load
 /// Whether `producer` should be computed while the left factor of `reader` is packed.
 static bool suitsFactor(ir::GenerateOp producer, ir::GenerateOp reader, ir::LoadOp load,
                         SizeAnalysis &sizes) {
-  std::optional<Contraction> contraction = Contraction::match(reader);
-  if (!contraction || holds<ir::ReduceOp, ir::CheckOp>(producer) ||
+  std::optional<Contraction> contraction = contractionOf(reader);
+  if (!contraction || holdsFold(producer) || holds<ir::CheckOp>(producer) ||
       !sourcesOf(contraction->a, reader).contains(load) ||
       sourcesOf(contraction->b, reader).contains(load))
     return false;
@@ -123,12 +120,21 @@ static bool suitsFactor(ir::GenerateOp producer, ir::GenerateOp reader, ir::Load
   bool followsReduction = false;
   producer.walk([&](ir::LoadOp source) {
     auto formula = source.getTensor().getDefiningOp<ir::GenerateOp>();
-    followsReduction |= formula && holds<ir::ReduceOp>(formula) && !Contraction::match(formula);
+    followsReduction |= formula && holds<ir::ReduceOp>(formula);
   });
   if (followsReduction && contraction->batch.empty())
     return false;
   return isOneToOne(sizes.of(load.getIndex()),
                     loopsAround(load, contraction->indexOf(contraction->columns), sizes));
+}
+
+/// Whether `producer` is a product, and `load` is no more than the term of a sum.
+static bool suitsSum(ir::GenerateOp producer, ir::GenerateOp reader, ir::LoadOp load,
+                     SizeAnalysis &sizes) {
+  auto sum = dyn_cast<ir::ReduceOp>(load->getParentOp());
+  return sum && sum.getNumResults() == 1 && termOfSum(sum, 0) == load &&
+         producer.getBody()->back().getOperand(0).getDefiningOp<arith::MulFOp>() &&
+         suitsReader(producer, reader, load, sizes);
 }
 
 /// The formula that has all the reads of `producer`, if one has.
@@ -144,18 +150,18 @@ static Operation *soleReaderOf(ir::GenerateOp producer) {
 /// trunk of a long sum, and leave a kernel for each of its terms.
 static DenseSet<Operation *> cutsInLongTrees(ArrayRef<ir::GenerateOp> formulas) {
   // Fusing drops a formula's own op, its yield and the load.
-  constexpr size_t kDropped = 3;
-  DenseMap<Operation *, std::multimap<size_t, Operation *>> branches;
+  constexpr int64_t kDropped = 3;
+  DenseMap<Operation *, std::multimap<int64_t, Operation *>> branches;
   DenseSet<Operation *> cuts;
   for (ir::GenerateOp formula : formulas) {
-    size_t length = lengthOf(formula);
+    int64_t length = countOps(formula);
     for (auto [added, branch] : branches.lookup(formula)) {
       if (length + added > kLongestFormula)
         cuts.insert(branch);
       else
         length += added - std::min(added, kDropped);
     }
-    if (Operation *reader = soleReaderOf(formula); reader && !holds<ir::ReduceOp>(formula))
+    if (Operation *reader = soleReaderOf(formula); reader && !holdsFold(formula))
       branches[reader].emplace(length, formula);
   }
   return cuts;
@@ -172,7 +178,7 @@ static void fuseWhere(Program &program, decltype(suitsReader) suits) {
     auto reader = loads.empty() ? nullptr : loads.front()->getParentOfType<ir::GenerateOp>();
     // A reader in another block may run many times.
     if (!reader || reader->getBlock() != producer->getBlock() ||
-        lengthOf(reader) + lengthOf(producer) > kLongestFormula ||
+        countOps(reader) + countOps(producer) > kLongestFormula ||
         !suits(producer, reader, loads.front(), sizes) ||
         readsWhatIsUpdatedBefore(producer, reader))
       continue;
@@ -182,8 +188,10 @@ static void fuseWhere(Program &program, decltype(suitsReader) suits) {
       load.erase();
     }
     // A stage is named after the node that does most of its work.
-    if (holds<ir::ReduceOp>(producer))
+    if (holdsFold(producer))
       reader->setLoc(producer.getLoc());
+    if (contractionOf(producer))
+      reader.walk(canonicalize);
     producer.erase();
   }
 }
@@ -193,15 +201,17 @@ static void fuseIntoHost(Program &program) {
   SmallVector<ir::GenerateOp> formulas = formulasOf(*program.module);
   for (ir::GenerateOp producer : llvm::reverse(formulas)) {
     auto load = producer->hasOneUse() ? dyn_cast<ir::LoadOp>(*producer->user_begin()) : nullptr;
-    if (!load || load->getBlock() != producer->getBlock() ||
-        holds<ir::ReduceOp, ir::CheckOp, scf::WhileOp>(producer) ||
-        readsWhatIsUpdatedBefore(producer, load))
+    if (!load || load->getBlock() != producer->getBlock() || holdsFold(producer) ||
+        holds<ir::CheckOp, scf::WhileOp>(producer) || readsWhatIsUpdatedBefore(producer, load))
       continue;
     load.replaceAllUsesWith(computeAt(producer, load));
     load.erase();
     producer.erase();
   }
 }
+
+/// The part of fusion that can bring a contraction about, as in `(a * b).sum(-1)`.
+void fuseSummedProducts(Program &program) { fuseWhere(program, suitsSum); }
 
 void fuseProducers(Program &program, const Target &target) {
   fuseWhere(program, suitsReader);

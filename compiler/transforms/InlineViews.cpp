@@ -32,8 +32,8 @@ static bool isView(ir::GenerateOp formula) {
   DenseSet<Value> data;
   for (Operation &op : formula.getBody()->without_terminator()) {
     bool touchesData = llvm::any_of(op.getOperands(), [&](Value v) { return data.contains(v); });
-    if (isa<ir::ReduceOp, ir::CheckOp>(op) || isa<math::MathDialect>(op.getDialect()) ||
-        (isa<ir::LoadOp>(op) && !data.empty()) ||
+    if (isa<ir::ReduceOp, ir::ContractOp, ir::CheckOp>(op) ||
+        isa<math::MathDialect>(op.getDialect()) || (isa<ir::LoadOp>(op) && !data.empty()) ||
         (touchesData && !isa<arith::SelectOp, arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op)))
       return false;
     if (touchesData || isa<ir::LoadOp>(op))

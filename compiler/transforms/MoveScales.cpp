@@ -46,18 +46,18 @@ static void moveScale(const Contraction &contraction) {
   auto producer = load ? load.getTensor().getDefiningOp<ir::GenerateOp>() : nullptr;
   if (!producer || producer.getNumResults() != 1 || !producer->hasOneUse() || !load->hasOneUse() ||
       load.getGuard() || !llvm::hasSingleElement(producer.getOps<ir::LoadOp>()) ||
-      holds<ir::ReduceOp, ir::CheckOp>(producer))
+      holdsFold(producer) || holds<ir::CheckOp>(producer))
     return;
   auto scaled = producer.getBody()->back().getOperand(0).getDefiningOp<arith::MulFOp>();
   std::optional<unsigned> side = scaled ? scaleOf(scaled) : std::nullopt;
   if (!side || scaled->getParentOp() != producer)
     return;
 
-  Operation *term = *load->user_begin(), *product = computeAt(producer, load).getDefiningOp();
-  term->replaceUsesOfWith(contraction.a, product->getResult(0));
+  Operation *factors = *load->user_begin(), *product = computeAt(producer, load).getDefiningOp();
+  factors->setOperand(0, product->getResult(0));
   load.replaceAllUsesWith(product->getOperand(1 - *side));
   load.erase();
-  product->moveBefore(term);
+  product->moveBefore(factors);
   product->setOperand(1 - *side, contraction.a);
 }
 
@@ -66,7 +66,7 @@ void moveScales(Program &program, const Target &target) {
   if (target.gpu)
     return;
   for (ir::GenerateOp stage : formulasOf(*program.module))
-    if (std::optional<Contraction> contraction = Contraction::match(stage))
+    if (std::optional<Contraction> contraction = contractionOf(stage))
       moveScale(*contraction);
 }
 

@@ -121,7 +121,7 @@ void Outliner::outline(ArrayRef<Operation *> stages) {
 
   auto launch = ir::LaunchOp::create(builder, location, type.getResults(),
                                      FlatSymbolRefAttr::get(intern(std::move(kernel))),
-                                     captures.inputs, sizes);
+                                     captures.inputs, sizes, /*idle_if_zero=*/ValueRange());
   for (auto [result, replacement] : llvm::zip_equal(results, launch.getResults()))
     result.replaceAllUsesWith(replacement);
   for (Operation *stage : llvm::reverse(stages))

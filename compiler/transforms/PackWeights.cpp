@@ -1,6 +1,7 @@
 //===- PackWeights.cpp - Store constant factors as the tiles read them ----===//
-// A contraction's constant B, under whatever view, is rewritten as panels of
-// the target's width, so that a tile streams it from consecutive addresses:
+// A contraction's constant B, under whatever view, is rewritten as strips of
+// columns, so that a tile streams it from consecutive addresses. Their width goes
+// by the type of the sums alone, so the bytes are the same for every CPU:
 //
 //   w[j,k]   =>   packed[batch, j / width, k, j % width]
 //
@@ -8,7 +9,7 @@
 // does, is stored in 16 bits. No result changes, and half the bytes are read.
 //
 // A large table that is also a factor, as a decoder's embedding is, is stored once:
-// its rows are looked up in the panels.
+// its rows are looked up in the strips.
 //
 // Expects: final layouts, since the order of a sum's axes is the order of k.
 //===----------------------------------------------------------------------===//
@@ -16,7 +17,7 @@
 #include "compiler/ir/Contraction.h"
 #include "compiler/ir/Spool.h"
 #include "compiler/transforms/Passes.h"
-#include "kernels/Contraction.h"
+#include "kernels/Table.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -76,12 +77,12 @@ static Bytes pack(const Bytes &source, const Packing &packing, uint64_t size,
     for (int64_t batch : offsetsOf(packing.batch))
       for (size_t first = 0; first < columns.size(); first += packing.width) {
         ArrayRef<int64_t> own = ArrayRef(columns).drop_front(first).take_front(packing.width);
-        std::vector<To> panel(terms.size() * packing.width);
+        std::vector<To> strip(terms.size() * packing.width);
         for (auto [row, term] : llvm::enumerate(terms))
           for (size_t j = 0; j < own.size(); ++j)
-            panel[row * packing.width + j] =
+            strip[row * packing.width + j] =
                 convert(readBits<From>(source, packing.offset + batch + term + own[j]));
-        out.write(reinterpret_cast<const char *>(panel.data()), panel.size() * sizeof(To));
+        out.write(reinterpret_cast<const char *>(strip.data()), strip.size() * sizeof(To));
       }
   });
 }
@@ -175,25 +176,21 @@ static bool isSharedTable(ir::WeightOp weight, const Packing &packing) {
          packing.terms == Walk{{shape[1], 1}} && llvm::all_of(weight->getUsers(), isLookUp);
 }
 
-static void packFactor(Contraction contraction, Program &program, const Target &target,
+static void packFactor(Contraction contraction, Program &program,
                        std::map<Packing, std::pair<int64_t, Type>> &done) {
   auto load = contraction.b.getDefiningOp<ir::LoadOp>();
   auto weight = load ? load.getTensor().getDefiningOp<ir::WeightOp>() : nullptr;
   if (!weight || load.getGuard())
     return;
   SizeAnalysis sizes;
-  ir::ReduceOp sum = contraction.sum;
+  ir::ContractOp sum = contraction.sum;
   Size address = sizes.addressOf(weight, load.getIndex());
-  Packing packing{weight.getIdAttr().getInt(),
-                  0,
-                  {},
-                  {},
-                  {},
-                  kernels::panelWidth(target.vectorBytes, bytesOf(load.getType()))};
+  Packing packing{.weight = weight.getIdAttr().getInt(),
+                  .width = kernels::stripWidth(bytesOf(sum.getType()))};
   auto extract = [&](ArrayRef<int64_t> axes, Walk &walk) {
     return extractWalk(address, contraction.indexOf(axes), contraction.sizesOf(axes), sizes, walk);
   };
-  // The weight is the same along some batch axes, such as one that was expanded. Were the panels
+  // The weight is the same along some batch axes, such as one that was expanded. Were the strips
   // repeated along it, it would look like one of B's columns from now on.
   auto batch = llvm::filter_to_vector(contraction.batch, [&](int64_t axis) {
     return address.coefficientOf(*sizes.of(contraction.indexOf(axis)).front().atom()) != Size(0);
@@ -205,9 +202,9 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   packing.offset = *address.constant();
 
   auto count = [&](ValueRange extents) { return *product(sizes.of(extents)).constant(); };
-  int64_t panels =
+  int64_t strips =
       llvm::divideCeilSigned(count(contraction.sizesOf(contraction.columns)), packing.width);
-  SmallVector<int64_t> shape{count(contraction.sizesOf(batch)), panels, count(sum.getSizes()),
+  SmallVector<int64_t> shape{count(contraction.sizesOf(batch)), strips, count(sum.getSizes()),
                              packing.width};
   auto [entry, isNew] = done.try_emplace(packing);
   auto &[id, element] = entry->second;
@@ -237,7 +234,7 @@ static void packFactor(Contraction contraction, Program &program, const Target &
   }
 }
 
-/// Tells the tile kernels what they need to judge whether panels stay in the caches. A load comes
+/// Tells the scheduler what it needs to judge whether strips stay in the caches. A load comes
 /// round again with the innermost loop, or else with the next call.
 static void noteCycles(Program &program) {
   llvm::MapVector<Operation *, SmallVector<ir::LoadOp>> loadsIn;
@@ -267,8 +264,8 @@ void packWeights(Program &program, const Target &target) {
     return;
   std::map<Packing, std::pair<int64_t, Type>> done;
   for (ir::GenerateOp formula : formulasOf(*program.module))
-    if (std::optional<Contraction> contraction = Contraction::match(formula))
-      packFactor(*contraction, program, target, done);
+    if (std::optional<Contraction> contraction = contractionOf(formula))
+      packFactor(*contraction, program, done);
   noteCycles(program);
 }
 

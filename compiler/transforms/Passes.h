@@ -4,16 +4,19 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/ir/Program.h"
+#include "compiler/target/Target.h"
 
 namespace pliant {
 
 void widenScatterSums(Program &program);
+void dropUnused(Program &program);
 void simplify(Program &program);
 void roundForDecisions(Program &program);
 void delayUpdates(Program &program);
 void inlineViews(Program &program);
+void fuseSummedProducts(Program &program);
+void findContractions(Program &program);
 void moveScales(Program &program, const Target &target);
 void fuseProducers(Program &program, const Target &target);
 void chooseLayouts(Program &program);
@@ -22,5 +25,8 @@ void formKernels(Program &program, const Target &target);
 void formPlainKernels(Program &program);
 void expandMath(Program &program);
 void planBuffers(Program &program);
+
+/// Whether `expandMath` turns `op` into arithmetic.
+bool willBeExpanded(mlir::Operation *op);
 
 } // namespace pliant

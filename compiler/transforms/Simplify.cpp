@@ -7,11 +7,12 @@
 // Nothing ever moves above a check, as hoisted ops stop right before their
 // formula.
 //
-// Ensures: equal sizes are one value, defined outside any formula, and sums of
-//          floats start from zero.
+// Ensures: equal sizes are one value, defined outside any formula, sums of
+//          floats start from zero, and contractions are in their canonical form.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/ir/Ops.h"
+#include "compiler/ir/Contraction.h"
+#include "compiler/transforms/FindContractions.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -39,12 +40,10 @@ static void hoistInvariants(Operation *formula) {
 
 /// A sum that starts from a bias becomes a plain sum, plus the bias.
 static void startFromZero(ir::ReduceOp sum) {
-  if (sum.getNumResults() != 1 || matchPattern(sum.getInitial().front(), m_AnyZeroFloat()))
+  if (sum.getNumResults() != 1 || !termOfSum(sum, 0) ||
+      matchPattern(sum.getInitial().front(), m_AnyZeroFloat()))
     return;
-  Value running = sum.getRunning().front(), bias = sum.getInitial().front();
-  auto add = sum.getBody()->back().getOperand(0).getDefiningOp<arith::AddFOp>();
-  if (!add || !running.hasOneUse() || *running.user_begin() != add)
-    return;
+  Value bias = sum.getInitial().front();
   OpBuilder builder(sum);
   sum.getInitialMutable().assign(
       arith::ConstantOp::create(builder, sum.getLoc(), builder.getFloatAttr(bias.getType(), -0.0)));
@@ -106,16 +105,21 @@ static void mergeEqualOps(Block &block, Available &available) {
     available.erase(op);
 }
 
-static void dropUnused(Operation *root) {
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+void dropUnused(Program &program) {
+  program.module->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (op->getNumResults() != 0 && isOpTriviallyDead(op))
       op->erase();
   });
 }
 
 void simplify(Program &program) {
+  dropUnused(program);
   for (auto function : program.module->getOps<func::FuncOp>()) {
-    dropUnused(function);
+    // Once B is packed, its roles are in the order of its elements.
+    function.walk([](ir::ContractOp sum) {
+      if (!Contraction(sum).isPacked())
+        canonicalize(sum);
+    });
     function.walk(startFromZero);
     function.walk([](Operation *op) {
       if (isa<ir::GenerateOp, ir::UpdateOp>(op))

@@ -11,9 +11,9 @@
 // This is part of what a scatter means, so the reference has it too.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Builder.h"
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Known.h"
+#include "compiler/builder/core/Builder.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Known.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

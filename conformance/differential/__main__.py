@@ -18,12 +18,13 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=secrets.randbelow(10**9), metavar="SEED")
     parser.add_argument("--target", help="check only this one")
     parser.add_argument("--emulator", type=shlex.split, help="the command that runs its programs")
+    parser.add_argument("--emulate", action="store_true", help="run a GPU's kernels on the CPU")
     parser.add_argument("--no-shrink", dest="shrinks", action="store_false")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    if options.emulator and not options.target:
-        parser.error("--emulator needs --target")
-    only = options.target and Machine(options.target)
+    if (options.emulator or options.emulate) and not options.target:
+        parser.error("--emulator and --emulate need --target")
+    only = options.target and Machine(options.target, emulate=options.emulate)
     if options.emulator:
         only = Machine.emulated(options.target, options.emulator)
 

@@ -1,6 +1,7 @@
 """Check one program, and shrink it if it fails."""
 
 import tempfile
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from conformance.differential.graph import RUNS
 from conformance.differential.machines import Arrays, Machine, other_machines
 from conformance.differential.programs import Program, Recipe
 from conformance.differential.values import difference, to_numpy
-from conformance.suite import Case, Suite
+from conformance.suite import Build, Case, Suite
 
 HOST = Machine("host")
 #: One program in this many also goes to each other machine.
@@ -30,7 +31,10 @@ def fault_in(results: Arrays, program: Program) -> str | None:
 
 def fault_of_build(program: Program, machine: Machine, *, reference: bool) -> str | None:
     runs = [[to_numpy(x.data[run]) for x in program.inputs] for run in range(RUNS)]
-    module = pliant.compile(program.model, target=machine.target, reference=reference)
+    with warnings.catch_warnings(action="ignore", category=pliant.CompileWarning):
+        module = pliant.compile(
+            program.model, target=machine.target, emulate=machine.emulate, reference=reference
+        )
     with tempfile.TemporaryDirectory(prefix="pliant-") as directory:
         file = Path(directory, "m.pliant")
         module.save(file)
@@ -96,4 +100,9 @@ def cases_for(
     return {f"seed-{n}": partial(check, n, machines_for(n), shrinks=shrinks) for n in seeds}
 
 
-SUITES = [Suite("differential", lambda: cases_for(range(250)))]
+def _collect(build: Build) -> dict[str, Case]:
+    only = None if build == Build() else Machine(build.target, emulate=build.emulate)
+    return cases_for(range(250), only)
+
+
+SUITES = [Suite("differential", _collect, takes_build=True)]

@@ -25,6 +25,8 @@ class Machine:
     target: str
     #: The command that runs `replay.c`, if this process cannot run the target's code.
     replay: tuple[str | Path, ...] = ()
+    #: Whether a GPU's kernels run in Pliant's own emulator.
+    emulate: bool = False
 
     @staticmethod
     def emulated(target: str, emulator: Sequence[str]) -> "Machine":

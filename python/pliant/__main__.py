@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 
 def main() -> None:

@@ -16,7 +16,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from pliant._compile import EXECUTABLE, compile, save_as_text
+from pliant._command import EXECUTABLE
+from pliant._compile import compile, save_as_text
 from pliant._dtypes import NAMES
 from pliant._errors import Error
 from pliant._module import Function, Module

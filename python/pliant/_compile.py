@@ -1,13 +1,9 @@
-"""Run the compiler. It is a child process, so that its LLVM never meets another package's."""
+"""Bring each kind of model into a file that the compiler reads."""
 
 import os
 import re
-import subprocess
 import sys
-import tempfile
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -15,8 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
-from pliant._errors import CompileError, CompileWarning
-from pliant._module import LoadOptions, Module, Structure
+from pliant._command import compile_saved
+from pliant._errors import CompileError
+from pliant._module import LoadOptions, Module
 
 if TYPE_CHECKING:
     import jax
@@ -30,8 +27,6 @@ if TYPE_CHECKING:
         | torch.export.ExportedProgram
         | jax.export.Exported
     )
-
-EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
 
 
 def compile(
@@ -85,42 +80,6 @@ def compile(
     return compile_saved(partial(_save, model), "", flags, options)
 
 
-def compile_saved(
-    save: Callable[[Path], str],
-    label: str,
-    flags: list[str],
-    options: LoadOptions,
-    structure: Structure | None = None,
-    sources: Sequence[Path] = (),
-) -> Module:
-    """`save` gets a scratch directory, and returns the path of the model.
-
-    `sources` are the user's files that it makes the model from.
-    """
-    with _scratch_directory() as directory:
-        output, reads = directory / "model.pliant", directory / "reads"
-        flags = [*flags, f"-o={output}", f"--list-reads={reads}"]
-        _run_compiler(save(directory), label, flags, directory)
-        read = [Path(os.fsdecode(path)) for path in reads.read_bytes().split(b"\0")[:-1]]
-        # Nobody can write to the output once it is removed, so it needs no copy.
-        return Module(output, options, structure, shared=True, compiled_from=[*sources, *read])
-
-
-@contextmanager
-def _scratch_directory() -> Iterator[Path]:
-    try:
-        # A network file system keeps a mapped file, and so its directory, until it is unmapped.
-        with tempfile.TemporaryDirectory(prefix="pliant-", ignore_cleanup_errors=True) as name:
-            yield Path(name).absolute()
-    except OSError as error:
-        if error.filename is not None and Path(error.filename) == EXECUTABLE:
-            raise
-        raise CompileError(
-            f"cannot keep temporary files in '{tempfile.tempdir or os.getenv('TMPDIR')}': "
-            f"{error.strerror}; set TMPDIR to another directory"
-        ) from error
-
-
 def save_as_text(path: Path, directory: Path) -> str:
     """Write a `.pt2` file's program as the compiler gets it, and return that file's path."""
     text, _ = _torch_support().write_program(_torch_support().load(os.fspath(path)))
@@ -161,27 +120,3 @@ def _save(model: "onnx.ModelProto", directory: Path) -> str:
             "data and pass its path"
         ) from error
     return str(path)
-
-
-def _run_compiler(path: str, label: str, flags: list[str], scratch: Path) -> None:
-    """Turn what the compiler reports into warnings and errors that start with `label`."""
-    process = subprocess.run(
-        [EXECUTABLE, "compile", *flags, "--", path],
-        # So nothing stays behind if the compiler is stopped.
-        env={**os.environ, "TMPDIR": str(scratch)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-    report = process.stderr.decode(errors="replace")
-    file = re.escape(os.fsencode(path).decode(errors="replace"))
-    _, *fields = re.split(f"^(?:{file}|pliant): (warning|error): ", report, flags=re.M)
-    errors = []
-    for severity, message in zip(fields[::2], fields[1::2], strict=True):
-        if severity == "warning":
-            warnings.warn(label + message.rstrip(), CompileWarning, stacklevel=4)
-        else:
-            errors.append(message.removesuffix("Try 'pliant --help'.\n").rstrip())
-    if process.returncode != 0:
-        stopped = f"the compiler stopped with status {process.returncode}\n{report}"
-        raise CompileError(label + ("\n".join(errors) or stopped.rstrip()))

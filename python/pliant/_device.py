@@ -23,5 +23,10 @@ class DeviceArray:
     def __dlpack_device__(self) -> Any:
         return self._tensor.exported().__dlpack_device__()
 
+    def squeeze(self, axis: tuple[int, ...]) -> "DeviceArray":
+        """The same memory without these axes, each of which has size 1."""
+        shape = np.broadcast_to(False, self.shape).squeeze(axis).shape
+        return DeviceArray(self._tensor.reshaped(shape), self.dtype)
+
     def __repr__(self) -> str:
         return f"<pliant.DeviceArray {NAMES[self.dtype]}{list(self.shape)}>"

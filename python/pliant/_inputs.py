@@ -23,6 +23,9 @@ _Tensor: TypeAlias = NDArray[Any] | _runtime.DeviceTensor
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND_NAMES = ["bools", "integers", "floats", "complex numbers"]
 
+# By DLPack's type of device: CUDA, ROCm, and CUDA's managed memory.
+_DEFAULT_STREAMS = {2: 1, 10: 0, 13: 1}
+
 
 def convert(ports: Sequence[Port], index: int, value: object) -> _Tensor | list[_Tensor]:
     """Give input `index` as an array, or as a list of arrays if it is a sequence."""
@@ -45,7 +48,7 @@ def _to_array(value: Any, dtype: np.dtype[Any]) -> _Tensor:
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
             return _runtime.from_dlpack(_capsule_of(value, torch))
         if hasattr(value, "__dlpack__"):
-            return _runtime.from_dlpack(value.__dlpack__())
+            return _runtime.from_dlpack(_exported(value))
     array = np.asarray(value)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -53,6 +56,18 @@ def _to_array(value: Any, dtype: np.dtype[Any]) -> _Tensor:
         found = f"dtype {array.dtype}" if hasattr(value, "dtype") else type(value).__name__
         raise TypeError(f"it must be a tensor of {NAMES[dtype]}, not {found}")
     return array
+
+
+def _exported(value: Any) -> Any:
+    """A DLPack capsule. On a GPU, its owner makes our stream wait for what is being written."""
+    device = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else None
+    options = {"stream": _DEFAULT_STREAMS[device]} if device in _DEFAULT_STREAMS else {}
+    try:
+        # Only a capsule that has a version can be read-only.
+        return value.__dlpack__(**options, max_version=(1, 0))
+    except TypeError:
+        # This is how the protocol tells an owner that knows no versions.
+        return value.__dlpack__(**options)
 
 
 def _redefines_operators(tensor: Any, torch: Any) -> bool:
@@ -73,8 +88,12 @@ def _capsule_of(tensor: Any, torch: Any) -> Any:
         )
     if tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor():
         tensor = tensor.clone()
-    if not tensor.is_cpu or tensor.layout != torch.strided:
-        return tensor.detach().__dlpack__()
+    # Kernels run on the default stream, which is number 0, and so follow all that is queued there.
+    is_ready = tensor.is_cpu or (
+        tensor.is_cuda and torch._C._cuda_getCurrentRawStream(tensor.get_device()) == 0
+    )
+    if not is_ready or tensor.layout != torch.strided:
+        return _exported(tensor.detach())
     if not tensor.data_ptr() and tensor.numel():
         raise TypeError("it has no memory of its own; pass a plain tensor")
     # This is several times as quick as `__dlpack__`, and each weight of a model comes by here.

@@ -13,6 +13,9 @@ namespace pliant::abi {
 
 enum class Driver : int64_t { None, CUDA, HIP, Emulator };
 
+/// Every tensor that a kernel is given starts on a multiple of this many bytes.
+inline constexpr int kDeviceAlignment = 16;
+
 struct DeviceKernel {
   std::string name;
   /// What a launch has to ask for. The code object may hold a fixed amount instead.
@@ -70,6 +73,8 @@ enum class Instruction : int64_t {
   AmdPermute,
   AmdMultiplyF16,
   AmdMultiplyBF16,
+  NvidiaExp2,
+  NvidiaPackBF16,
 };
 
 using Emulate = void (*)(Instruction, const void *operands, void *results);

@@ -2,8 +2,8 @@
 // The code is never loaded: it is native, and is trusted like a shared library.
 //===----------------------------------------------------------------------===//
 
-#include "runtime/Error.h"
-#include "runtime/ModuleFile.h"
+#include "runtime/module/ModuleFile.h"
+#include "runtime/support/Error.h"
 
 #include <cstring>
 

@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from onnx_support import parse
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 GRAPHS = {
     "sub": "g (float[n, 2] a, float[n, 2] b) => (float[n, 2] c) { c = Sub(a, b) }",

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 
 import pliant
 from onnx_support import count, parse
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 #: Over three blocks of a module's digests.
 TABLE = count(800, 1024)

@@ -1,111 +1,44 @@
-"""GPU code: what it compiles to, and what it computes in the emulator."""
+"""GPU code: what it compiles to, what its formulas compute, and how tensors get there."""
 
 import ctypes.util
-import importlib.util
-import itertools
 import os
 import re
 import subprocess
-import warnings
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
-import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
 import pliant
 from examples.demo import transformer_block
-from mlir_text import founding
-from onnx_support import parse
-from pliant._compile import EXECUTABLE
-
-VENDORS = ["gfx1100", "sm_80"]
-DTYPES = {
-    "float16": np.float16,
-    "bfloat16": ml_dtypes.bfloat16,
-    "float": np.float32,
-    "double": np.float64,
-}
-
-
-def model(text):
-    return parse(text, opset=21)
-
-
-def emulated(source, target, **options):
-    """Nothing may be left to the CPU."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", pliant.CompileWarning)
-        return pliant.compile(source, target=target, emulate=True, **options)
-
-
-def random(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
-
-
-def run_pliant(*arguments):
-    done = subprocess.run([EXECUTABLE, *arguments], capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def product(dtype, transpose_a=False, transpose_b=False):
-    return model(f"""product ({dtype}[p, q] a, {dtype}[r, s] b) => ({dtype}[m, n] c) {{
-        c = Gemm <transA = {int(transpose_a)}, transB = {int(transpose_b)}> (a, b) }}""")
-
-
-def check_products(target, dtype, transposed, sizes):
-    module = emulated(product(dtype, *transposed), target)
-    for m, k, n in sizes:
-        # Small integers keep every sum exact, in any order.
-        generator = np.random.default_rng([m, k, n])
-        a, b = (generator.integers(-4, 5, shape).astype(float) for shape in [(m, k), (k, n)])
-        given = [
-            (x.T if flip else x).astype(DTYPES[dtype])
-            for x, flip in zip((a, b), transposed, strict=True)
-        ]
-        np.testing.assert_array_equal(module(*given), (a @ b).astype(DTYPES[dtype]), f"{m}x{k}x{n}")
-
-
-ORIENTATIONS = list(itertools.product([False, True], repeat=2))
-
-
-@pytest.mark.parametrize("target", VENDORS)
-@pytest.mark.parametrize("transposed", ORIENTATIONS)
-def test_f16_products_at_ragged_sizes(target, transposed):
-    check_products(
-        target, "float16", transposed, itertools.product([0, 1, 15, 16, 17, 129], repeat=3)
-    )
-
-
-@pytest.mark.parametrize("target", VENDORS)
-@pytest.mark.parametrize("dtype", ["bfloat16", "float", "double"])
-@pytest.mark.parametrize("transposed", [(False, True), (True, False)])
-def test_products_of_other_types(target, dtype, transposed):
-    check_products(target, dtype, transposed, [(1, 1, 1), (17, 15, 33), (16, 1064, 40), (3, 0, 2)])
-
-
-@pytest.mark.parametrize("target", VENDORS)
-@pytest.mark.parametrize(
-    ("dtype", "transposed"),
-    [("float16", (False, True)), ("float16", (True, False)), ("float", (False, False))],
+from gpu_support import (
+    REAL,
+    Gpu,
+    check_ptx,
+    model,
+    on,
+    on_vendors,
+    product,
+    random,
+    run_pliant,
+    small_integers,
 )
-def test_larger_tiles(target, dtype, transposed):
-    check_products(target, dtype, transposed, [(24, 328, 6152), (72, 72, 24328), (65, 9, 24321)])
+from mlir_text import founding
+from pliant._command import EXECUTABLE
 
 
-@pytest.mark.parametrize("target", VENDORS)
-def test_transformer_block_has_nothing_on_the_cpu(target):
+@on_vendors
+def test_transformer_block_has_nothing_on_the_cpu(gpu):
     block = transformer_block()
-    on_gpu, on_cpu = emulated(block, target), pliant.compile(block)
+    on_gpu, on_cpu = gpu.compile(block), pliant.compile(block)
     for shape in [(1, 1, 256), (2, 19, 256), (0, 3, 256)]:
         x = random(*shape)
         np.testing.assert_allclose(on_gpu(x), on_cpu(x), atol=1e-4)
 
 
-@pytest.mark.parametrize("target", VENDORS)
-def test_routed_expert_lists_what_stays_on_the_cpu(target):
+@on_vendors
+def test_routed_expert_lists_what_stays_on_the_cpu(gpu):
     routed = model("""routed (float[n, 32] x, float[32] gate, float[32, 32] w) => (float[n, 32] y) {
         zero = Constant <value = float {0}> ()
         score = MatMul(x, gate)
@@ -117,16 +50,16 @@ def test_routed_expert_lists_what_stays_on_the_cpu(target):
         expert = Tanh(raised)
         y = ScatterND <reduction = "add"> (x, rows, expert) }""")
     with pytest.warns(pliant.CompileWarning, match=r"(?s)run on the CPU.*'route' \(NonZero\)"):
-        on_gpu = pliant.compile(routed, target=target, emulate=True)
+        on_gpu = pliant.compile(routed, target=gpu.target, emulate=gpu.emulate)
     on_cpu = pliant.compile(routed)
     for count, gate in [(0, random(32)), (21, random(32)), (5, np.zeros(32, np.float32))]:
         inputs = random(count, 32), gate, random(32, 32)
         np.testing.assert_allclose(on_gpu(*inputs), on_cpu(*inputs), atol=1e-5)
 
 
-@pytest.mark.parametrize("target", VENDORS)
-def test_rows_of_any_length(target):
-    module = emulated(model("f (float[m, n] x) => (float[m, n] y) { y = Softmax(x) }"), target)
+@on_vendors
+def test_rows_of_any_length(gpu):
+    module = gpu.compile(model("f (float[m, n] x) => (float[m, n] y) { y = Softmax(x) }"))
     for shape in [(3, 1), (2, 33), (2, 129), (1, 5000), (2, 0)]:
         powers = np.exp(random(*shape))
         np.testing.assert_allclose(
@@ -134,9 +67,9 @@ def test_rows_of_any_length(target):
         )
 
 
-@pytest.mark.parametrize("target", VENDORS)
-def test_a_formula_loops_on_the_sum_of_its_row(target):
-    module = emulated(
+@on_vendors
+def test_a_formula_loops_on_the_sum_of_its_row(gpu):
+    module = gpu.compile(
         """#each = affine_map<(i) -> (i)>
         func.func @main(%x: tensor<2x100xf32>) -> tensor<2xf32> {
           %one = arith.constant 1.0 : f32
@@ -158,16 +91,15 @@ def test_a_formula_loops_on_the_sum_of_its_row(target):
             linalg.yield %small : f32
           } -> tensor<2xf32>
           return %r : tensor<2xf32>
-        }""",
-        target,
+        }"""
     )
     x = np.float32([[1] * 100, [3] * 100])
     np.testing.assert_array_equal(module(x), np.float32([100 / 128, 300 / 512]))
 
 
-@pytest.mark.parametrize("target", VENDORS)
-def test_a_loop_is_steered_by_data_on_the_device(target):
-    module = emulated(
+@on_vendors
+def test_a_loop_is_steered_by_data_on_the_device(gpu):
+    module = gpu.compile(
         model("""halve (float[n] x) => (float[n] y) {
         go = Constant <value = bool {1}> ()
         y = Loop("", go, x) <body = step (int64 i, bool on, float[n] v) => (bool more, float[n] w) {
@@ -175,31 +107,142 @@ def test_a_loop_is_steered_by_data_on_the_device(target):
             half = Constant <value = float {0.5}> ()
             w = Mul(v, half)
             top = ReduceMax <keepdims = 0> (w)
-            more = Greater(top, one) }> }"""),
-        target,
+            more = Greater(top, one) }> }""")
     )
     np.testing.assert_array_equal(module(np.float32([3, 40])), np.float32([3, 40]) / 64)
 
 
-@pytest.mark.parametrize("target", VENDORS)
-def test_an_index_out_of_range_is_a_run_error(target):
-    module = emulated(
-        model("f (float[n] x, int64[m] i) => (float[m] y) { [pick] y = Gather(x, i) }"), target
+@on_vendors
+def test_an_index_out_of_range_is_a_run_error(gpu):
+    module = gpu.compile(
+        model("f (float[n] x, int64[m] i) => (float[m] y) { [pick] y = Gather(x, i) }")
     )
     with pytest.raises(pliant.RunError, match=r"'pick'.*index 7 is out of range for a size of 3"):
         module([1, 2, 3], [0, 7])
     np.testing.assert_array_equal(module([1, 2, 3], [2, -3]), [3, 1])
 
 
+@on_vendors
+@pytest.mark.parametrize("dtype", ["float16", "float", "double", "int8"])
+def test_runs_of_elements_at_ragged_sizes(gpu, dtype):
+    module = gpu.compile(
+        model(f"""f ({dtype}[m, n] x, {dtype}[n] row, {dtype}[m, 1] column)
+            => ({dtype}[m, n] y, {dtype}[m, k] joined, {dtype}[n, m] turned) {{
+        shifted = Add(x, row)
+        y = Mul(shifted, column)
+        joined = Concat <axis = 1> (x, column, x)
+        turned = Transpose(x) }}""")
+    )
+    for m, n in [(1, 1), (3, 7), (4, 16), (5, 131), (0, 3), (3, 0)]:
+        shapes = (m, n), (n,), (m, 1)
+        x, row, column = (small_integers(*it).astype(module.inputs[0].dtype) for it in shapes)
+        wanted = (x + row) * column, np.hstack([x, column, x]), x.T
+        for got, want in zip(module(x, row, column), wanted, strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+@on_vendors
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]])
+def test_long_reductions_with_few_results_are_cut_into_parts(gpu, axes):
+    module = gpu.compile(
+        model(
+            """f (float[m, n] x) => (float[p, q] total, float[p, q] least) {
+            sums = ReduceSum(x, axes)
+            total = Neg(sums)
+            least = ReduceMin(x, axes) }""",
+            axes=np.int64(axes),
+        )
+    )
+    for shape in [(2, 3), (2, 40001), (20001, 3), (300, 70)]:
+        x = (small_integers(*shape) + np.arange(shape[1]) % 7).astype(np.float32)
+        x[-1, -1] = -9
+        total, least = module(x)
+        np.testing.assert_array_equal(total, -x.sum(tuple(axes), keepdims=True))
+        np.testing.assert_array_equal(least, x.min(tuple(axes), keepdims=True))
+
+
 def test_tensors_stay_on_the_device_through_dlpack():
     negate = model("f (float[m, n] x) => (float[m, n] y) { y = Neg(x) }")
     x = random(3, 5)
-    kept = emulated(negate, "sm_80", results_on_device=True)(x)
+    kept = Gpu("sm_80").compile(negate, results_on_device=True)(x)
     assert isinstance(kept, pliant.DeviceArray)
     assert (kept.shape, kept.dtype, kept.__dlpack_device__()[0]) == ((3, 5), np.float32, 12)
-    np.testing.assert_array_equal(emulated(negate, "gfx1100")(kept), x)
+    np.testing.assert_array_equal(Gpu("gfx1100").compile(negate)(kept), x)
     with pytest.raises(pliant.RunError, match=r"input 'x' is on device 0 .* must be on the CPU"):
         pliant.compile(negate)(kept)
+
+
+NEGATE = model("f (float[n] x) => (float[n] y) { y = Neg(x) }")
+
+
+class Claiming:
+    """Says that an array is on some type of device, and notes how it is asked for."""
+
+    def __init__(self, array, device):
+        self.array, self.device = array, device
+
+    def __dlpack_device__(self):
+        return self.device, 0
+
+    def __dlpack__(self, *, stream="none given", **options):
+        self.stream = stream
+        return self.array.__dlpack__(**options)
+
+
+@pytest.mark.parametrize(("device", "stream"), [(1, "none given"), (2, 1), (10, 0), (13, 1)])
+def test_the_owner_of_a_tensor_is_told_the_default_stream(device, stream):
+    x = random(5)
+    x.flags.writeable = False
+    given = Claiming(x, device)
+    np.testing.assert_array_equal(pliant.compile(NEGATE)(given), -x)
+    assert given.stream == stream
+
+
+def test_a_result_on_the_device_is_squeezed_there():
+    kept = Gpu("sm_80").compile(
+        model("f (float[m, n] x) => (float[m, n] y) { y = Abs(x) }"), results_on_device=True
+    )
+    squeezed = np.squeeze(kept(random(1, 5)), (0,))
+    np.testing.assert_array_equal(Gpu("sm_80").compile(NEGATE)(squeezed), -abs(random(1, 5)[0]))
+
+
+@on(REAL)
+def test_a_tensor_that_another_stream_is_writing_is_waited_for(gpu):
+    torch = pytest.importorskip("torch")
+    module = gpu.compile(NEGATE)
+    x = torch.zeros(1000, device="cuda")
+    module(x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x.fill_(0)
+        torch.cuda._sleep(100_000_000)
+        np.testing.assert_array_equal(module(x.fill_(3)), -3)
+
+
+@on(REAL)
+def test_misaligned_and_pinned_tensors(gpu):
+    torch = pytest.importorskip("torch")
+    module = gpu.compile(NEGATE, results_on_device=True)
+    x = torch.arange(100.0)
+    for given in (x.cuda()[1:], x.pin_memory()[1:]):
+        assert torch.equal(torch.from_dlpack(module(given)).cpu(), -x[1:])
+
+
+@on(REAL)
+def test_threads_share_a_module(gpu):
+    module = gpu.compile(product("float"))
+    pairs = [(small_integers(n, 300), small_integers(300, 2 * n)) for n in range(1, 200)]
+    with ThreadPoolExecutor(8) as pool:
+        results = pool.map(lambda pair: module(*map(np.float32, pair)), pairs)
+    for (a, b), result in zip(pairs, results, strict=True):
+        np.testing.assert_array_equal(result, a @ b)
+
+
+@on(REAL)
+def test_running_out_of_memory_leaves_the_module_usable(gpu):
+    module = gpu.compile(product("float"))
+    with pytest.raises(pliant.RunError, match="out of memory on the GPU"):
+        module(random(1 << 20, 1), random(1, 1 << 20))
+    np.testing.assert_array_equal(module([[2, 3]], [[4], [5]]), [[23]])
 
 
 @pytest.mark.parametrize(("target", "library"), [("sm_90", "cuda"), ("gfx1100", "amdhip64")])
@@ -228,7 +271,7 @@ def test_the_hip_that_is_loaded_wins_over_a_newer_one(tmp_path):
     assert "lacks hipMalloc" in complaint(LD_PRELOAD="libamdhip64.so.6")
 
 
-@pytest.mark.parametrize("target", VENDORS)
+@pytest.mark.parametrize("target", ["gfx1100", "sm_80", "sm_90"])
 def test_founding_check(target):
     output = run_pliant(
         "check", founding("batch_matmul_check.mlir"), "--target", target, "--emulate"
@@ -247,21 +290,13 @@ def f16_program(request, tmp_path):
 def test_amd_code_uses_wmma_and_fits(f16_program, tmp_path):
     assembly = run_pliant("compile", f16_program, "--target=gfx1100", "--emit=asm")
     assert "v_wmma_f32_16x16x16_f16" in assembly
+    assert ".amdhsa_code_object_version 5" in assembly
+    assert "hidden_" not in assembly
     assert set(re.findall(r"\.private_segment_fixed_size: (\d+)", assembly)) == {"0"}
     assert max(map(int, re.findall(r"\.group_segment_fixed_size: (\d+)", assembly))) <= 65536
     run_pliant("compile", f16_program, "--target=gfx1100", "-o", tmp_path / "module.pliant")
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
-def test_ptxas_accepts_the_ptx_without_spills(f16_program, target, tmp_path):
-    triton = importlib.util.find_spec("triton")
-    if not triton:
-        pytest.skip("ptxas comes with the triton package, which is not installed")
-    ptx = tmp_path / "kernels.ptx"
-    run_pliant("compile", f16_program, "--target", target, "--emit=asm", "-o", ptx)
-    assert "mma.sync.aligned.m16n8k16" in ptx.read_text()
-    ptxas = Path(triton.origin).parent / "backends/nvidia/bin/ptxas"
-    architecture = re.search(r"^\.target (\w+)", ptx.read_text(), re.M)[1]
-    command = [ptxas, "-v", "-arch", architecture, ptx, "-o", tmp_path / "kernels.cubin"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+def test_ptxas_accepts_products_without_spills(f16_program, target, tmp_path):
+    check_ptx(f16_program, target, tmp_path)

@@ -9,7 +9,7 @@ import pytest
 import pliant
 from mlir_text import floats
 from onnx_support import assert_same, i64, onnxruntime_session, parse
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 CONSTANTS = {
     "zero": i64([0]),

@@ -14,7 +14,7 @@ from jax.extend.mlir import ir
 from jax.scipy import special
 
 import pliant
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 SIZES = [{"b": 1, "n": 4}, {"b": 3, "n": 17}, {"b": 8, "n": 6}]
 SHORT_NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex", "bf": "bfloat"}

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import pliant
 from mlir_text import RNG, expand, floats, founding, function, same
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 # The founding programs.
 
@@ -50,7 +50,7 @@ def test_the_expert():
         [EXECUTABLE, "compile", path, "--emit=fused", "-o=-"], text=True
     )
     assert fused.count("pliant.launch") <= 3
-    assert fused.count("pliant.generate") == fused.count("pliant.reduce") == 3
+    assert fused.count("pliant.generate") == fused.count("pliant.contract") == 3
 
     module = pliant.compile(path)
     # Each matrix is a window into one run of random numbers, which is quicker to draw.

@@ -83,6 +83,12 @@ def test_long_sums_on_a_gpu(target):
     assert_within(4, z, 140_000 * float(np.float32(0.1)))
 
 
+def test_many_parts_of_a_sum_on_a_gpu():
+    text = "g (float[m, n] x) => (y) { y = ReduceMean<axes = [0]>(x) }"
+    module = compile_text(text, opset=13, target="sm_80", emulate=True)
+    assert_within(4, module(tenths(1_000_000, 2)), float(np.float32(0.1)))
+
+
 @pytest.mark.parametrize(("kind", "dtype"), [("float", np.float32), ("double", np.float64)])
 def test_a_long_scan(kind, dtype):
     text = f"g ({kind}[n] x) => (y) {{ y = CumSum(x, axis) }}"

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from onnx_support import parse
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,6 +40,20 @@ def test_examples(page, tmp_path, monkeypatch):
         else:
             for command, output in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", code, re.M):
                 assert subprocess.getoutput(command) == output.rstrip()
+
+
+def test_the_architecture_shows_the_real_phases(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    listings = re.findall(r"```\w+\n\S+ --emit (\w+)\n(.*?)```", page, re.S)
+    assert [phase for phase, _ in listings] == ["core", "fused", "scheduled", "llvm"]
+    for phase, listing in listings:
+        command = [EXECUTABLE, "compile", "model.onnx", "--target=x86-64-v3", "--emit", phase]
+        rest = "".join(subprocess.check_output(command, text=True).split())
+        for piece in filter(str.strip, listing.split("...")):
+            _, found, rest = rest.partition("".join(piece.split()))
+            assert found, f"--emit {phase} does not go on with {piece}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

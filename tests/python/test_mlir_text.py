@@ -9,7 +9,7 @@ import pytest
 
 import pliant
 from mlir_text import expand, function, same
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 NEGATE = expand("""// Négation.
 func.func @main(%x: <?xf32>) -> <?xf32> {

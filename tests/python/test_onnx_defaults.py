@@ -10,7 +10,7 @@ import pytest
 
 import pliant
 from onnx_support import assert_same, count, f32, i64, onnxruntime_session, parse
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 
 def normal(*shape):

@@ -11,7 +11,7 @@ import pytest
 
 import pliant
 from onnx_support import assert_same, i64, normal, onnxruntime_session, with_weights
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 
 
 @pytest.mark.parametrize("copies", ["three", "given"])

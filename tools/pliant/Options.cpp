@@ -25,7 +25,8 @@ A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
 Options:
   -o FILE            where to write; by default MODEL's name with .pliant, or standard output
                      with --emit
-  --emit PHASE       write core, fused, llvm or asm as text, or list the values to --keep
+  --emit PHASE       write core, fused, scheduled, llvm or asm as text, or list the
+                     values to --keep
   --target T         host (default), x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
   --reference        compile the plain, slow reading of the model, to check the default against
@@ -83,11 +84,12 @@ void setPhase(Options &options, StringRef text) {
                              .Case("values", Phase::Values)
                              .Case("core", Phase::Core)
                              .Case("fused", Phase::Fused)
+                             .Case("scheduled", Phase::Scheduled)
                              .Case("llvm", Phase::LLVM)
                              .Case("asm", Phase::Assembly)
                              .Default(Phase::Module);
   if (options.compile.emit == Phase::Module)
-    misused("--emit takes values, core, fused, llvm or asm, not '{0}'", text);
+    misused("--emit takes values, core, fused, scheduled, llvm or asm, not '{0}'", text);
 }
 
 void setThreads(Options &options, StringRef text) {

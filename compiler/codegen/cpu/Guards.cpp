@@ -12,31 +12,18 @@ using namespace mlir;
 
 namespace pliant::cpu {
 
-/// Fewer guards do not pay for another copy of the loop, and a larger window not for the test.
-static constexpr int64_t kFewestGuards = 4, kLargestWindow = 49;
-
-std::optional<LaneEmitter::Interior> LaneEmitter::interiorOf(const Nest &nest) {
-  // By the fold that they are in, if any.
-  llvm::MapVector<Operation *, SetVector<Value>> steady;
-  int64_t count = 0;
-  for (Operation *op : nest.varying) {
-    auto window = dyn_cast<ir::ReduceOp>(op);
-    std::optional<int64_t> trips = window ? product(sizes.of(window.getSizes())).constant() : 1;
-    auto add = [&](ir::LoadOp read) {
-      if (read && read.getGuard() && !nest.changing.contains(read.getGuard()) &&
-          steady[window].insert(read.getGuard()))
-        count += *trips;
-    };
-    if (!window)
-      add(dyn_cast<ir::LoadOp>(op));
-    else if (trips && *trips <= kLargestWindow)
-      llvm::for_each(window.getOps<ir::LoadOp>(), add);
-  }
-  if (count < kFewestGuards)
-    return std::nullopt;
+LaneEmitter::Interior LaneEmitter::interiorOf(const Nest &nest) {
+  // The guards of the peeled loads, by the window that they are in, if any.
+  llvm::MapVector<Operation *, SetVector<Value>> peeled;
+  for (Operation *op : nest.varying)
+    op->walk([&](ir::LoadOp read) {
+      // An op that two sweeps share may be marked for the other one.
+      if (read->hasAttr(kPeeledAttribute) && !nest.changing.contains(read.getGuard()))
+        peeled[read == op ? nullptr : op].insert(read.getGuard());
+    });
 
   Interior interior{code.getTrue(), {}};
-  for (const auto &[op, guards] : steady) {
+  for (const auto &[op, guards] : peeled) {
     auto window = cast_if_present<ir::ReduceOp>(op);
     auto conjoin = [&](Registers all) {
       if (window)

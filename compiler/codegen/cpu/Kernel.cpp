@@ -6,31 +6,14 @@
 
 #include "compiler/codegen/cpu/Kernel.h"
 #include "compiler/codegen/Arithmetic.h"
-#include "kernels/Contraction.h"
+#include "compiler/codegen/cpu/Tiles.h"
+#include "kernels/Plan.h"
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/IR/Module.h"
 
 using namespace mlir;
 
 namespace pliant::cpu {
-
-/// Work is counted in ops on one element. Less than this is not worth waking a thread for.
-static constexpr double kLeastSharedWork = 100e3;
-/// More pieces than threads even out a thread that is held up.
-static constexpr int64_t kPiecesPerThread = 16;
-/// A cancelled call stops between pieces. This much takes some hundredths of a second.
-static constexpr double kMostPieceWork = 50e6;
-/// So does a stretch of this many elements, in a row that may have any length.
-static constexpr int64_t kLongestStretch = 1 << 16;
-/// The elements in a block of the longest rows: a third of the first cache, or of the second where
-/// tile kernels want many rows.
-static constexpr int64_t kBlockElements = 4 << 10, kContractionBlockElements = 64 << 10;
-static constexpr int64_t kFewestContractionRows = 24;
-
-static std::string tileKernelFor(const Contraction &contraction, StringRef form) {
-  return ("pliant_contract" + form + (contraction.a.getType().isF64() ? "_f64" : "_f32")).str();
-}
 
 //===----------------------------------------------------------------------===//
 // TaskEmitter
@@ -80,80 +63,71 @@ Register TaskEmitter::closure(StringRef role, llvm::Type *result, ArrayRef<llvm:
 void TaskEmitter::runStage(Operation *stage, const Loops &loops, const Span &span, Value given,
                            AtPosition before) {
   Stores stores(stage, sizes);
-  Nest nest(loops, opsFor(&stage->getRegion(0).front(), stores.elements, given), sizes,
-            given ? ArrayRef(given) : ArrayRef<Value>(), stores.address);
-  sweep(nest, span, before, [&](Register) { storeAll(stores); });
+  const Sweep planned(planOf<plan::SweepAttr>(stage), loops,
+                      opsFor(&stage->getRegion(0).front(), stores.elements, given),
+                      given ? ArrayRef(given) : ArrayRef<Value>());
+  sweep(planned, span, before, [&](Register) { storeAll(stores); });
 }
 
 //===----------------------------------------------------------------------===//
 // Sharing work among threads
 //===----------------------------------------------------------------------===//
 
-/// Whether what `load` reads is chosen by a value that the same stage has computed.
-static bool isLookUp(ir::LoadOp load, SizeAnalysis &sizes) {
-  return sizes.addressOf(load.getTensor(), load.getIndex()).anyAtom([](const Atom &atom) {
-    Operation *source = atom.handle ? SizeAnalysis::valueOf(atom).getDefiningOp() : nullptr;
-    return source && !isa<func::FuncOp>(source->getParentOp());
-  });
+static Register asWork(Code &code, Register count) {
+  return code.CreateSIToFP(count, code.getDoubleTy());
 }
 
-/// A guess, as an f64, at the work of running `block` once.
-static Register workOf(Block &block, TaskEmitter &emitter) {
-  constexpr double kUnknownTrips = 64, kLibraryCall = 300;
-  // A row that data has chosen is seldom in the cache. This is its miss, for each element.
-  constexpr double kLookUp = 30;
+/// The work of one point of a stage or a fold, as an f64, which cannot overflow.
+static Register workOfPoint(TaskEmitter &emitter, Operation *op) {
   Code &code = emitter.code;
-  auto number = [&](double value) { return llvm::ConstantFP::get(code.getDoubleTy(), value); };
-  Register work = number(0);
-  for (Operation &op : block) {
-    Register cost = number(needsLibrary(&op) ? kLibraryCall : 1);
-    if (auto load = dyn_cast<ir::LoadOp>(op); load && isLookUp(load, emitter.sizes))
-      cost = number(kLookUp);
-    for (Region &region : op.getRegions())
-      for (Block &inner : region)
-        cost = code.CreateFAdd(cost, workOf(inner, emitter));
-    if (isa<LoopLikeOpInterface>(op))
-      cost = code.CreateFMul(cost, number(kUnknownTrips * kUnknownTrips));
-    if (auto reduce = dyn_cast<ir::ReduceOp>(op))
-      for (Value extent : reduce.getSizes())
-        cost =
-            code.CreateFMul(cost, extent.getParentBlock() == &emitter.kernel.front()
-                                      ? code.CreateSIToFP(emitter.get(extent), code.getDoubleTy())
-                                      : number(kUnknownTrips));
-    work = code.CreateFAdd(work, cost);
+  Register work = asWork(code, code.i64(planOf<plan::WorkAttr>(op).getOps()));
+  for (Operation *fold : outermostFoldsIn(op)) {
+    Register all = workOfPoint(emitter, fold);
+    for (Value extent : llvm::make_filter_range(extentsOf(fold), isKnownAtLaunch))
+      all = code.CreateFMul(all, asWork(code, emitter.get(extent)));
+    work = code.CreateFAdd(work, all);
   }
   return work;
 }
 
-/// The length of a piece, which is a multiple of `multiple`.
-static Register grainFor(TaskEmitter &emitter, Register work, Register count, int64_t multiple) {
+static Register workOfKernel(TaskEmitter &emitter) {
+  Code &code = emitter.code;
+  Register work = asWork(code, code.i64(0));
+  for (Operation *stage : stagesOf(emitter.kernel)) {
+    Register points = emitter.countOf(loopsOf(stage, emitter.sizes));
+    Register each = workOfPoint(emitter, stage);
+    work = code.CreateFAdd(work, code.CreateFMul(each, asWork(code, points)));
+  }
+  return work;
+}
+
+/// The length of a piece of `count` items, by the formula of `plan::GrainAttr`.
+static Register pieceLength(TaskEmitter &emitter, plan::GrainAttr grain, Register work,
+                            Register count) {
   Code &code = emitter.code;
   auto piecesOf = [&](double each) {
     return code.CreateIntrinsic(
         code.getInt64Ty(), llvm::Intrinsic::fptosi_sat,
         {code.CreateFMul(work, llvm::ConstantFP::get(code.getDoubleTy(), 1 / each))});
   };
-  Register threads = emitter.services.threads();
+  Register threads = emitter.services.threads(), multiple = code.i64(grain.getMultiple());
   Register wanted =
-      code.min(piecesOf(kLeastSharedWork), code.mul(threads, code.i64(kPiecesPerThread)));
-  Register needed = code.min(piecesOf(kMostPieceWork), code.ceilDiv(count, code.i64(multiple)));
+      code.min(piecesOf(grain.getLeastWork()), code.mul(threads, code.i64(grain.getPerThread())));
+  Register needed = code.min(piecesOf(grain.getMostWork()), code.ceilDiv(count, multiple));
   Register pieces = code.max(code.max(wanted, needed), code.i64(1));
+  // Each thread gets as many as any other.
   pieces = code.CreateSelect(code.less(threads, pieces),
                              code.sub(pieces, code.rem(pieces, threads)), pieces);
-  return code.mul(code.ceilDiv(count, code.mul(pieces, code.i64(multiple))), code.i64(multiple));
+  return code.mul(code.ceilDiv(count, code.mul(pieces, multiple)), multiple);
 }
 
-/// Runs `task` on ranges of `count` items. The ranges start at multiples of `multiple`.
+/// Runs `task` on ranges of `count` items, each thread with `scratchBytes` of its own.
 static void
-share(TaskEmitter &emitter, Register count, int64_t multiple, Register scratchBytes,
+share(TaskEmitter &emitter, Register count, Register scratchBytes,
       function_ref<void(TaskEmitter &, Register begin, Register end, Register scratch)> task) {
   Code &code = emitter.code;
-  Register work = llvm::ConstantFP::get(code.getDoubleTy(), 0);
-  for (Operation *stage : stagesOf(emitter.kernel)) {
-    Register points = emitter.countOf(loopsOf(stage, emitter.sizes));
-    work = code.CreateFAdd(work, code.CreateFMul(workOf(stage->getRegion(0).front(), emitter),
-                                                 code.CreateSIToFP(points, code.getDoubleTy())));
-  }
+  const auto grain = planOf<plan::GrainAttr>(emitter.kernel);
+  Register work = workOfKernel(emitter);
   Register function = emitter.closure("task", code.getVoidTy(),
                                       {code.getInt64Ty(), code.getInt64Ty(), code.getPtrTy()},
                                       [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
@@ -170,98 +144,63 @@ share(TaskEmitter &emitter, Register count, int64_t multiple, Register scratchBy
   auto throughPool = [&] {
     code.when(code.less(code.i64(0), count), [&] {
       emitter.services.parallel(function, environment, count,
-                                grainFor(emitter, work, count, multiple), scratchBytes);
+                                pieceLength(emitter, grain, work, count), scratchBytes);
     });
     return Registers();
   };
-  // In a loop of tiny kernels, going through the runtime would take longer than the work.
-  Register isTiny =
-      code.CreateFCmpOLT(work, llvm::ConstantFP::get(code.getDoubleTy(), 2 * kLeastSharedWork));
+  Register isTiny = code.CreateFCmpOLT(work, asWork(code, code.i64(grain.getAloneBelow())));
   code.ifElse(code.CreateAnd(isTiny, code.CreateIsNull(scratchBytes)), directly, throughPool);
+}
+
+/// Runs the points [begin, end) of `stage`, in the ranges of its `plan::SpanAttr`.
+static void runPoints(TaskEmitter &emitter, Operation *stage, Register begin, Register end) {
+  Code &code = emitter.code;
+  const Loops loops = loopsOf(stage, emitter.sizes);
+  const auto span = planOf<plan::SpanAttr>(stage);
+  if (span.getPollEvery() == 0)
+    return emitter.runStage(stage, loops, {begin, end, static_cast<size_t>(span.getWholeLoops())});
+  Register step = code.i64(span.getPollEvery());
+  code.forLoop(begin, end, step, {}, [&](Register first, const Registers &) {
+    emitter.services.returnIfCancelled();
+    emitter.runStage(stage, loops, {first, code.min(code.add(first, step), end)});
+    return Registers();
+  });
 }
 
 static void runAlone(TaskEmitter &emitter, Operation *stage) {
   Code &code = emitter.code;
   if (std::optional<Contraction> contraction = contractionOf(stage))
-    return void(code.call(tileKernelFor(*contraction, ""), code.getVoidTy(),
-                          {emitter.services.call, describeContraction(emitter, *contraction)}));
-  Loops loops = loopsOf(stage, emitter.sizes);
-  // Pieces are whole rows if those are little work. Failing that they are whole vectors, unless
-  // each point may be a lot of work.
-  int64_t multiple = holds<ir::ReduceOp, LoopLikeOpInterface>(stage) ? 1 : 64;
-  size_t wholeLoops = 0;
-  auto *work = dyn_cast<llvm::ConstantFP>(workOf(stage->getRegion(0).front(), emitter));
-  for (size_t count = 1; work && count <= loops.size(); ++count) {
-    auto *length = dyn_cast<llvm::ConstantInt>(emitter.countOf(ArrayRef(loops).take_back(count)));
-    if (!length || length->isZero() ||
-        work->getValue().convertToDouble() * length->getValue().roundToDouble() > kLeastSharedWork)
-      break;
-    multiple = length->getSExtValue();
-    wholeLoops = count;
-  }
-  share(emitter, emitter.countOf(loops), multiple, code.i64(0),
+    return runTiles(emitter, *contraction);
+  share(emitter, emitter.countOf(loopsOf(stage, emitter.sizes)), /*scratchBytes=*/code.i64(0),
         [&](TaskEmitter &inner, Register begin, Register end, Register) {
-          inner.runStage(stage, loops, {begin, end, wholeLoops});
+          runPoints(inner, stage, begin, end);
         });
 }
 
+//===----------------------------------------------------------------------===//
+// Kernels of several stages
+//===----------------------------------------------------------------------===//
+
 namespace {
 
-/// How a kernel of several stages is cut into blocks of rows. It depends on the sizes alone.
+/// The blocks of rows of a kernel, by the formula of its `plan::RowBlocksAttr`. They depend on the
+/// sizes alone, so the launch and each task work out the same ones.
 class RowBlocks {
 public:
-  explicit RowBlocks(TaskEmitter &emitter) : emitter(emitter), code(emitter.code) {
-    auto stages = emitter.kernel.getOps<ir::GenerateOp>();
-    Register rows = emitter.countOf(emitter.rowLoopsOf(*stages.begin()));
-    Register longest = code.i64(1);
-    std::optional<Contraction> contraction;
-    for (ir::GenerateOp stage : stages) {
-      longest = code.max(longest, rowLength(stage));
-      if (!contraction)
-        contraction = Contraction::match(stage);
-    }
-    // A block does not cross from one matrix of a batch into the next.
-    period = code.max(
-        contraction ? code.product(emitter.get(contraction->sizesOf(contraction->rows))) : rows,
-        code.i64(1));
-    Register wanted = code.max(
-        code.div(code.i64(contraction ? kContractionBlockElements : kBlockElements), longest),
-        code.i64(contraction ? kFewestContractionRows : 1));
-    blocksInPeriod = code.ceilDiv(period, wanted);
-    height = code.ceilDiv(period, blocksInPeriod);
-    count = code.mul(code.div(rows, period), blocksInPeriod);
-
-    scratchBytes = code.i64(contraction ? kernels::kWorkspaceBytes : 0);
-    for (Value tensor : temporariesOf(emitter.kernel)) {
-      temporaries.push_back({tensor, scratchBytes});
-      // A row that is too long must fail to be allocated, and not wrap around.
-      Register elements = code.CreateBinaryIntrinsic(
-          llvm::Intrinsic::umin, rowLength(tensor.getDefiningOp()), code.i64(int64_t{1} << 48));
-      Register bytes = code.product({height, elements, code.i64(bytesOf(elementTypeOf(tensor)))});
-      scratchBytes =
-          code.add(scratchBytes, code.CreateAnd(code.add(bytes, code.i64(63)), ~uint64_t{63}));
-    }
+  explicit RowBlocks(TaskEmitter &emitter)
+      : emitter(emitter), code(emitter.code), stages(stagesOf(emitter.kernel)) {
+    cutRows(planOf<plan::RowBlocksAttr>(emitter.kernel));
+    layOutScratch();
   }
 
+  /// Takes one block through all stages.
   void run(Register block, Register scratch) {
-    Register start = code.mul(code.div(block, blocksInPeriod), period);
-    Register begin = code.add(start, code.mul(code.rem(block, blocksInPeriod), height));
-    Register end = code.min(code.add(begin, height), code.add(start, period));
-    // Each temporary is placed so that this block's rows fall on the scratch memory.
-    for (auto [tensor, offset] : temporaries) {
-      emitter.bind(tensor, code.CreatePtrAdd(scratch, offset));
-      Register skipped = code.mul(begin, rowLength(tensor.getDefiningOp()));
-      emitter.bind(tensor, emitter.addressOf(tensor, code.CreateNeg(skipped)));
-    }
-    for (ir::GenerateOp stage : emitter.kernel.getOps<ir::GenerateOp>()) {
-      if (std::optional<Contraction> contraction = Contraction::match(stage)) {
-        code.call(tileKernelFor(*contraction, "_rows"), code.getVoidTy(),
-                  {describeContraction(emitter, *contraction), begin, end, scratch});
-        emitter.services.returnIfCancelled();
-      } else {
-        runElements(stage, begin, end);
-      }
-    }
+    Register matrixStart = code.mul(code.div(block, blocksInMatrix), rowsInMatrix);
+    Register begin = code.add(matrixStart, code.mul(code.rem(block, blocksInMatrix), height));
+    Register end = code.min(code.add(begin, height), code.add(matrixStart, rowsInMatrix));
+    placeTemporaries(begin, scratch);
+    for (Operation *stage : stages)
+      runRows(stage, begin, end, scratch);
   }
 
   Register count, scratchBytes;
@@ -269,24 +208,69 @@ public:
 private:
   Register rowLength(Operation *stage) { return emitter.countOf(emitter.loopsInRowOf(stage)); }
 
-  void runElements(Operation *stage, Register firstRow, Register endRow) {
-    Loops loops = loopsOf(stage, emitter.sizes);
+  /// A block does not cross from one matrix of a contraction's batch into the next. Without a
+  /// contraction, all rows are one matrix.
+  Register countRowsInMatrix(Register allRows) {
+    for (Operation *stage : stages)
+      if (std::optional<Contraction> contraction = contractionOf(stage))
+        return code.product(emitter.get(contraction->sizesOf(contraction->rows)));
+    return allRows;
+  }
+
+  void cutRows(plan::RowBlocksAttr plan) {
+    Register rows = emitter.countOf(emitter.rowLoopsOf(stages.front()));
+    Register longestRow = code.i64(1);
+    for (Operation *stage : stages)
+      longestRow = code.max(longestRow, rowLength(stage));
+    rowsInMatrix = code.max(countRowsInMatrix(rows), code.i64(1));
+    Register mostRows = code.max(code.div(code.i64(plan.getElements()), longestRow),
+                                 code.i64(plan.getFewestRows()));
+    blocksInMatrix = code.ceilDiv(rowsInMatrix, mostRows);
+    height = code.ceilDiv(rowsInMatrix, blocksInMatrix);
+    count = code.mul(code.div(rows, rowsInMatrix), blocksInMatrix);
+  }
+
+  /// A thread's scratch memory holds the tile kernels' workspace, and then a block of each
+  /// temporary.
+  void layOutScratch() {
+    constexpr int64_t kCacheLine = 64;
+    // No such row can be allocated. A longer one could wrap around to a size that can.
+    constexpr int64_t kImpossibleRow = int64_t{1} << 48;
+    scratchBytes = code.i64(holds<ir::ContractOp>(emitter.kernel) ? kernels::kWorkspaceBytes : 0);
+    for (Value tensor : temporariesOf(emitter.kernel)) {
+      temporaries.push_back({tensor, scratchBytes});
+      Register length = code.CreateBinaryIntrinsic(
+          llvm::Intrinsic::umin, rowLength(tensor.getDefiningOp()), code.i64(kImpossibleRow));
+      Register bytes = code.product({height, length, code.i64(bytesOf(elementTypeOf(tensor)))});
+      Register aligned = code.CreateAnd(code.add(bytes, code.i64(kCacheLine - 1)), -kCacheLine);
+      scratchBytes = code.add(scratchBytes, aligned);
+    }
+  }
+
+  /// The stages address a temporary as if all of it existed. So it is placed that far before its
+  /// scratch memory that the row `begin` falls on the start of that.
+  void placeTemporaries(Register begin, Register scratch) {
+    for (auto [tensor, offset] : temporaries) {
+      emitter.bind(tensor, code.CreatePtrAdd(scratch, offset));
+      Register skipped = code.mul(begin, rowLength(tensor.getDefiningOp()));
+      emitter.bind(tensor, emitter.addressOf(tensor, code.CreateNeg(skipped)));
+    }
+  }
+
+  void runRows(Operation *stage, Register begin, Register end, Register scratch) {
+    if (std::optional<Contraction> contraction = contractionOf(stage)) {
+      runTilesOnRows(emitter, *contraction, begin, end, scratch);
+      return emitter.services.returnIfCancelled();
+    }
     Register length = rowLength(stage);
-    Register begin = code.mul(firstRow, length), end = code.mul(endRow, length);
-    if (auto *known = dyn_cast<llvm::ConstantInt>(length);
-        known && known->getSExtValue() <= kLongestStretch)
-      return emitter.runStage(stage, loops, {begin, end, emitter.loopsInRowOf(stage).size()});
-    Register stretch = code.i64(kLongestStretch);
-    code.forLoop(begin, end, stretch, {}, [&](Register first, const Registers &) {
-      emitter.services.returnIfCancelled();
-      emitter.runStage(stage, loops, {first, code.min(code.add(first, stretch), end)});
-      return Registers();
-    });
+    Register firstPoint = code.mul(begin, length), endPoint = code.mul(end, length);
+    runPoints(emitter, stage, firstPoint, endPoint);
   }
 
   TaskEmitter &emitter;
   Code &code;
-  Register period, blocksInPeriod, height;
+  Ops stages;
+  Register rowsInMatrix, blocksInMatrix, height;
   /// Each with its offset in the scratch memory.
   SmallVector<std::pair<Value, Register>> temporaries;
 };
@@ -295,7 +279,7 @@ private:
 
 static void runByRows(TaskEmitter &emitter) {
   RowBlocks whole(emitter);
-  share(emitter, whole.count, 1, whole.scratchBytes,
+  share(emitter, whole.count, whole.scratchBytes,
         [](TaskEmitter &inner, Register begin, Register end, Register scratch) {
           RowBlocks blocks(inner);
           inner.code.forEach(begin, end, [&](Register block) { blocks.run(block, scratch); });

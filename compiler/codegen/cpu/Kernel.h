@@ -31,7 +31,4 @@ public:
                 mlir::Value given = {}, AtPosition before = nullptr);
 };
 
-/// Builds the `kernels::Contraction` for a stage, with its callbacks, and returns its address.
-Register describeContraction(TaskEmitter &emitter, const Contraction &contraction);
-
 } // namespace pliant::cpu

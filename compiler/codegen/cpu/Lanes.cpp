@@ -2,31 +2,13 @@
 
 #include "compiler/codegen/cpu/Lanes.h"
 #include "compiler/codegen/Arithmetic.h"
-#include "compiler/codegen/Summation.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace pliant::cpu {
-
-/// A sum waits about four cycles for the one before it, so this many are kept going.
-static constexpr unsigned kAccumulators = 4;
-/// A loop of this many ops takes two vectors a trip. Their chains of dependent ops then overlap,
-/// and they share the scalar work. A longer one would spill its registers.
-static constexpr size_t kShortestPaired = 16, kLongestPaired = 128;
-static constexpr unsigned kFewestLanes = 4;
-
-/// The trips of the inner loop.
-static Size lengthOf(const Nest &nest, SizeAnalysis &sizes) {
-  Size length = 1;
-  for (const Loop &loop : nest.inner)
-    length = length * sizes.of(loop.extent);
-  return length;
-}
 
 Register LaneEmitter::spreadOverLanes(Register value) {
   return lanes && !isVector(value) ? code.CreateVectorSplat(lanes->count, value) : value;
@@ -61,22 +43,50 @@ Registers LaneEmitter::forLanes(const Nest &nest, Register begin, Register end, 
       });
 }
 
-/// A loop that is known to be short takes a narrower vector, whose masks and indices cost less.
-unsigned LaneEmitter::lanesFor(const Nest &nest) {
-  int64_t longest = lengthOf(nest, sizes).range().highest;
-  return std::bit_ceil(static_cast<unsigned>(std::clamp<int64_t>(longest, kFewestLanes, width())));
+Register LaneEmitter::emitStretch(const Nest &nest, plan::StretchAttr stretch, Register begin,
+                                  Register end, Step step) {
+  const int64_t count = stretch.getLanes();
+  auto wholeTrips = [&] {
+    Register stop = code.sub(end, code.rem(code.sub(end, begin), code.i64(count)));
+    forLanes(nest, begin, stop, count, /*masked=*/false, {}, step);
+    return Registers{stop};
+  };
+  switch (stretch.getKind()) {
+  case plan::StretchKind::Interior: {
+    const Interior interior = interiorOf(nest);
+    llvm::SaveAndRestore guarded(holding, interior.guards);
+    return code.ifElse(interior.condition, wholeTrips, [&] { return Registers{begin}; }).front();
+  }
+  case plan::StretchKind::Whole:
+    return wholeTrips().front();
+  case plan::StretchKind::Masked:
+    forLanes(nest, begin, end, count, /*masked=*/true, {}, step);
+    return end;
+  }
+  llvm_unreachable("unknown kind of stretch");
 }
 
-/// Lanes go either to a stage's inner loop or to the reductions in it, whichever reads better.
-bool LaneEmitter::suitsLanes(const Nest &nest) {
-  return nest.admitsLanes && llvm::none_of(nest.varying, [&](Operation *op) {
-           auto reduce = dyn_cast<ir::ReduceOp>(op);
-           std::optional<Nest> own = reduce ? laneNestOf(reduce) : std::nullopt;
-           return own && own->contiguity > Nest(nest.inner, op, sizes).contiguity;
-         });
+void LaneEmitter::sweepRow(const Sweep &loops, const Span &span, Register offset, Register length,
+                           AtPosition point) {
+  const Nest &nest = loops.nest;
+  llvm::SaveAndRestore earlier(progress, offset);
+  emitAll(nest.invariant);
+  if (nest.inner.empty())
+    return point(offset);
+
+  const bool isWhole = nest.inner.size() <= span.wholeLoops;
+  Register next = isWhole ? code.i64(0) : code.max(code.sub(span.begin, offset), code.i64(0));
+  Register end = isWhole ? length : code.min(code.sub(span.end, offset), length);
+  auto step = [&](Register i, const Registers &) {
+    point(code.add(offset, i));
+    return Registers();
+  };
+  for (plan::StretchAttr stretch : loops.stretches)
+    next = emitStretch(nest, stretch, next, end, step);
 }
 
-void LaneEmitter::sweep(const Nest &nest, const Span &span, AtPosition before, AtPosition after) {
+void LaneEmitter::sweep(const Sweep &loops, const Span &span, AtPosition before, AtPosition after) {
+  const Nest &nest = loops.nest;
   auto point = [&](Register position) {
     llvm::SaveAndRestore earlier(progress, position);
     if (before)
@@ -85,157 +95,15 @@ void LaneEmitter::sweep(const Nest &nest, const Span &span, AtPosition before, A
     if (after)
       after(position);
   };
-  size_t ops = 0;
-  for (Operation *op : nest.varying)
-    op->walk([&](Operation *) { ++ops; });
-  auto run = [&](Register offset, Register first, Register last) {
-    auto step = [&](Register i, const Registers &) {
-      point(code.add(offset, i));
-      return Registers();
-    };
-    if (!suitsLanes(nest))
-      return void(forLanes(nest, first, last, 1, /*masked=*/false, {}, step));
-    auto wholeVectors = [&](Register from, unsigned count) {
-      Register tail = code.sub(last, code.rem(code.sub(last, from), code.i64(count)));
-      forLanes(nest, from, tail, count, /*masked=*/false, {}, step);
-      return Registers{tail};
-    };
-    bool isPaired = ops >= kShortestPaired && ops <= kLongestPaired;
-    if (std::optional<Interior> interior = interiorOf(nest)) {
-      auto unguarded = [&] {
-        llvm::SaveAndRestore guarded(holding, interior->guards);
-        return wholeVectors(first, isPaired ? 2 * width() : width());
-      };
-      first = code.ifElse(interior->condition, unguarded, [&] { return Registers{first}; }).front();
-    } else if (isPaired) {
-      first = wholeVectors(first, 2 * width()).front();
-    }
-    if (!target.hasFreeMasks || ops < kShortestPaired)
-      first = wholeVectors(first, width()).front();
-    forLanes(nest, first, last, lanesFor(nest), /*masked=*/true, {}, step);
-  };
-
-  const auto &[begin, end, wholeLoops] = span;
-  code.when(code.less(begin, end), [&] {
+  code.when(code.less(span.begin, span.end), [&] {
     Register length = countOf(nest.inner);
-    code.forEachPoint(extentsOf(nest.outer), code.div(begin, length), code.ceilDiv(end, length),
-                      [&](Register number, const Registers &index) {
-                        Register offset = code.mul(number, length);
-                        llvm::SaveAndRestore earlier(progress, offset);
+    Register firstRow = code.div(span.begin, length), endRow = code.ceilDiv(span.end, length);
+    code.forEachPoint(extentsOf(nest.outer), firstRow, endRow,
+                      [&](Register row, const Registers &index) {
                         bindIndex(nest.outer, index);
-                        emitAll(nest.invariant);
-                        if (nest.inner.empty())
-                          return point(offset);
-                        if (nest.inner.size() <= wholeLoops)
-                          return run(offset, code.i64(0), length);
-                        run(offset, code.max(code.sub(begin, offset), code.i64(0)),
-                            code.min(code.sub(end, offset), length));
+                        sweepRow(loops, span, code.mul(row, length), length, point);
                       });
   });
-}
-
-//===----------------------------------------------------------------------===//
-// Reductions
-//===----------------------------------------------------------------------===//
-
-/// The loops of `reduce`, if its terms are worth taking a vector at a time.
-std::optional<Nest> LaneEmitter::laneNestOf(ir::ReduceOp reduce) {
-  if (combinersOf(reduce).empty())
-    return std::nullopt;
-  Nest nest = nestOf(reduce, sizes);
-  if (!nest.admitsLanes || nest.contiguity < 0 || lengthOf(nest, sizes).range().highest < 8)
-    return std::nullopt;
-  return nest;
-}
-
-Registers LaneEmitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
-  if (!lanes) {
-    std::optional<Nest> nest = laneNestOf(reduce);
-    return nest ? reduceInLanes(reduce, *nest, running) : Emitter::emitReduce(reduce, running);
-  }
-  // One that is the same in all lanes stays scalar, since it may give the extent of another.
-  bool varies = false;
-  reduce.walk([&](Operation *op) {
-    for (Value operand : op->getOperands())
-      varies |=
-          !reduce->isAncestor(operand.getParentBlock()->getParentOp()) && isVector(get(operand));
-  });
-  Registers initial = running;
-  for (Register &value : initial)
-    value = varies ? spreadOverLanes(value) : value;
-  return Emitter::emitReduce(reduce, initial);
-}
-
-Registers LaneEmitter::reduceInLanes(ir::ReduceOp reduce, const Nest &nest,
-                                     const Registers &initial) {
-  Ops combiners = combinersOf(reduce);
-  auto neutral = [&](unsigned count) {
-    return llvm::map_to_vector<4>(combiners, [&](Operation *op) {
-      return code.CreateVectorSplat(count, constantOf(code, *arith::getNeutralElement(op)));
-    });
-  };
-  auto combine = [&](const Registers &a, const Registers &b) {
-    Registers results;
-    for (auto [op, x, y] : llvm::zip_equal(combiners, a, b))
-      results.push_back(compute(code, op, {x, y}));
-    return results;
-  };
-  /// Combines the halves of vectors of `from` lanes until they have `to`.
-  auto narrow = [&](Registers values, unsigned from, unsigned to) {
-    for (unsigned half = from / 2; half >= to; half /= 2) {
-      auto part = [&](unsigned start) {
-        return llvm::map_to_vector<4>(values, [&](Register value) {
-          return code.CreateShuffleVector(value, llvm::createSequentialMask(start, half, 0));
-        });
-      };
-      Registers low = part(0);
-      values = combine(low, part(half));
-    }
-    return values;
-  };
-  auto step = [&](const Registers &running) {
-    bind(reduce.getRunning(), running);
-    emitAll(nest.varying);
-    Registers next = get(reduce.getBody()->back().getOperands());
-    for (auto [value, earlier] : llvm::zip_equal(next, running))
-      value = mask() ? code.CreateSelect(mask(), value, earlier) : value;
-    return next;
-  };
-
-  unsigned wide = kAccumulators * width();
-  Register length = countOf(nest.inner);
-  Register tail = code.sub(length, code.rem(length, code.i64(wide)));
-  auto wholeVectors = [&] {
-    Summation sums(code, reduce, lengthOf(nest, sizes).range().highest / wide);
-    auto trip = [&](Register, const Registers &state) {
-      allowCancelling(reduce);
-      return sums.advance(state, step);
-    };
-    Registers start = sums.start(neutral(wide));
-    return sums.finish(forLanes(nest, code.i64(0), tail, wide, /*masked=*/false, start, trip));
-  };
-  auto row = [&](Registers totals) {
-    if (!nest.outer.empty())
-      allowCancelling(reduce);
-    emitAll(nest.invariant);
-    totals = code.ifElse(
-        code.CreateIsNotNull(tail),
-        [&] { return combine(totals, narrow(wholeVectors(), wide, width())); },
-        [&] { return totals; });
-    return forLanes(nest, tail, length, width(), /*masked=*/true, totals,
-                    [&](Register, const Registers &running) { return step(running); });
-  };
-  auto all = [&] {
-    Size rows = product(sizes.of(reduce.getSizes().take_front(nest.outer.size())));
-    Summation sums(code, reduce, rows.range().highest);
-    Registers state = foldOver(reduce, nest.outer.size(), sums.start(neutral(width())),
-                               [&](const Registers &before) { return sums.advance(before, row); });
-    Registers totals = narrow(sums.finish(state), width(), 1);
-    for (Register &total : totals)
-      total = code.CreateExtractElement(total, code.i64(0));
-    return combine(initial, totals);
-  };
-  return code.ifElse(code.CreateIsNotNull(length), all, [&] { return initial; });
 }
 
 //===----------------------------------------------------------------------===//

@@ -8,9 +8,20 @@
 
 #include "compiler/codegen/KernelEmitter.h"
 #include "compiler/codegen/Services.h"
-#include "compiler/codegen/Target.h"
+#include "compiler/target/Target.h"
 
 namespace pliant::cpu {
+
+/// Loops around some ops, arranged as a plan has it.
+struct Sweep {
+  /// `given` changes from point to point, and is bound by the caller.
+  Sweep(plan::SweepAttr plan, const Loops &loops, llvm::ArrayRef<mlir::Operation *> ops,
+        llvm::ArrayRef<mlir::Value> given = {})
+      : nest(loops, plan.getInner().size(), ops, given), stretches(plan.getStretches()) {}
+
+  Nest nest;
+  llvm::ArrayRef<plan::StretchAttr> stretches;
+};
 
 class LaneEmitter : public KernelEmitter {
 public:
@@ -28,8 +39,8 @@ public:
     size_t wholeLoops = 0;
   };
 
-  /// Runs a span of `nest`. `before` and `after` go around its varying ops.
-  void sweep(const Nest &nest, const Span &span, AtPosition before, AtPosition after);
+  /// Runs a span of `loops`. `before` and `after` go around the varying ops.
+  void sweep(const Sweep &loops, const Span &span, AtPosition before, AtPosition after);
 
   /// Consecutive values from `address` on, one for each lane.
   Register loadRun(llvm::Type *type, Register address) { return loadRun(type, address, mask()); }
@@ -63,8 +74,6 @@ private:
 
   using Step = llvm::function_ref<Registers(Register, const Registers &)>;
 
-  /// The lanes of a vector of f32. Other types take as many registers as they need.
-  unsigned width() const { return target.vectorBytes / sizeof(float); }
   Register mask() const { return lanes ? lanes->mask : nullptr; }
   Register spreadOverLanes(Register value);
 
@@ -72,10 +81,14 @@ private:
   /// Unless `masked`, the range holds a whole number of vectors.
   Registers forLanes(const Nest &nest, Register begin, Register end, unsigned count, bool masked,
                      const Registers &state, Step step);
-  unsigned lanesFor(const Nest &nest);
-  bool suitsLanes(const Nest &nest);
-  std::optional<Nest> laneNestOf(ir::ReduceOp reduce);
-  std::optional<Interior> interiorOf(const Nest &nest);
+  /// Runs one trip of the outer loops, whose points start at the position `offset`.
+  void sweepRow(const Sweep &loops, const Span &span, Register offset, Register length,
+                AtPosition point);
+  /// Runs as much of [begin, end) of the inner loop as `stretch` covers, and returns where it
+  /// stops.
+  Register emitStretch(const Nest &nest, plan::StretchAttr stretch, Register begin, Register end,
+                       Step step);
+  Interior interiorOf(const Nest &nest);
 
   bool variesOverLanes(const Size &position) const;
   /// The stride of `position` from lane to lane, and its value in the first, if it has a stride.
@@ -86,7 +99,9 @@ private:
   void emitCheck(ir::CheckOp check) override;
   void returnIfCancelled() override { services.returnIfCancelled(); }
   Registers emitReduce(ir::ReduceOp reduce, const Registers &running) override;
-  Registers reduceInLanes(ir::ReduceOp reduce, const Nest &nest, const Registers &initial);
+
+  /// Emits a fold that has a `plan::VectorFoldAttr`: see VectorFolds.cpp.
+  class VectorFold;
 
   std::optional<Lanes> lanes;
   /// The guards that are known to hold in the code that is being written.

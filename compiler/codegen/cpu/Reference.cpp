@@ -77,7 +77,7 @@ private:
   Registers emitReduce(ir::ReduceOp reduce, const Registers &running) override {
     Registers values = running;
     for (auto [number, value] : llvm::enumerate(values))
-      if (isFloatSum(reduce, number)) {
+      if (termOfSum(reduce, number)) {
         sums.insert(reduce.getBody()->back().getOperand(number));
         value = widen(value);
       }

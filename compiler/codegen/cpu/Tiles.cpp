@@ -1,167 +1,245 @@
 //===- Tiles.cpp - Hand a contraction to the tile kernels -----------------===//
-// A factor that is one evenly strided load is read where it is. Any other
-// formula, such as a convolution's window, becomes a function that computes a
-// block on request, and so does all that follows the sum.
+// Fills a `kernels::Contraction` as the op's `tiles` plan says, and calls the
+// kernel that the plan names. Each variant of the plan becomes a constant, and
+// their conditions become the code that selects one. A computed factor, such as a
+// convolution's window, becomes a function that writes a block on request, and so
+// does the epilogue.
 //===----------------------------------------------------------------------===//
 
+#include "compiler/codegen/cpu/Tiles.h"
+
 #include "compiler/codegen/Arithmetic.h"
-#include "compiler/codegen/cpu/Kernel.h"
+#include "compiler/codegen/cpu/Record.h"
+#include "compiler/schedule/TileOperands.h"
 #include "kernels/Contraction.h"
 
 using namespace mlir;
 
 namespace pliant::cpu {
+
+static kernels::Plan kernelPlanOf(plan::TilesAttr tiles, plan::TileVariantAttr variant) {
+  plan::CacheBudgetAttr cache = tiles.getCache();
+  kernels::Plan made{.tile = variant.getTile(),
+                     .a = tiles.getA(),
+                     .b = variant.getB(),
+                     .isPacked = tiles.getWarmThreads() > 0,
+                     .epilogue = tiles.getEpilogue(),
+                     .blockRows = variant.getRows(),
+                     .blockDepth = variant.getDepth(),
+                     .run = variant.getRun(),
+                     .runsPerCarry = tiles.getRunsPerCarry(),
+                     .widenAboveRows = variant.getWidenAboveRows(),
+                     .prefetch = variant.getPrefetch(),
+                     .warmThreads = tiles.getWarmThreads(),
+                     .cache = {.aBytes = cache.getA(),
+                               .bBytes = cache.getB(),
+                               .sumsBytes = cache.getSums(),
+                               .hotBytes = cache.getHot(),
+                               .leastHotColumns = cache.getHotColumns()}};
+  if (plan::TileGrainAttr grain = tiles.getGrain())
+    made.grain = {.leastSharedWork = grain.getAloneBelow(),
+                  .leastPieceWork = grain.getLeastWork(),
+                  .mostPiecesPerThread = grain.getPerThread(),
+                  .latenessPercent = grain.getLateness(),
+                  .readingWork = grain.getReading(),
+                  .epilogueWork = grain.getEpilogue()};
+  if (plan::ReadCostsAttr costs = variant.getCosts())
+    made.costs = {.a = costs.getA(), .cachedA = costs.getCachedA(), .b = costs.getB()};
+  return made;
+}
+
 namespace {
 
-/// A window over a few channels is many short runs, which a loop would spend its time getting to.
-constexpr int64_t kShortRun = 8, kMostShortRuns = 32;
-
-class Description : ProductLoops {
+class TileCall {
 public:
-  Description(TaskEmitter &emitter, const Contraction &contraction)
-      : ProductLoops(contraction, emitter.sizes), emitter(emitter), code(emitter.code) {
-    for (const Loops *loops : {&batch, &rows, &columns, &terms})
-      fields.push_back(emitter.countOf(*loops));
-    addFactor(contraction.a, rows, terms, /*packed=*/false);
-    addFactor(contraction.b, terms, columns, contraction.isPacked());
-    addDestination();
-    fields.push_back(finish());
-    fields.push_back(code.i64(std::ssize(stage.getBody()->getOperations())));
-    fields.push_back(code.i64(
-        contraction.isPacked()
-            ? contraction.b.getDefiningOp()->getAttrOfType<IntegerAttr>(kCycleAttribute).getInt()
-            : 0));
-    fields.push_back(emitter.environment());
-    fields.push_back(emitter.services.call);
-  }
+  TileCall(TaskEmitter &emitter, const Contraction &contraction)
+      : emitter(emitter), code(emitter.code), loops(contraction, emitter.sizes), operands(loops),
+        tiles(planOf<plan::TilesAttr>(loops.sum)) {}
 
-  /// Those of a `kernels::Contraction`.
-  Registers fields;
+  /// Calls one of the kernel's entry points, with the contraction and then `arguments`.
+  void emit(StringRef prefix, Registers arguments) {
+    arguments.insert(arguments.begin(), describe());
+    code.call((prefix + tiles.getKernel()).str(), code.getVoidTy(), arguments);
+  }
 
 private:
-  /// What a callback has for one row of its block: the columns, and where column 0 would be.
-  using RowFunction = function_ref<void(TaskEmitter &, Register begin, Register end,
-                                        function_ref<Register(Register)> address)>;
+  Register describe() {
+    using Problem = kernels::Contraction;
+    auto problem = Record<Problem>::local(code);
+    problem.set(&Problem::plan, selectPlan());
+    problem.set(&Problem::batches, emitter.countOf(loops.batch));
+    problem.set(&Problem::m, emitter.countOf(loops.rows));
+    problem.set(&Problem::n, emitter.countOf(loops.columns));
+    problem.set(&Problem::k, emitter.countOf(loops.terms));
 
-  Register blockFunction(StringRef role, const Loops &down, RowFunction row) {
-    return emitter.closure(
-        role, code.getVoidTy(), code.getPtrTy(),
-        [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
-          using kernels::Block;
-          Code &code = inner.code;
-          auto field = [&](size_t offset) {
-            return inner.services.field(arguments[0], offset, code.getInt64Ty());
-          };
-          Register data =
-              inner.services.field(arguments[0], offsetof(Block, data), code.getPtrTy());
-          Register top = field(offsetof(Block, row)), left = field(offsetof(Block, column));
-          Register bottom = code.add(top, field(offsetof(Block, rows)));
-          Register right = code.add(left, field(offsetof(Block, columns)));
-          Register stride = field(offsetof(Block, stride));
-          inner.bindPosition(batch, field(offsetof(Block, batch)));
-          code.forEachPoint(inner.extentsOf(down), top, bottom,
-                            [&](Register i, const Registers &index) {
-                              inner.bindIndex(down, index);
-                              Register origin = code.sub(code.mul(code.sub(i, top), stride), left);
-                              row(inner, left, right, [&](Register j) {
-                                return code.CreateGEP(sumType(), data, code.add(origin, j));
-                              });
-                            });
-          return nullptr;
-        });
+    const Record<kernels::Factor> a = problem[&Problem::a], b = problem[&Problem::b];
+    if (plan::ComputedFactorAttr how = tiles.getComputeA())
+      a.set(&kernels::Factor::compute,
+            computeFunction(how, loops.sum.getA(), loops.rows, loops.terms));
+    else
+      describeStored(a, *operands.a);
+    if (plan::ComputedFactorAttr how = tiles.getComputeB())
+      b.set(&kernels::Factor::compute,
+            computeFunction(how, loops.sum.getB(), loops.terms, loops.columns));
+    else
+      describeStored(b, *operands.b);
+    if (tiles.getEpilogue() != kernels::Epilogue::Separate)
+      describeResult(problem[&Problem::c], *operands.result);
+
+    problem.set(&Problem::epilogue, epilogueFunction());
+    problem.set(&Problem::environment, emitter.environment());
+    problem.set(&Problem::call, emitter.services.call);
+    return problem.address;
   }
 
-  Register finish() {
-    return blockFunction(
-        "finish", rows, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
-          inner.runStage(stage, columns, {begin, end}, sum.getResult(0), [&](Register j) {
-            inner.bind(sum.getResult(0), inner.loadRun(sumType(), address(j)));
-          });
-        });
+  void describeStored(const Record<kernels::Factor> &factor, const TileOperands::Stored &stored) {
+    factor.set(&kernels::Factor::locate,
+               locateFunction(stored.load.getTensor(), stored.load.getIndex()));
+    factor.set(&kernels::Factor::rowStride, emitter.evaluate(stored.rowStride));
+    factor.set(&kernels::Factor::columnStride, emitter.evaluate(stored.columnStride));
   }
 
-  Register computeFunction(Value factor, const Loops &down, const Loops &across) {
-    Nest nest(across, opsFor(factor), sizes);
-    return blockFunction(
-        "compute", down, [&](TaskEmitter &inner, Register begin, Register end, auto address) {
-          auto sweep = [&](Register from, Register to) {
-            inner.sweep(nest, {from, to}, nullptr,
-                        [&](Register j) { inner.storeWholeRun(inner.get(factor), address(j)); });
-            return Registers();
-          };
-          auto *all = dyn_cast<llvm::ConstantInt>(inner.countOf(across)),
-               *run = dyn_cast<llvm::ConstantInt>(inner.countOf(nest.inner));
-          if (!all || !run || run->isZero() || run->getSExtValue() > kShortRun ||
-              all->getSExtValue() > kMostShortRuns * run->getSExtValue())
-            return void(sweep(begin, end));
-          auto writtenOut = [&] {
-            for (int64_t first = 0; first < all->getSExtValue(); first += run->getSExtValue())
-              sweep(code.i64(first), code.i64(first + run->getSExtValue()));
-            return Registers();
-          };
-          inner.code.ifElse(inner.code.CreateICmpEQ(inner.code.sub(end, begin), all), writtenOut,
-                            [&] { return sweep(begin, end); });
-        });
+  void describeResult(const Record<kernels::Result> &c, const TileOperands::Result &result) {
+    c.set(&kernels::Result::locate,
+          locateFunction(result.tensor, loops.stage.getBody()->getArguments()));
+    c.set(&kernels::Result::rowStride, emitter.evaluate(result.rowStride));
   }
 
-  Register locateFunction(Value tensor, ValueRange index) {
-    return emitter.closure("locate", code.getPtrTy(), code.getInt64Ty(),
-                           [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
-                             inner.bindPosition(batch, arguments[0]);
-                             inner.emitAll(opsFor(index));
-                             return inner.addressOf(tensor,
-                                                    inner.evaluate(sizes.addressOf(tensor, index)));
-                           });
-  }
+  //===--------------------------------------------------------------------===//
+  // Variants
+  //===--------------------------------------------------------------------===//
 
-  void addDestination() {
-    Stores stores(stage, sizes);
-    std::optional<Size> rowStride;
-    if (!stores.tensors.empty() && elementTypeOf(stores.tensors.front()) == sum.getType(0) &&
-        strideOf(stores.address.front(), columns, sizes) == Size(1))
-      rowStride = strideOf(stores.address.front(), rows, sizes);
-    if (!rowStride)
-      return fields.append(
-          {llvm::ConstantPointerNull::get(code.getPtrTy()), code.i64(0), code.i64(0)});
-    bool isFinal =
-        stores.elements == SmallVector<Value>{sum.getResult(0)} && !holds<ir::CheckOp>(stage);
-    fields.append({locateFunction(stores.tensors.front(), stage.getBody()->getArguments()),
-                   emitter.evaluate(*rowStride), code.i64(isFinal)});
-  }
-
-  void addFactor(Value factor, const Loops &down, const Loops &across, bool packed) {
-    using kernels::Element, kernels::Layout;
-    auto number = [&](auto value) { return code.i64(static_cast<int64_t>(value)); };
-    Register none = llvm::ConstantPointerNull::get(code.getPtrTy());
-    ir::LoadOp load = loadOf(factor);
-    std::optional<Size> rowStride, columnStride;
-    if (load) {
-      rowStride = packed ? Size() : strideAlong(load, down);
-      columnStride = packed ? Size() : strideAlong(load, across);
+  Register holds(plan::TileConditionAttr condition) {
+    Register size = emitter.evaluate(operands.valueOf(condition.getQuantity(), tiles.getGrain()));
+    Register value = code.i64(condition.getValue());
+    switch (condition.getRelation()) {
+    case plan::Relation::AtMost:
+      return code.CreateICmpSLE(size, value);
+    case plan::Relation::AtLeast:
+      return code.CreateICmpSGE(size, value);
+    case plan::Relation::Equals:
+      return code.CreateICmpEQ(size, value);
+    case plan::Relation::MultipleOf:
+      return code.CreateIsNull(code.CreateSRem(size, value));
     }
-    if (!rowStride || !columnStride)
-      return fields.append({number(Layout::Computed), number(0), none, number(0), number(0),
-                            computeFunction(factor, down, across)});
-    Type type = elementTypeOf(load.getTensor());
-    Element element = type.isF16()    ? Element::F16
-                      : type.isBF16() ? Element::BF16
-                      : type.isF32()  ? Element::F32
-                                      : Element::F64;
-    fields.append({number(packed ? Layout::Packed : Layout::Strided), number(element),
-                   locateFunction(load.getTensor(), load.getIndex()), emitter.evaluate(*rowStride),
-                   emitter.evaluate(*columnStride), none});
+    llvm_unreachable("every relation has a case");
   }
 
-  llvm::Type *sumType() { return registerType(sum.getType(0), code.getContext()); }
+  /// The address of the plan of the first variant whose conditions hold.
+  Register selectPlan() {
+    Register chosen = nullptr;
+    for (plan::TileVariantAttr variant : llvm::reverse(tiles.getVariants())) {
+      Register own = Record<kernels::Plan>::constant(code, kernelPlanOf(tiles, variant)).address;
+      Register applies = code.getTrue();
+      for (plan::TileConditionAttr condition : variant.getWhen())
+        applies = code.CreateAnd(holds(condition), applies);
+      chosen = chosen ? code.CreateSelect(applies, own, chosen) : own;
+    }
+    return chosen;
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Callbacks
+  //===--------------------------------------------------------------------===//
+
+  /// One row of a `kernels::Block`.
+  struct BlockRow {
+    Register beginColumn, endColumn;
+    function_ref<Register(Register column)> addressOf;
+  };
+
+  /// A `kernels::BlockFunction` that calls `visit` on each row, with the index of the batch and of
+  /// the loops `down` bound.
+  Register blockFunction(StringRef role, const Loops &down,
+                         function_ref<void(TaskEmitter &, const BlockRow &)> visit) {
+    auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) -> Register {
+      using kernels::Block;
+      Code &code = inner.code;
+      const Record<Block> block(code, arguments[0]);
+      Register data = block.get(&Block::data), stride = block.get(&Block::stride);
+      Register top = block.get(&Block::row), bottom = code.add(top, block.get(&Block::rows));
+      Register left = block.get(&Block::column), right = code.add(left, block.get(&Block::columns));
+      inner.bindPosition(loops.batch, block.get(&Block::batch));
+      code.forEachPoint(inner.extentsOf(down), top, bottom, [&](Register i, const Registers &at) {
+        inner.bindIndex(down, at);
+        Register columnZero = code.sub(code.mul(code.sub(i, top), stride), left);
+        auto addressOf = [&](Register j) {
+          return code.CreateGEP(sumType(), data, code.add(columnZero, j));
+        };
+        visit(inner, {left, right, addressOf});
+      });
+      return nullptr;
+    };
+    return emitter.closure(role, code.getVoidTy(), code.getPtrTy(), body);
+  }
+
+  Register epilogueFunction() {
+    Value sum = loops.sum;
+    return blockFunction("epilogue", loops.rows, [&](TaskEmitter &inner, const BlockRow &row) {
+      auto loadSums = [&](Register j) {
+        inner.bind(sum, inner.loadRun(sumType(), row.addressOf(j)));
+      };
+      inner.runStage(loops.stage, loops.columns, {row.beginColumn, row.endColumn}, sum, loadSums);
+    });
+  }
+
+  Register computeFunction(plan::ComputedFactorAttr how, Value factor, const Loops &down,
+                           const Loops &across) {
+    const Sweep sweep(how.getSweep(), across, loops.opsFor(factor));
+    return blockFunction("compute", down, [&](TaskEmitter &inner, const BlockRow &row) {
+      Code &code = inner.code;
+      auto compute = [&](Register begin, Register end) {
+        inner.sweep(sweep, {begin, end}, nullptr,
+                    [&](Register j) { inner.storeWholeRun(inner.get(factor), row.addressOf(j)); });
+      };
+      if (how.getWrittenOut() == 0)
+        return compute(row.beginColumn, row.endColumn);
+
+      const int64_t length = *tripsOf(sweep.nest.inner, loops.sizes).constant();
+      const int64_t wholeRow = how.getWrittenOut() * length;
+      auto writtenOut = [&] {
+        for (int64_t first = 0; first < wholeRow; first += length)
+          compute(code.i64(first), code.i64(first + length));
+        return Registers();
+      };
+      auto inLoops = [&] {
+        compute(row.beginColumn, row.endColumn);
+        return Registers();
+      };
+      Register asked = code.sub(row.endColumn, row.beginColumn);
+      code.ifElse(code.CreateICmpEQ(asked, code.i64(wholeRow)), writtenOut, inLoops);
+    });
+  }
+
+  /// A `kernels::LocateFunction`. With the other indices unbound, and so 0, `index` is the first
+  /// entry.
+  Register locateFunction(Value tensor, ValueRange index) {
+    auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
+      inner.bindPosition(loops.batch, arguments[0]);
+      inner.emitAll(loops.opsFor(index));
+      return inner.addressOf(tensor, inner.evaluate(loops.sizes.addressOf(tensor, index)));
+    };
+    return emitter.closure("locate", code.getPtrTy(), code.getInt64Ty(), body);
+  }
+
+  llvm::Type *sumType() { return registerType(loops.sum.getType(), code.getContext()); }
 
   TaskEmitter &emitter;
   Code &code;
+  const ProductLoops loops;
+  const TileOperands operands;
+  const plan::TilesAttr tiles;
 };
 
 } // namespace
 
-Register describeContraction(TaskEmitter &emitter, const Contraction &contraction) {
-  return emitter.code.record(Description(emitter, contraction).fields);
+void runTiles(TaskEmitter &emitter, const Contraction &contraction) {
+  TileCall(emitter, contraction).emit(kernels::kWholePrefix, {});
+}
+
+void runTilesOnRows(TaskEmitter &emitter, const Contraction &contraction, Register begin,
+                    Register end, Register workspace) {
+  TileCall(emitter, contraction).emit(kernels::kRowsPrefix, {begin, end, workspace});
 }
 
 } // namespace pliant::cpu

@@ -3,28 +3,23 @@
 #include "compiler/codegen/gpu/Vendor.h"
 
 #include "llvm/IR/IntrinsicsAMDGPU.h"
+#include "llvm/IR/Module.h"
 
 namespace pliant::gpu {
 
 namespace id = llvm::Intrinsic;
 
-Amd::Amd() {
-  target = {.name = "gfx1100",
-            .triple = "amdgcn-amd-amdhsa",
-            .cpu = "gfx1100",
-            .features = {"+wavefrontsize32"}};
-  driver = abi::Driver::HIP;
-  sharedBytes = 64 << 10;
-  registers = 256;
-  fragmentRegisters = 8;
-  mostStages = 2;
-}
-
-Register Amd::startKernel(Code &code, int threads, int64_t sharedBytes) const {
+Register Amd::startKernel(Code &code, const BlockNeeds &block) const {
   code.function()->setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
-  code.function()->addFnAttr("amdgpu-flat-work-group-size", "1," + std::to_string(threads));
+  code.function()->addFnAttr("amdgpu-flat-work-group-size",
+                             "1," + std::to_string(block.mostThreads));
   code.function()->addFnAttr("amdgpu-waves-per-eu", "1");
-  return sharedArray(code, std::max<int64_t>(sharedBytes, 1));
+  // Otherwise a kernel asks for every hidden argument, and a hostcall buffer needs PCIe atomics.
+  for (const char *unused : {"implicitarg-ptr", "queue-ptr", "dispatch-ptr", "dispatch-id"})
+    code.function()->addFnAttr(std::string("amdgpu-no-") + unused);
+  // ROCm 6.0 loads this version. LLVM's default needs 6.3.
+  code.module().setModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
+  return sharedArray(code, std::max<int64_t>(block.sharedBytes, 1));
 }
 
 Register Amd::threadIndex(Code &code) const {
@@ -81,10 +76,7 @@ Registers Amd::loadFragment(Code &code, const Fragment &fragment, Register lane)
 Registers Amd::multiply(Code &code, const Registers &a, const Registers &b, Registers sums,
                         bool isBF16) const {
   llvm::Type *factor = Code::shapedLike(a.front(), isBF16 ? code.getInt16Ty() : code.getHalfTy());
-  Register all =
-      llvm::PoisonValue::get(llvm::FixedVectorType::get(code.getFloatTy(), kFragmentSums));
-  for (auto [number, sum] : llvm::enumerate(sums))
-    all = code.CreateInsertElement(all, sum, number);
+  Register all = vectorOf(code, sums);
   all = code.CreateIntrinsic(
       all->getType(), isBF16 ? id::amdgcn_wmma_f32_16x16x16_bf16 : id::amdgcn_wmma_f32_16x16x16_f16,
       {code.CreateBitCast(a.front(), factor), code.CreateBitCast(b.front(), factor), all});

@@ -7,6 +7,7 @@
 #include "compiler/codegen/gpu/Device.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsAMDGPU.h"
@@ -20,6 +21,13 @@ namespace pliant::gpu {
 using Emulated = abi::Instruction;
 
 static std::optional<Emulated> emulationOf(const Instruction &instruction) {
+  if (const auto *call = dyn_cast<CallInst>(&instruction); call && call->isInlineAsm()) {
+    assert(cast<InlineAsm>(call->getCalledOperand())
+               ->getAsmString()
+               .starts_with("cvt.rn.bf16x2.f32") &&
+           "no other assembly is written");
+    return Emulated::NvidiaPackBF16;
+  }
   const auto *call = dyn_cast<IntrinsicInst>(&instruction);
   using namespace Intrinsic;
   static const DenseMap<ID, Emulated> kEmulated{
@@ -34,6 +42,7 @@ static std::optional<Emulated> emulationOf(const Instruction &instruction) {
       {nvvm_cp_async_cg_shared_global_16_s, Emulated::NvidiaCopyAsync},
       {nvvm_cp_async_commit_group, Emulated::NvidiaCommitCopies},
       {nvvm_cp_async_wait_group, Emulated::NvidiaWaitForCopies},
+      {nvvm_ex2_approx_ftz, Emulated::NvidiaExp2},
       {amdgcn_workitem_id_x, Emulated::ThreadIndex},
       {amdgcn_workgroup_id_x, Emulated::BlockIndex},
       {amdgcn_s_barrier, Emulated::Barrier},

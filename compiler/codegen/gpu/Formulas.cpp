@@ -1,134 +1,104 @@
-//===- Formulas.cpp - A thread for each element, or a block for each row --===//
+//===- Formulas.cpp - A thread for each run, or a block for each row ------===//
 
 #include "compiler/codegen/Arithmetic.h"
-#include "compiler/codegen/gpu/Device.h"
+#include "compiler/codegen/gpu/Parts.h"
+#include "compiler/schedule/gpu/TiledStage.h"
 
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace pliant::gpu {
 
-static constexpr int kThreadsForElements = 256, kMostThreadsForRow = 512;
-/// With fewer elements of a row than this each, threads spend their time meeting.
-static constexpr int64_t kElementsPerThread = 4;
-/// Enough to fill any GPU. Each has room for a row of every temporary, up to so many elements in
-/// all.
-static constexpr int64_t kMostRowBlocks = 8192, kMostTemporaryElements = 64 << 20;
-/// A tile has no registers to spare for totals, so its error grows with the terms. This many cover
-/// the layers of the largest language models, and a longer sum is taken as any other is.
-static constexpr int64_t kMostTileTerms = 1 << 16;
-/// A launch has 4 KB of parameters.
-static constexpr size_t kMostCaptures = 500;
-
-std::optional<std::string> obstacleIn(func::FuncOp kernel) {
-  std::optional<std::string> obstacle;
-  kernel.walk([&](Operation *op) {
-    if (needsLibrary(op))
-      obstacle = llvm::formatv("{0} of {1} needs the C library", op->getName().stripDialect(),
-                               op->getResult(0).getType());
-    if (auto update = dyn_cast<ir::UpdateOp>(op); update && update.getSizes().empty())
-      obstacle = "it is sequential";
-  });
-  if (capturedBy(kernel).size() > kMostCaptures)
-    obstacle = "it has too many operands";
-  return obstacle;
-}
-
-static Nest nestOver(const Loops &loops, Operation *stage, const Stores &stores,
-                     SizeAnalysis &sizes) {
-  return {loops, opsFor(&stage->getRegion(0).front(), stores.elements), sizes, {}, stores.address};
-}
-
-/// Computes and stores the element at `position` of the nest's loops.
-static void runPoint(ThreadEmitter &emitter, const Nest &nest, const Stores &stores,
-                     Register position) {
-  Registers extents = emitter.extentsOf(nest.outer);
-  extents.push_back(emitter.countOf(nest.inner));
-  Registers index = emitter.code.unflatten(position, extents);
-  for (const Loop &loop : nest.inner)
-    emitter.bind(loop.index, &loop == &nest.inner.back() ? index.back() : emitter.code.i64(0));
-  emitter.bindIndex(nest.outer, ArrayRef(index).drop_back());
-  emitter.emitAll(nest.invariant);
-  emitter.emitAll(nest.varying);
-  emitter.storeAll(stores);
-}
-
 static void launchByElements(Launcher &launcher, DeviceModule &device, Operation *stage) {
-  Loops loops = loopsOf(stage, launcher.sizes);
-  Register threads = launcher.code.i64(kThreadsForElements);
-  Grid grid{launcher.code.ceilDiv(launcher.countOf(loops), threads), threads, kThreadsForElements};
-  device.launch(launcher, "elements", grid, [&](ThreadEmitter &emitter) {
-    Code &code = emitter.code;
-    Stores stores(stage, emitter.sizes);
-    Register count = emitter.countOf(loops);
-    emitter.forEachOfBlock(code.ceilDiv(count, threads), [&](Register block) {
-      Register position = code.add(code.mul(block, threads), emitter.widen(emitter.thread));
-      code.when(code.less(position, count), [&] {
-        runPoint(emitter, nestOver(loops, stage, stores, emitter.sizes), stores, position);
-      });
-    });
-  });
+  const Stores stores(stage, launcher.sizes);
+  const Runs runs(stage, loopsOf(stage, launcher.sizes), stores);
+  device.launch(launcher, "elements", gridFor(launcher.code, countOf(launcher, runs)),
+                [&](ThreadEmitter &emitter) {
+                  emitter.forEachOfThread(countOf(emitter, runs), [&](Register number) {
+                    emitter.inRun(runs, number, [&] { emitter.storeAll(stores); });
+                  });
+                });
 }
+
+//===----------------------------------------------------------------------===//
+// Rows
+//===----------------------------------------------------------------------===//
 
 static void runRow(ThreadEmitter &emitter, Operation *stage, Register row) {
   Code &code = emitter.code;
   emitter.bindPosition(emitter.rowLoopsOf(stage), row);
-  Stores stores(stage, emitter.sizes);
-  Loops loops = emitter.loopsInRowOf(stage);
-  Nest nest = nestOver(loops, stage, stores, emitter.sizes);
+  const Stores stores(stage, emitter.sizes);
+  const Loops loops = emitter.loopsInRowOf(stage);
+  const Runs runs(stage, loops, stores);
   if (loops.empty()) {
-    llvm::SaveAndRestore together(emitter.inUnison, true);
-    emitter.emitAll(nest.invariant);
-    emitter.emitAll(nest.varying);
-    code.when(code.CreateIsNull(emitter.thread), [&] { emitter.storeAll(stores); });
+    const llvm::SaveAndRestore together(emitter.inUnison, true);
+    emitter.inRun(runs, code.i64(0), [&] {
+      code.when(code.CreateIsNull(emitter.thread), [&] { emitter.storeAll(stores); });
+    });
   } else {
-    code.forLoop(emitter.widen(emitter.thread), emitter.countOf(loops), emitter.threads, {},
-                 [&](Register position, const Registers &) {
-                   runPoint(emitter, nest, stores, position);
+    code.forLoop(emitter.widen(emitter.thread), countOf(emitter, runs), emitter.threads, {},
+                 [&](Register number, const Registers &) {
+                   emitter.inRun(runs, number, [&] { emitter.storeAll(stores); });
                    return Registers();
                  });
   }
   emitter.vendor.barrier(code);
 }
 
-/// What passes between the stages goes through global memory, since a row can have any length. A
-/// block keeps using the same row of it, which stays in its cache.
-static void launchByRows(Launcher &launcher, DeviceModule &device, const Ops &stages) {
+/// The most elements or terms that any of `stages` has in a row.
+static Register longestRowOf(Launcher &launcher, const Ops &stages) {
   Code &host = launcher.code;
   Register longest = host.i64(1);
   for (Operation *stage : stages) {
     longest = host.max(longest, launcher.countOf(launcher.loopsInRowOf(stage)));
     for (ir::ReduceOp reduce : stage->getRegion(0).getOps<ir::ReduceOp>())
-      if (llvm::all_of(reduce.getSizes(),
-                       [&](Value size) { return size.getParentBlock() == stage->getBlock(); }))
-        longest = host.max(longest, host.product(launcher.get(reduce.getSizes())));
+      if (llvm::all_of(reduce.getSizes(), isKnownAtLaunch))
+        longest = host.max(longest, launcher.countOf(loopsOf(reduce)));
   }
-  Register warps = host.ceilDiv(longest, host.i64(kElementsPerThread * kWarpLanes));
-  Register threads = host.min(host.mul(warps, host.i64(kWarpLanes)), host.i64(kMostThreadsForRow));
-  Register blocks = host.min(
-      host.min(launcher.countOf(launcher.rowLoopsOf(stages.front())), host.i64(kMostRowBlocks)),
-      host.ceilDiv(host.i64(kMostTemporaryElements), longest));
+  return longest;
+}
 
+/// What passes between the stages goes through global memory, since a row can have any length. A
+/// block keeps using the same row of it, which stays in the cache.
+static void launchByRows(Launcher &launcher, DeviceModule &device, const Ops &stages) {
+  Code &host = launcher.code;
+  const auto plan = planOf<plan::BlockPerRowAttr>(launcher.kernel);
+  Register longest = longestRowOf(launcher, stages);
+  Register warps = host.ceilDiv(longest, host.i64(plan.getPerThread() * kWarpLanes));
+  Register threads =
+      host.min(host.mul(warps, host.i64(kWarpLanes)), host.i64(plan.getMostThreads()));
+  Register blocks = host.min(host.min(launcher.countOf(launcher.rowLoopsOf(stages.front())),
+                                      host.ceilDiv(host.i64(plan.getAllThreads()), threads)),
+                             host.ceilDiv(host.i64(plan.getAllElements()), longest));
+
+  // A row starts as far from an aligned place as it would in the whole tensor.
+  auto lengthOf = [](KernelEmitter &emitter, Value tensor) {
+    return emitter.countOf(emitter.loopsInRowOf(tensor.getDefiningOp()));
+  };
+  auto roundDown = [](Code &code, Register count) {
+    return code.CreateAnd(count, -int64_t{kChunkBytes});
+  };
+  auto roomFor = [&](KernelEmitter &emitter, Value tensor) {
+    Code &code = emitter.code;
+    return code.add(roundDown(code, lengthOf(emitter, tensor)), code.i64(int64_t{2} * kChunkBytes));
+  };
   SmallVector<Value> temporaries = temporariesOf(launcher.kernel);
-  for (Value tensor : temporaries) {
-    Registers shape = launcher.extentsOf(launcher.loopsInRowOf(tensor.getDefiningOp()));
-    shape.push_back(blocks);
-    launcher.bind(tensor, launcher.services.allocate(shape, bytesOf(elementTypeOf(tensor)),
-                                                     abi::Use::Temporary, launcher.origin));
-    launcher.services.returnIfFailed();
-  }
-  Grid grid{blocks, threads, kMostThreadsForRow, sharedBytesForReductions(launcher.kernel)};
+  for (Value tensor : temporaries)
+    launcher.bind(tensor, allocateIf(launcher, host.getTrue(), {blocks, roomFor(launcher, tensor)},
+                                     bytesOf(elementTypeOf(tensor))));
+  Grid grid{blocks,
+            threads,
+            {static_cast<int>(plan.getMostThreads()), sharedBytesForReductions(launcher.kernel)}};
   device.launch(launcher, "rows", grid, [&](ThreadEmitter &emitter) {
     Code &code = emitter.code;
     Registers memory = emitter.get(temporaries);
     emitter.forEachOfBlock(emitter.countOf(emitter.rowLoopsOf(stages.front())), [&](Register row) {
       for (auto [tensor, start] : llvm::zip_equal(temporaries, memory)) {
-        Register length = emitter.countOf(emitter.loopsInRowOf(tensor.getDefiningOp()));
+        Register shift = code.sub(code.mul(emitter.block, roomFor(emitter, tensor)),
+                                  roundDown(code, code.mul(row, lengthOf(emitter, tensor))));
         emitter.bind(tensor, start);
-        emitter.bind(tensor,
-                     emitter.addressOf(tensor, code.mul(code.sub(emitter.block, row), length)));
+        emitter.bind(tensor, emitter.addressOf(tensor, shift));
       }
       for (Operation *stage : stages)
         runRow(emitter, stage, row);
@@ -140,39 +110,77 @@ static void launchByRows(Launcher &launcher, DeviceModule &device, const Ops &st
   }
 }
 
-/// Whether neighbouring threads read better along a reduction of `stage` than along its elements.
-static bool suitsBlocks(Operation *stage, SizeAnalysis &sizes) {
-  return isa<ir::GenerateOp>(stage) &&
-         llvm::any_of(stage->getRegion(0).getOps<ir::ReduceOp>(), [&](ir::ReduceOp reduce) {
-           return !combinersOf(reduce).empty() &&
-                  product(sizes.of(reduce.getSizes())).range().highest >= kWarpLanes &&
-                  nestOf(reduce, sizes).contiguity >
-                      Nest(loopsOf(stage, sizes), reduce.getOperation(), sizes).contiguity;
-         });
+//===----------------------------------------------------------------------===//
+// Long reductions with few results
+//===----------------------------------------------------------------------===//
+
+/// Each part of each result goes to a block if `byBlocks`, and else to a thread.
+static void launchInParts(Launcher &launcher, DeviceModule &device, ir::ReduceOp reduce,
+                          bool byBlocks, Register parts) {
+  Code &host = launcher.code;
+  SizeAnalysis &sizes = launcher.sizes;
+  const Loops loops = loopsOf(reduce->getParentOp(), sizes);
+  const ReductionParts memory(launcher, reduce, loops, parts);
+  const Runs runs(reduce);
+  Ops before = pureOpsFor(reduce->getBlock(), reduce.getResults());
+  before.pop_back();
+
+  Register items = host.mul(parts, launcher.countOf(loops));
+  Grid grid = gridFor(host, items, memory.passed());
+  if (byBlocks) {
+    grid.blocks = items;
+    grid.needs.sharedBytes = sharedBytesForReductions(launcher.kernel);
+  }
+  device.launch(launcher, "parts", grid, [&](ThreadEmitter &emitter) {
+    Code &code = emitter.code;
+    Registers extents{emitter.fromHost(parts), emitter.countOf(loops)};
+    auto foldPart = [&](Register item) {
+      Registers place = code.unflatten(item, extents);
+      emitter.bindPosition(loops, place[1]);
+      emitter.emitAll(before);
+      auto [begin, end] =
+          rangeOfPart(code, code.i64(0), countOf(emitter, runs), place[0], extents[0], 1);
+      if (!byBlocks)
+        return memory.store(emitter, place[0], place[1],
+                            emitter.foldRuns(reduce, runs, begin, end, code.i64(1)));
+      Registers own = emitter.foldRuns(reduce, runs, code.add(begin, emitter.widen(emitter.thread)),
+                                       end, emitter.threads);
+      Registers all = emitter.combineInBlock(reduce, own, neutralOf(code, reduce));
+      code.when(code.CreateIsNull(emitter.thread),
+                [&] { memory.store(emitter, place[0], place[1], all); });
+    };
+    if (byBlocks)
+      emitter.forEachOfBlock(code.product(extents), foldPart);
+    else
+      emitter.forEachOfThread(code.product(extents), foldPart);
+  });
+  memory.complete(launcher, device);
 }
 
 void generateKernel(Launcher &launcher, DeviceModule &device) {
-  Ops stages = stagesOf(launcher.kernel);
-  auto asFormula = [&] {
-    if (stages.size() > 1 || suitsBlocks(stages.front(), launcher.sizes))
-      launchByRows(launcher, device, stages);
-    else
-      launchByElements(launcher, device, stages.front());
-    return Registers();
+  Code &host = launcher.code;
+  const Ops stages = stagesOf(launcher.kernel);
+  Operation *first = stages.front();
+  if (Operation *fold = tiledFoldOf(first))
+    return isa<ir::AttendOp>(fold) ? generateAttention(launcher, device, cast<ir::AttendOp>(fold))
+                                   : generateProduct(launcher, device, cast<ir::ContractOp>(fold));
+
+  const bool byBlocks = findPlan<plan::BlockPerRowAttr>(launcher.kernel) != nullptr;
+  auto whole = [&] {
+    byBlocks ? launchByRows(launcher, device, stages) : launchByElements(launcher, device, first);
   };
-  std::optional<Contraction> contraction = contractionOf(stages.front());
-  if (!contraction)
-    return void(asFormula());
-  auto asTiles = [&] {
-    generateProduct(launcher, device, *contraction);
-    return Registers();
-  };
-  Register isShort = launcher.code.less(launcher.countOf(loopsOf(contraction->sum)),
-                                        launcher.code.i64(kMostTileTerms + 1));
-  if (auto *known = dyn_cast<llvm::ConstantInt>(isShort))
-    known->isOne() ? asTiles() : asFormula();
-  else
-    launcher.code.ifElse(isShort, asTiles, asFormula);
+  auto folds = first->getRegion(0).getOps<ir::ReduceOp>();
+  ir::ReduceOp reduce = folds.empty() ? nullptr : *folds.begin();
+  const auto plan = reduce ? findPlan<plan::PartsAttr>(reduce) : nullptr;
+  if (!plan)
+    return whole();
+  Register points = host.max(launcher.countOf(loopsOf(first, launcher.sizes)), host.i64(1));
+  Register parts =
+      host.min(host.div(host.i64(plan.getWorkers()), points),
+               host.div(launcher.countOf(loopsOf(reduce)), host.i64(plan.getFewestTerms())));
+  Register isSplit = host.less(host.i64(1), parts);
+  whenPossible(host, host.CreateNot(isSplit), whole);
+  whenPossible(host, isSplit, [&] { launchInParts(launcher, device, reduce, byBlocks, parts); });
 }
 
 } // namespace pliant::gpu

@@ -4,27 +4,18 @@
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace pliant::gpu {
 
 namespace id = llvm::Intrinsic;
 
-Nvidia::Nvidia(int generation) {
-  std::string name = "sm_" + std::to_string(generation);
-  target = {.name = name, .triple = "nvptx64-nvidia-cuda", .cpu = name, .features = {"+ptx78"}};
-  driver = abi::Driver::CUDA;
-  // Code for sm_80 also runs on sm_86 and sm_89, which have less than it does.
-  sharedBytes = (generation >= 90 ? 227 : 99) << 10;
-  registers = 255;
-  fragmentRegisters = 4;
-  mostStages = 4;
-}
-
-Register Nvidia::startKernel(Code &code, int threads, int64_t) const {
+Register Nvidia::startKernel(Code &code, const BlockNeeds &block) const {
   code.function()->setCallingConv(llvm::CallingConv::PTX_Kernel);
-  code.function()->addFnAttr("nvvm.maxntid", std::to_string(threads));
-  code.function()->addFnAttr("nvvm.minctasm", "1");
+  code.function()->addFnAttr("nvvm.maxntid", std::to_string(block.mostThreads));
+  if (block.isTile)
+    code.function()->addFnAttr("nvvm.minctasm", "1");
   return sharedArray(code, 0);
 }
 
@@ -93,6 +84,23 @@ std::pair<Register, Register> Nvidia::placeOfSum(Code &code, Register lane, int 
   return {code.add(bitsOf(code, lane, 2, 3), code.getInt32(number & 2 ? 8 : 0)),
           code.add(code.CreateShl(bitsOf(code, lane, 0, 2), 1),
                    code.getInt32(number / 4 * 8 + number % 2))};
+}
+
+Register Nvidia::exp2(Code &code, Register x) {
+  return code.CreateUnaryIntrinsic(id::nvvm_ex2_approx_ftz, x);
+}
+
+Register Nvidia::pack(Code &code, Register low, Register high, bool isBF16) {
+  llvm::Type *word = code.getInt32Ty(), *real = code.getFloatTy();
+  if (!isBF16)
+    return code.CreateBitCast(code.CreateFPTrunc(vectorOf(code, {low, high}),
+                                                 llvm::FixedVectorType::get(code.getHalfTy(), 2)),
+                              word);
+  // The intrinsic would bring in LLVM's bf16 type, for which the emulator's CPU needs a library.
+  auto *type = llvm::FunctionType::get(word, {real, real}, /*isVarArg=*/false);
+  return code.CreateCall(llvm::InlineAsm::get(type, "cvt.rn.bf16x2.f32 $0, $1, $2;", "=r,f,f",
+                                              /*hasSideEffects=*/false),
+                         {high, low});
 }
 
 } // namespace pliant::gpu

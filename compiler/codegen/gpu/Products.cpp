@@ -1,338 +1,179 @@
 //===- Products.cpp - A contraction as tiles, one for each block ----------===//
-//   fill all stages but one
-//   for each slice of k
+//   fill the first stages
+//   for each slice of the terms
 //     wait for it; start on a later one, in the stage that was just finished with
 //     multiply it into the sums, which are registers
-//   finish each sum, straight from its register into the result
+//   finish the sums
 //===----------------------------------------------------------------------===//
 
 #include "compiler/codegen/Arithmetic.h"
-#include "compiler/codegen/gpu/Slices.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Matchers.h"
-#include "llvm/ADT/Sequence.h"
-#include "llvm/ADT/SmallVectorExtras.h"
+#include "compiler/codegen/gpu/Tiles.h"
 
 using namespace mlir;
 
 namespace pliant::gpu {
-
-/// A tile is taken only if there are this many of it, which about fills a large GPU.
-static constexpr int64_t kFewestTiles = 96;
-/// Tiles go down a band of this many rows first, so that those that run together share operands.
-static constexpr int64_t kBandHeight = 8;
-
-/// Whether `factor` loses nothing when it is narrowed to `type`.
-static bool fitsExactly(Value factor, Type type) {
-  if (auto load = factor.getDefiningOp<ir::LoadOp>())
-    return elementTypeOf(load.getTensor()) == type;
-  if (auto widening = factor.getDefiningOp<arith::ExtFOp>())
-    return widening.getIn().getType() == type;
-  if (auto choice = factor.getDefiningOp<arith::SelectOp>())
-    return fitsExactly(choice.getTrueValue(), type) && fitsExactly(choice.getFalseValue(), type);
-  return matchPattern(factor, m_AnyZeroFloat());
-}
-
-/// The type of the factors in shared memory.
-static Type elementFor(const Contraction &contraction) {
-  Builder types(contraction.a.getContext());
-  for (Type narrow : {Type(types.getF16Type()), Type(types.getBF16Type())})
-    if (contraction.a.getType().isF32() && fitsExactly(contraction.a, narrow) &&
-        fitsExactly(contraction.b, narrow))
-      return narrow;
-  return contraction.a.getType();
-}
-
 namespace {
 
-/// How a block's threads multiply slices, and where each keeps its sums. The sums come in groups.
-class Multiplier {
+/// A strided factor whose lines do not start on chunks is first copied to lines that do. That pass
+/// costs far less than having every tile read it an element at a time.
+class Realignment {
 public:
-  Multiplier(ThreadEmitter &emitter, const Tiling &tiling, Type element, Slices &a, Slices &b)
-      : code(emitter.code), vendor(emitter.vendor), tiling(tiling), element(element), a(a), b(b),
-        lane(bitsOf(code, emitter.thread, 0, 5)) {
-    Register worker =
-        tiling.usesMatrixUnits() ? code.CreateLShr(emitter.thread, 5) : emitter.thread;
-    down = code.div(worker, code.getInt32(tiling.columns.workers));
-    across = code.rem(worker, code.getInt32(tiling.columns.workers));
-  }
-  virtual ~Multiplier() = default;
-
-  virtual int groups() const = 0;
-  virtual int groupSize() const = 0;
-  virtual Registers multiply(Register stage, Registers sums) = 0;
-  /// A sum's row and column in the tile.
-  virtual std::pair<Register, Register> placeOf(Register group, int number) = 0;
-
-protected:
-  Register times(Register index, int factor) {
-    return code.CreateNUWMul(index, code.getInt32(factor));
-  }
-
-  Code &code;
-  const Vendor &vendor;
-  const Tiling &tiling;
-  Type element;
-  Slices &a, &b;
-  /// This worker's place among the others.
-  Register lane, down, across;
-};
-
-/// Each warp has a rectangle of fragments. A group is a lane's share of one.
-class OnMatrixUnits : public Multiplier {
-public:
-  using Multiplier::Multiplier;
-
-  int groups() const override { return fragmentsOf(a) * fragmentsOf(b); }
-  int groupSize() const override { return kFragmentSums; }
-
-  Registers multiply(Register stage, Registers sums) override {
-    for (int k = 0; k < tiling.depth; k += kFragmentSide) {
-      SmallVector<Registers> lefts = load(a, down, stage, k), rights = load(b, across, stage, k);
-      Registers next;
-      for (const Registers &left : lefts)
-        for (const Registers &right : rights)
-          next.append(vendor.multiply(code, left, right,
-                                      Registers(ArrayRef(sums).slice(next.size(), kFragmentSums)),
-                                      element.isBF16()));
-      sums = next;
-    }
-    return sums;
-  }
-
-  std::pair<Register, Register> placeOf(Register group, int number) override {
-    auto [row, column] = vendor.placeOfSum(code, lane, number);
-    Register width = code.getInt32(fragmentsOf(b));
-    return {code.add(startOf(a, down, code.div(group, width)), row),
-            code.add(startOf(b, across, code.rem(group, width)), column)};
-  }
-
-private:
-  static int fragmentsOf(const Slices &slices) { return slices.side.perWorker() / kFragmentSide; }
-  Register startOf(const Slices &slices, Register worker, Register fragment) {
-    return code.add(times(worker, slices.side.perWorker()), times(fragment, kFragmentSide));
-  }
-
-  SmallVector<Registers> load(Slices &slices, Register worker, Register stage, int k) {
-    return llvm::map_to_vector(llvm::seq(fragmentsOf(slices)), [&](int fragment) {
-      auto address = [&](Register own, Register term) {
-        return slices.address(stage, code.add(startOf(slices, worker, code.getInt32(0)), own), term,
-                              fragment * kFragmentSide, k);
-      };
-      return vendor.loadFragment(code, {address, slices.factor.linesRunAlongK}, lane);
+  /// Launches the copy if the factor needs it and it `isWanted`.
+  Realignment(Launcher &launcher, DeviceModule &device, const Factor &factor, const Loops &batch,
+              Register isWanted)
+      : factor(factor), chunk(static_cast<int>(kChunkBytes / bytesOf(factor.element))) {
+    Code &host = launcher.code;
+    Register bits = host.i64(0);
+    for (const Size &offset : factor.offsets())
+      bits = host.CreateOr(bits, launcher.evaluate(offset));
+    Register isMisaligned = host.CreateIsNotNull(host.CreateAnd(bits, chunk - 1));
+    if (isMisaligned == host.getFalse() || isWanted == host.getFalse())
+      return;
+    Register isNeeded = host.CreateAnd(isMisaligned, isWanted);
+    const Registers extents = extentsOf(launcher, batch);
+    memory = allocateIf(launcher, isNeeded, extents, kChunkBytes);
+    host.when(isNeeded, [&] {
+      device.launch(launcher, "realign", gridFor(host, host.product(extents), {memory}),
+                    [&](ThreadEmitter &emitter) { copy(emitter, batch); });
     });
   }
-};
 
-/// Each thread has some rows and some columns, which it reads a chunk at a time. A group is a row.
-class OnFma : public Multiplier {
-public:
-  using Multiplier::Multiplier;
-
-  int groups() const override { return a.side.perWorker(); }
-  int groupSize() const override { return b.side.perWorker(); }
-
-  Registers multiply(Register stage, Registers sums) override {
-    for (int k = 0; k < tiling.depth; k += chunk()) {
-      SmallVector<Registers> lefts = load(a, down, stage, k), rights = load(b, across, stage, k);
-      for (int term = 0; term < chunk(); ++term)
-        for (auto [number, sum] : llvm::enumerate(sums))
-          sum = code.CreateFMA(lefts[number / groupSize()][term],
-                               rights[number % groupSize()][term], sum);
-    }
-    return sums;
+  /// Makes `slices` read the copy, if there is one.
+  void redirect(ThreadEmitter &emitter, Slices &slices, const Tile &tile,
+                const Tiling &tiling) const {
+    if (!slices.lines)
+      return;
+    slices.lines->isAligned |= tiling.needsAlignment;
+    if (!memory)
+      return;
+    Code &code = emitter.code;
+    Register copy = emitter.fromHost(memory), isCopied = code.CreateIsNotNull(copy);
+    const Registers extents = extentsOf(emitter, {});
+    Register stride = code.mul(extents[2], code.i64(chunk));
+    Register start = code.CreateGEP(memoryType(factor.element, code.getContext()), copy,
+                                    code.product({tile.batch, extents[1], stride}));
+    slices.lines->start = code.CreateSelect(isCopied, start, slices.lines->start);
+    slices.lines->stride = code.CreateSelect(isCopied, stride, slices.lines->stride);
   }
 
-  std::pair<Register, Register> placeOf(Register group, int number) override {
-    return {ownIndex(a, down, group), ownIndex(b, across, code.getInt32(number))};
-  }
+  /// Null if there can be no copy.
+  Register memory = nullptr;
 
 private:
-  int chunk() const { return kChunkBytes / tiling.elementBytes; }
-  /// How many neighbouring rows or columns a thread has. Between such runs lie the other threads'.
-  int runOf(const Slices &slices) const {
-    return slices.factor.linesRunAlongK ? 1 : std::min(chunk(), slices.side.perWorker());
-  }
-  Register ownIndex(const Slices &slices, Register worker, Register number) {
-    Register run = code.getInt32(runOf(slices));
-    return code.add(
-        code.mul(code.add(times(code.div(number, run), slices.side.workers), worker), run),
-        code.rem(number, run));
+  /// The copy's batches, lines and chunks.
+  Registers extentsOf(KernelEmitter &emitter, const Loops &batch) const {
+    return {emitter.countOf(batch), emitter.countOf(factor.acrossLines()),
+            emitter.code.ceilDiv(emitter.countOf(factor.alongLines()), emitter.code.i64(chunk))};
   }
 
-  /// For each of the thread's rows or columns, a chunk's worth of terms.
-  SmallVector<Registers> load(Slices &slices, Register worker, Register stage, int k) {
-    int run = runOf(slices), terms = slices.factor.linesRunAlongK ? chunk() : 1;
-    auto *type = llvm::FixedVectorType::get(memoryType(element, code.getContext()), run * terms);
-    SmallVector<Registers> values(slices.side.perWorker());
-    for (int number = 0; number < slices.side.perWorker(); number += run)
-      for (int term = 0; term < chunk(); term += terms) {
-        Register vector =
-            code.CreateLoad(type, slices.address(stage, times(worker, run), code.getInt32(0),
-                                                 number * slices.side.workers, k + term));
-        for (int i = 0; i < run * terms; ++i)
-          values[number + i % run].push_back(code.CreateExtractElement(vector, i));
-      }
-    return values;
-  }
-};
-
-/// All that is the same for each variant of one product.
-struct Product : ProductLoops {
-  Product(const Contraction &contraction, SizeAnalysis &sizes)
-      : ProductLoops(contraction, sizes), element(elementFor(contraction)),
-        a(contraction.a, rows, *this), b(contraction.b, columns, *this) {}
-
-  std::pair<bool, bool> orientation() const { return {a.linesRunAlongK, b.linesRunAlongK}; }
-  /// How many tiles there are in the batch, down and across.
-  Registers countTiles(KernelEmitter &emitter, const Tiling &tiling) const {
+  void copy(ThreadEmitter &emitter, const Loops &batch) const {
     Code &code = emitter.code;
-    return {emitter.countOf(batch),
-            code.ceilDiv(emitter.countOf(rows), code.i64(tiling.rows.length)),
-            code.ceilDiv(emitter.countOf(columns), code.i64(tiling.columns.length))};
+    const Registers extents = extentsOf(emitter, batch);
+    llvm::Type *type = memoryType(factor.element, code.getContext());
+    emitter.forEachOfThread(code.product(extents), [&](Register number) {
+      const Registers place = code.unflatten(number, extents);
+      emitter.bindPosition(batch, place[0]);
+      const Lines lines(emitter, factor);
+      Register line = code.CreateGEP(type, lines.start, code.mul(place[1], lines.stride));
+      Register last = code.sub(emitter.countOf(factor.alongLines()), code.i64(1));
+      Registers elements;
+      for (int i = 0; i < chunk; ++i) {
+        Register column = code.add(code.mul(place[2], code.i64(chunk)), code.i64(i));
+        elements.push_back(
+            code.CreateLoad(type, code.CreateGEP(type, line, code.min(column, last))));
+      }
+      Register whole = vectorOf(code, elements);
+      code.CreateStore(whole, code.CreateGEP(whole->getType(), emitter.fromHost(memory), number));
+    });
   }
 
-  Type element;
-  Factor a, b;
+  const Factor &factor;
+  int chunk;
 };
 
 } // namespace
 
-static Registers sumSlices(ThreadEmitter &emitter, const Product &product, const Tiling &tiling,
-                           Slices &a, Slices &b, Multiplier &multiplier) {
+static Registers sumSlices(ThreadEmitter &emitter, Multiplier &multiplier, Slices &a, Slices &b,
+                           const Interval &terms) {
   Code &code = emitter.code;
-  Register terms = emitter.countOf(product.terms);
+  const Tiling &tiling = multiplier.tiling;
   auto fill = [&](Register stage, Register k) {
-    code.when(code.less(k, terms), [&] {
-      a.fill(stage, k);
-      b.fill(stage, k);
-    });
+    a.fill(stage, {k, terms.end});
+    b.fill(stage, {k, terms.end});
     emitter.vendor.endCopyGroup(code);
   };
-  int ahead = tiling.stages - 1;
+  const int ahead = tiling.stages - 1;
   code.forEach(code.i64(0), code.i64(ahead), [&](Register stage) {
-    fill(code.CreateTrunc(stage, code.getInt32Ty()), code.mul(stage, code.i64(tiling.depth)));
+    fill(emitter.narrow(stage), code.add(terms.begin, code.mul(stage, code.i64(tiling.depth))));
   });
 
   // The sums are followed by the stage that is free, and the one that is next.
-  Registers state(
-      multiplier.groups() * multiplier.groupSize(),
-      llvm::Constant::getNullValue(registerType(product.sum.getType(0), code.getContext())));
+  auto step = [&](Register k, Registers sums) {
+    Register stage = sums.pop_back_val(), free = sums.pop_back_val();
+    multiplier.awaitSlices(ahead - 1);
+    fill(free, code.add(k, code.i64(int64_t{ahead} * tiling.depth)));
+    sums = multiplier.multiply({&a, stage}, b, stage, sums);
+    sums.append({stage, code.CreateSelect(code.less(stage, code.getInt32(ahead)),
+                                          code.add(stage, code.getInt32(1)), code.getInt32(0))});
+    return sums;
+  };
+  Registers state = multiplier.zeros();
   state.append({code.getInt32(ahead), code.getInt32(0)});
-  state = code.forLoop(
-      code.i64(0), terms, code.i64(tiling.depth), state, [&](Register k, Registers sums) {
-        Register stage = sums.pop_back_val(), free = sums.pop_back_val();
-        emitter.vendor.awaitCopies(code, ahead - 1);
-        emitter.vendor.barrier(code);
-        fill(free, code.add(k, code.i64(ahead * tiling.depth)));
-        sums = multiplier.multiply(stage, sums);
-        sums.append(
-            {stage, code.CreateSelect(code.less(stage, code.getInt32(ahead)),
-                                      code.add(stage, code.getInt32(1)), code.getInt32(0))});
-        return sums;
-      });
+  state = code.forLoop(terms.begin, terms.end, code.i64(tiling.depth), state, step);
   state.pop_back_n(2);
+  multiplier.awaitSlices(0);
   return state;
 }
 
-static void runTile(ThreadEmitter &emitter, const Product &product, const Tiling &tiling,
-                    Register top, Register left) {
-  Code &code = emitter.code;
-  int stageBytes = tiling.stageBytes(product.orientation());
-  Register afterA = code.CreatePtrAdd(
-      emitter.shared, code.getInt32(tiling.sliceBytes(tiling.rows, product.a.linesRunAlongK)));
-  Slices a(emitter, product, product.a, tiling, tiling.rows, product.element, top, emitter.shared,
-           stageBytes);
-  Slices b(emitter, product, product.b, tiling, tiling.columns, product.element, left, afterA,
-           stageBytes);
-  OnMatrixUnits onMatrixUnits(emitter, tiling, product.element, a, b);
-  OnFma onFma(emitter, tiling, product.element, a, b);
-  Multiplier &multiplier =
-      tiling.usesMatrixUnits() ? static_cast<Multiplier &>(onMatrixUnits) : onFma;
-  Registers sums = sumSlices(emitter, product, tiling, a, b, multiplier);
-
-  // A loop over the groups keeps a long epilogue from being written out for every sum.
-  Stores stores(product.stage, emitter.sizes);
-  Ops epilogue = opsFor(product.stage.getBody(), stores.elements, product.sum.getResult(0));
-  code.forLoop(code.getInt32(0), code.getInt32(multiplier.groups()), code.getInt32(1), {},
-               [&](Register group, const Registers &) {
-                 for (auto [number, sum] :
-                      llvm::enumerate(code.pick(group, sums, multiplier.groupSize()))) {
-                   auto [row, column] = multiplier.placeOf(group, static_cast<int>(number));
-                   row = code.add(top, emitter.widen(row));
-                   column = code.add(left, emitter.widen(column));
-                   code.when(code.CreateAnd(code.less(row, emitter.countOf(product.rows)),
-                                            code.less(column, emitter.countOf(product.columns))),
-                             [&] {
-                               emitter.bindPosition(product.rows, row);
-                               emitter.bindPosition(product.columns, column);
-                               emitter.bind(product.sum.getResult(0), sum);
-                               emitter.emitAll(epilogue);
-                               emitter.storeAll(stores);
-                             });
-                 }
-                 return Registers();
-               });
-}
-
-static void launchTiles(Launcher &launcher, DeviceModule &device, const Product &product,
-                        const Tiling &tiling) {
-  Grid grid{launcher.code.product(product.countTiles(launcher, tiling)),
-            launcher.code.i64(tiling.threads()), tiling.threads(),
-            tiling.stages * tiling.stageBytes(product.orientation())};
-  device.launch(
-      launcher, Twine(tiling.rows.length) + "x" + Twine(tiling.columns.length), grid,
-      [&](ThreadEmitter &emitter) {
-        Code &code = emitter.code;
-        Registers counts = product.countTiles(emitter, tiling);
-        emitter.forEachOfBlock(code.product(counts), [&](Register tile) {
-          Register band = code.i64(kBandHeight);
-          Registers inBatch = code.unflatten(tile, {counts[0], code.mul(counts[1], counts[2])});
-          Registers inBand = code.unflatten(inBatch[1], {counts[1], code.mul(band, counts[2])});
-          Register first = code.mul(inBand[0], band);
-          Registers place =
-              code.unflatten(inBand[1], {counts[2], code.min(band, code.sub(counts[1], first))});
-          emitter.bindPosition(product.batch, inBatch[0]);
-          runTile(emitter, product, tiling,
-                  code.mul(code.add(first, place[1]), code.i64(tiling.rows.length)),
-                  code.mul(place[0], code.i64(tiling.columns.length)));
-          emitter.vendor.barrier(code);
-        });
-      });
-}
-
-static void launchBestOf(Launcher &launcher, DeviceModule &device, const Product &product,
-                         ArrayRef<Tiling> tilings) {
-  Code &code = launcher.code;
-  const Tiling &tiling = tilings.consume_front();
-  auto take = [&] {
-    launchTiles(launcher, device, product, tiling);
-    return Registers();
+void generateProduct(Launcher &launcher, DeviceModule &device, ir::ContractOp sum) {
+  Code &host = launcher.code;
+  if (auto longSums = findPlan<plan::LongSumsAttr>(launcher.kernel))
+    host.when(host.less(host.i64(longSums.getTerms()), launcher.countOf(loopsOf(sum))), [&] {
+      host.call(longSums.getKernel().getValue(), host.getVoidTy(), host.arguments());
+      host.CreateRetVoid();
+    });
+  const TiledStage stage(sum, launcher.sizes);
+  const Factor &a = stage.factors[0], &b = stage.factors[1];
+  const int elementBytes = static_cast<int>(bytesOf(a.element));
+  const Choice choice(launcher, stage);
+  auto realign = [&](const Factor &factor, const Loops &users) {
+    Register isReused =
+        host.CreateICmpSGE(launcher.countOf(users), host.i64(stage.plan.getRealignFrom()));
+    return Realignment(launcher, device, factor, stage.batch,
+                       host.CreateOr(choice.needsAlignment, isReused));
   };
-  auto pass = [&] {
-    launchBestOf(launcher, device, product, tilings);
-    return Registers();
-  };
-  if (tilings.empty())
-    return void(take());
-  Register isTall =
-      code.less(code.i64(tilings.front().rows.length), launcher.countOf(product.rows));
-  Register isWide =
-      code.less(code.i64(tilings.front().columns.length), launcher.countOf(product.columns));
-  Register suits = code.CreateAnd(
-      {isTall, isWide,
-       code.less(code.i64(kFewestTiles - 1), code.product(product.countTiles(launcher, tiling)))});
-  if (auto *known = dyn_cast<llvm::ConstantInt>(suits))
-    known->isOne() ? take() : pass();
-  else
-    code.ifElse(suits, take, pass);
-}
+  const Realignment ofA = realign(a, stage.columns), ofB = realign(b, stage.rows);
+  const ReductionParts parts(launcher, sum, stage.points(), choice.parts);
+  Registers copies = llvm::filter_to_vector<4>(Registers{ofA.memory, ofB.memory},
+                                               [](Register it) { return it != nullptr; });
+  Registers passed = parts.passed();
+  passed.append(copies);
 
-void generateProduct(Launcher &launcher, DeviceModule &device, const Contraction &contraction) {
-  Product product(contraction, launcher.sizes);
-  launchBestOf(launcher, device, product,
-               tilingsFor(device.vendor, bytesOf(product.element), product.orientation()));
+  auto runTile = [&](ThreadEmitter &emitter, const Tile &tile, const Tiling &tiling) {
+    Code &code = emitter.code;
+    Slices left(emitter, a, tiling.sliceOf(tiling.rows, a.linesRunAlongK, elementBytes), 0,
+                stage.plan.getInFlight());
+    Slices right(emitter, b, tiling.sliceOf(tiling.columns, b.linesRunAlongK, elementBytes),
+                 left.endOf(tiling.stages), stage.plan.getInFlight());
+    ofA.redirect(emitter, left, tile, tiling);
+    ofB.redirect(emitter, right, tile, tiling);
+    left.moveTo({tile.top, emitter.countOf(stage.rows)});
+    right.moveTo({tile.left, emitter.countOf(stage.columns)});
+    auto [begin, end] = rangeOfPart(code, code.i64(0), emitter.countOf(stage.terms), tile.part,
+                                    emitter.fromHost(choice.parts), tiling.depth);
+    const std::unique_ptr<Multiplier> multiplier = Multiplier::create(emitter, tiling, a, b);
+    finishTile(
+        emitter, stage, tile, *multiplier,
+        sumSlices(emitter, *multiplier, left, right, {begin, end}), choice.parts,
+        [&](Register point, Register sum) { parts.store(emitter, tile.part, point, {sum}); });
+  };
+  choice.forChosen(host, [&](const Tiling &tiling) {
+    launchTiles(launcher, device, stage, tiling, TileOrder::Bands, choice.parts, passed,
+                [&](ThreadEmitter &emitter, const Tile &tile) { runTile(emitter, tile, tiling); });
+  });
+  for (Register copy : copies)
+    launcher.services.release(copy);
+  parts.complete(launcher, device);
 }
 
 } // namespace pliant::gpu

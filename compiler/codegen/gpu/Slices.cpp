@@ -3,135 +3,179 @@
 #include "compiler/codegen/gpu/Slices.h"
 #include "compiler/codegen/Arithmetic.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace pliant::gpu {
 
-/// How many computed elements a thread has under way at once.
-static constexpr int kElementsInFlight = 4;
-
-Factor::Factor(Value value, const Loops &own, const ProductLoops &product)
-    : value(value), own(own) {
-  Ops ops = product.opsFor(value);
-  linesRunAlongK = own.empty() || Nest(product.terms, ops, product.sizes).contiguity >=
-                                      Nest(own, ops, product.sizes).contiguity;
-  ir::LoadOp load = product.loadOf(value);
-  if (load && product.strideAlong(load, linesRunAlongK ? product.terms : own) == Size(1))
-    lineStride = product.strideAlong(load, linesRunAlongK ? own : product.terms);
+Lines::Lines(ThreadEmitter &emitter, const Factor &factor) : isAligned(factor.offsets().empty()) {
+  for (const Loop &loop : llvm::concat<const Loop>(factor.own, factor.terms))
+    emitter.bind(loop.index, emitter.code.i64(0));
+  emitter.emitAll(factor.findingOps);
+  start = emitter.addressOf(factor.load.getTensor(), emitter.evaluate(factor.address));
+  stride = emitter.evaluate(factor.lineStride());
 }
 
-Slices::Slices(ThreadEmitter &emitter, const ProductLoops &product, const Factor &factor,
-               const Tiling &tiling, const TileSide &side, Type element, Register origin,
-               Register memory, int stageBytes)
-    : factor(factor), side(side), emitter(emitter), code(emitter.code), product(product),
-      tiling(tiling), element(element), origin(origin), memory(memory), stageBytes(stageBytes),
-      lines(factor.linesRunAlongK ? side.length : tiling.depth),
-      lineLength(factor.linesRunAlongK ? tiling.depth : side.length) {
-  ir::LoadOp load = product.loadOf(factor.value);
-  if (!factor.lineStride || elementTypeOf(load.getTensor()) != element)
-    return;
-  for (const Loop &loop : llvm::concat<const Loop>(factor.own, product.terms))
-    emitter.bind(loop.index, code.i64(0));
-  emitter.emitAll(product.opsFor(load.getIndex()));
-  start = emitter.addressOf(load.getTensor(), emitter.evaluate(emitter.sizes.addressOf(
-                                                  load.getTensor(), load.getIndex())));
+Slices::Slices(ThreadEmitter &emitter, const Factor &factor, const SliceShape &shape, int offset,
+               int64_t inFlight)
+    : factor(factor), shape(shape), emitter(emitter), code(emitter.code), offset(offset),
+      inFlight(static_cast<int>(inFlight)),
+      threads(static_cast<int>(cast<llvm::ConstantInt>(emitter.threads)->getSExtValue())),
+      chunk(kChunkBytes / shape.elementBytes), lineStep(threads * chunk / shape.lineLength()) {
+  Register chunksInLine = code.getInt32(shape.lineLength() / chunk);
+  line = code.div(emitter.thread, chunksInLine);
+  column = code.mul(code.rem(emitter.thread, chunksInLine), code.getInt32(chunk));
+  if (factor.kind == plan::FetchKind::Strided)
+    lines.emplace(emitter, factor);
 }
 
 Register Slices::addressInLine(Register stage, Register line, Register column) {
   auto times = [&](Register index, int bytes) {
     return code.CreateNUWMul(index, code.getInt32(bytes));
   };
-  Register offset = code.CreateNUWAdd(times(line, pitch()), times(column, tiling.elementBytes));
-  return code.CreatePtrAdd(code.CreatePtrAdd(memory, times(stage, stageBytes)), offset);
+  Register within = times(column, shape.elementBytes);
+  Register start = code.CreatePtrAdd(emitter.shared, code.getInt32(offset));
+  return code.CreatePtrAdd(code.CreatePtrAdd(start, times(stage, shape.bytes())),
+                           code.CreateNUWAdd(times(line, shape.pitch()), within));
 }
 
 Register Slices::address(Register stage, Register own, Register k, int moreOwn, int moreK) {
-  if (!factor.linesRunAlongK) {
+  if (!shape.linesRunAlongK) {
     std::swap(own, k);
     std::swap(moreOwn, moreK);
   }
   return code.CreatePtrAdd(addressInLine(stage, own, k),
-                           code.getInt32(moreOwn * pitch() + moreK * tiling.elementBytes));
+                           code.getInt32(moreOwn * shape.pitch() + moreK * shape.elementBytes));
 }
 
-void Slices::fill(Register stage, Register k) {
-  if (!start)
-    return computeElements(stage, k);
-  Register offsets = code.CreateOr(code.CreatePtrToInt(start, code.getInt64Ty()),
-                                   emitter.evaluate(*factor.lineStride * tiling.elementBytes));
-  Register aligned = code.CreateIsNull(code.CreateAnd(offsets, kChunkBytes - 1));
-  code.when(aligned, [&] { copyChunks(stage, k); });
-  code.whenRarely(code.CreateNot(aligned), [&] { computeElements(stage, k); });
+Register Slices::lengthOf(const Interval &interval, int most) {
+  Register length = code.max(code.sub(interval.end, interval.begin), code.i64(0));
+  return emitter.narrow(code.min(length, code.i64(most)));
 }
 
-void Slices::copyChunks(Register stage, Register k) {
-  int chunk = kChunkBytes / tiling.elementBytes, chunksInLine = lineLength / chunk;
-  int step = tiling.threads() / chunksInLine;
-  assert(tiling.threads() % chunksInLine == 0 && lines % step == 0 &&
-         "the threads cover a slice evenly");
-  Register line = code.div(emitter.thread, code.getInt32(chunksInLine));
-  Register column =
-      code.mul(code.rem(emitter.thread, code.getInt32(chunksInLine)), code.getInt32(chunk));
+Registers Slices::indexAt(const Loops &loops, Register position, Register end) {
+  return code.unflatten(code.min(position, code.sub(end, code.i64(1))), emitter.extentsOf(loops));
+}
 
-  std::pair first{origin, k}, extent{emitter.countOf(factor.own), emitter.countOf(product.terms)};
-  if (!factor.linesRunAlongK) {
-    std::swap(first.first, first.second);
-    std::swap(extent.first, extent.second);
+void Slices::moveTo(const Interval &place) {
+  own = place;
+  ownIndices.clear();
+  if (factor.kind == plan::FetchKind::Gathered)
+    for (int skipped = 0; skipped < shape.lines(); skipped += lineStep) {
+      Register position =
+          code.add(own.begin, emitter.widen(code.add(line, code.getInt32(skipped))));
+      ownIndices.push_back(indexAt(factor.own, position, own.end));
+    }
+}
+
+void Slices::fill(Register stage, const Interval &terms) {
+  if (lines && lines->isAligned)
+    return copyLines(stage, terms);
+  code.when(code.CreateAnd(code.less(own.begin, own.end), code.less(terms.begin, terms.end)), [&] {
+    if (!lines)
+      return factor.kind == plan::FetchKind::Gathered ? gatherChunks(stage, terms)
+                                                      : computeElements(stage, terms);
+    Register bits = code.CreateOr(code.CreatePtrToInt(lines->start, code.getInt64Ty()),
+                                  code.mul(lines->stride, code.i64(shape.elementBytes)));
+    Register isAligned = code.CreateIsNull(code.CreateAnd(bits, kChunkBytes - 1));
+    code.when(isAligned, [&] { copyLines(stage, terms); });
+    code.whenRarely(code.CreateNot(isAligned), [&] { computeElements(stage, terms); });
+  });
+}
+
+void Slices::forEachChunk(Register stage, function_ref<void(Register, int)> copy) {
+  for (int skipped = 0; skipped < shape.lines(); skipped += lineStep) {
+    Register to = code.CreatePtrAdd(addressInLine(stage, line, column),
+                                    code.getInt32(skipped * shape.pitch()));
+    if (skipped + lineStep <= shape.lines())
+      copy(to, skipped);
+    else
+      code.when(code.less(line, code.getInt32(shape.lines() - skipped)),
+                [&] { copy(to, skipped); });
   }
-  auto left = [&](Register from, Register to, int most) {
-    return code.CreateTrunc(code.min(code.sub(to, from), code.i64(most)), code.getInt32Ty());
-  };
-  Register linesLeft = code.sub(left(first.first, extent.first, lines), line);
-  Register inChunk = code.sub(left(first.second, extent.second, lineLength), column);
+}
+
+void Slices::copyLines(Register stage, const Interval &terms) {
+  const auto &[across, along] =
+      shape.linesRunAlongK ? std::pair(own, terms) : std::pair(terms, own);
+  Register linesLeft = code.sub(lengthOf(across, shape.lines()), line);
+  Register inChunk = code.sub(lengthOf(along, shape.lineLength()), column);
   Register bytes = code.mul(code.max(code.min(inChunk, code.getInt32(chunk)), code.getInt32(0)),
-                            code.getInt32(tiling.elementBytes));
+                            code.getInt32(shape.elementBytes));
 
-  llvm::Type *type = memoryType(element, code.getContext());
-  Register stride = emitter.evaluate(*factor.lineStride);
+  llvm::Type *type = memoryType(factor.element, code.getContext());
   Register from =
-      code.CreateGEP(type, start,
-                     code.add(code.mul(code.add(first.first, emitter.widen(line)), stride),
-                              code.add(first.second, emitter.widen(column))));
-  Register to = addressInLine(stage, line, column);
-  for (int skipped = 0; skipped < lines; skipped += step) {
+      code.CreateGEP(type, lines->start,
+                     code.add(code.mul(code.add(across.begin, emitter.widen(line)), lines->stride),
+                              code.add(along.begin, emitter.widen(column))));
+  forEachChunk(stage, [&](Register to, int skipped) {
     emitter.vendor.copyChunk(
-        code, code.CreatePtrAdd(to, code.getInt32(skipped * pitch())), from,
+        code, to, code.CreateGEP(type, from, code.mul(lines->stride, code.i64(skipped))),
         code.CreateSelect(code.less(code.getInt32(skipped), linesLeft), bytes, code.getInt32(0)));
-    from = code.CreateGEP(type, from, code.mul(stride, code.i64(step)));
-  }
+  });
 }
 
-void Slices::computeElements(Register stage, Register k) {
-  int count = lines * lineLength, batch = std::min(kElementsInFlight, count / tiling.threads());
-  Ops ops = product.opsFor(factor.value);
-  // An element past the edge is computed at the edge and thrown away, which takes no branch.
-  auto reach = [&](const Loops &loops, Register position) {
-    Register extent = emitter.countOf(loops);
-    emitter.bindPosition(loops, code.min(position, code.sub(extent, code.i64(1))));
-    return code.less(position, extent);
+void Slices::gatherChunks(Register stage, const Interval &terms) {
+  ir::LoadOp load = factor.load;
+  Register term = code.add(terms.begin, emitter.widen(column));
+  // Past the end, this is where the last chunk starts.
+  emitter.bindIndex(factor.terms,
+                    indexAt(factor.terms, term, code.sub(terms.end, code.i64(chunk - 1))));
+  Register linesLeft = code.CreateSelect(
+      code.less(term, terms.end), code.sub(lengthOf(own, shape.lines()), line), code.getInt32(0));
+  forEachChunk(stage, [&](Register to, int skipped) {
+    emitter.bindIndex(factor.own, ownIndices[skipped / lineStep]);
+    emitter.emitAll(factor.findingOps);
+    Register exists = code.less(code.getInt32(skipped), linesLeft);
+    if (load.getGuard())
+      exists = code.CreateAnd(exists, emitter.get(load.getGuard()));
+    emitter.vendor.copyChunk(
+        code, to, emitter.addressOf(load.getTensor(), emitter.evaluate(factor.address)),
+        code.CreateSelect(exists, code.getInt32(kChunkBytes), code.getInt32(0)));
+  });
+}
+
+/// Neighbouring threads take neighbouring elements of a line, and each keeps to its column. An
+/// element past the edge is computed at the edge and thrown away, which takes no branch.
+void Slices::computeElements(Register stage, const Interval &terms) {
+  const auto &[across, along] =
+      shape.linesRunAlongK ? std::pair(own, terms) : std::pair(terms, own);
+  const int width = std::min(threads, shape.lineLength()), step = threads / width;
+  const int batch = std::gcd(inFlight, shape.lines() / step);
+  auto reach = [&](const Loops &loops, const Interval &interval, Register place) {
+    Register position = code.add(interval.begin, emitter.widen(place));
+    emitter.bindIndex(loops, indexAt(loops, position, interval.end));
+    return code.less(position, interval.end);
   };
-  code.forLoop(
-      emitter.thread, code.getInt32(count), code.getInt32(batch * tiling.threads()), {},
-      [&](Register first, const Registers &) {
-        SmallVector<std::pair<Register, Register>> stores;
-        for (int i = 0; i < batch; ++i) {
-          Register number = code.add(first, code.getInt32(i * tiling.threads()));
-          Register line = code.div(number, code.getInt32(lineLength)),
-                   column = code.rem(number, code.getInt32(lineLength));
-          Register hasOwn = reach(
-              factor.own, code.add(origin, emitter.widen(factor.linesRunAlongK ? line : column)));
-          Register hasTerm = reach(
-              product.terms, code.add(k, emitter.widen(factor.linesRunAlongK ? column : line)));
-          emitter.emitAll(ops);
-          Register value = toMemory(code, emitter.get(factor.value), element);
-          stores.emplace_back(code.CreateSelect(code.CreateAnd(hasOwn, hasTerm), value,
-                                                llvm::Constant::getNullValue(value->getType())),
-                              addressInLine(stage, line, column));
-        }
-        for (auto [value, address] : stores)
-          code.CreateStore(value, address);
-        return Registers();
-      });
+  auto forEach = [&](Register begin, int end, int stride, function_ref<void(Register)> body) {
+    code.forLoop(begin, code.getInt32(end), code.getInt32(stride), {},
+                 [&](Register i, const Registers &) {
+                   body(i);
+                   return Registers();
+                 });
+  };
+  forEach(code.rem(emitter.thread, code.getInt32(width)), shape.lineLength(), width,
+          [&](Register x) {
+            Register hasColumn = reach(factor.alongLines(), along, x);
+            forEach(code.div(emitter.thread, code.getInt32(width)), shape.lines(), batch * step,
+                    [&](Register first) {
+                      SmallVector<std::pair<Register, Register>> stores;
+                      for (int i = 0; i < batch; ++i) {
+                        Register y = code.add(first, code.getInt32(i * step));
+                        Register exists =
+                            code.CreateAnd(hasColumn, reach(factor.acrossLines(), across, y));
+                        emitter.emitAll(factor.ops);
+                        Register value = toMemory(code, emitter.get(factor.value), factor.element);
+                        stores.emplace_back(
+                            code.CreateSelect(exists, value,
+                                              llvm::Constant::getNullValue(value->getType())),
+                            addressInLine(stage, y, x));
+                      }
+                      for (auto [value, address] : stores)
+                        code.CreateStore(value, address);
+                    });
+          });
 }
 
 } // namespace pliant::gpu

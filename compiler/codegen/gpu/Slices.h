@@ -1,59 +1,72 @@
 //===- Slices.h - A factor on its way through shared memory ---------------===//
 // A slice keeps the orientation that the factor has in global memory, so that it
-// is copied in whole chunks. A factor that is a formula, or whose lines do not
-// start on chunks, is computed element by element instead. Past its edges, a
-// slice is zeros.
+// is copied in whole chunks. Past the factor's edges, a slice is zeros.
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/codegen/gpu/Device.h"
-#include "compiler/codegen/gpu/Tiling.h"
+#include "compiler/codegen/gpu/Threads.h"
+#include "compiler/schedule/gpu/Factor.h"
+#include "compiler/schedule/gpu/Tiling.h"
 
 namespace pliant::gpu {
 
-struct Factor {
-  Factor(mlir::Value value, const Loops &own, const ProductLoops &product);
+/// Where the lines of a strided factor are, for the batch that is bound.
+struct Lines {
+  Lines(ThreadEmitter &emitter, const Factor &factor);
 
-  mlir::Value value;
-  /// A's rows, or B's columns.
-  Loops own;
-  bool linesRunAlongK;
-  /// If its lines are contiguous in memory, how far apart they are.
-  std::optional<Size> lineStride;
+  Register start, stride;
+  bool isAligned;
 };
 
-/// The slices of one factor, for one tile.
+/// A part of an axis that ends at `end`, if the slice does not end sooner.
+struct Interval {
+  Register begin, end;
+};
+
+/// The stages that hold one factor's slices.
 class Slices {
 public:
-  /// The tile starts at `origin` of the own axis. In shared memory, elements are of type `element`
-  /// and stage 0 starts at `memory`.
-  Slices(ThreadEmitter &emitter, const ProductLoops &product, const Factor &factor,
-         const Tiling &tiling, const TileSide &side, mlir::Type element, Register origin,
-         Register memory, int stageBytes);
+  /// The first stage is `offset` bytes into shared memory, and the others follow it. A thread has
+  /// `inFlight` computed elements under way at once.
+  Slices(ThreadEmitter &emitter, const Factor &factor, const SliceShape &shape, int offset,
+         int64_t inFlight);
 
-  /// Starts to bring the slice at `k` into `stage`.
-  void fill(Register stage, Register k);
+  /// Says where on the factor's own axis the next slices are.
+  void moveTo(const Interval &place);
+  /// Starts to bring a slice of these terms into `stage`.
+  void fill(Register stage, const Interval &terms);
+
   /// The constants are added last, so that they become an instruction's own offset.
   Register address(Register stage, Register own, Register k, int moreOwn, int moreK);
+  /// The offset at which something else may start, after so many stages.
+  int endOf(int stages) const { return offset + stages * shape.bytes(); }
 
   const Factor &factor;
-  const TileSide &side;
+  const SliceShape shape;
+  /// Unless the factor has none.
+  std::optional<Lines> lines;
 
 private:
+  /// Calls `copy` for each chunk that this thread takes, with its place in shared memory, and how
+  /// many lines that is past the thread's first.
+  void forEachChunk(Register stage, llvm::function_ref<void(Register, int)> copy);
   Register addressInLine(Register stage, Register line, Register column);
-  int pitch() const { return tiling.pitch(lineLength); }
-  void copyChunks(Register stage, Register k);
-  void computeElements(Register stage, Register k);
+  /// As an i32, how much of `interval` is in a slice that has room for `most`.
+  Register lengthOf(const Interval &interval, int most);
+  void copyLines(Register stage, const Interval &terms);
+  void gatherChunks(Register stage, const Interval &terms);
+  void computeElements(Register stage, const Interval &terms);
+  /// The index at `position`, or at the last place if that is past the end.
+  Registers indexAt(const Loops &loops, Register position, Register end);
 
   ThreadEmitter &emitter;
   Code &code;
-  const ProductLoops &product;
-  const Tiling &tiling;
-  mlir::Type element;
-  Register origin, memory;
-  int stageBytes, lines, lineLength;
-  /// Of the whole factor. Null if it cannot be copied.
-  Register start = nullptr;
+  int offset, inFlight, threads, chunk, lineStep;
+  /// Where this thread's first chunk is in a slice.
+  Register line, column;
+  Interval own;
+  /// For a gathered factor, that of each of this thread's lines.
+  llvm::SmallVector<Registers> ownIndices;
 };
 
 } // namespace pliant::gpu

@@ -4,19 +4,12 @@
 #pragma once
 
 #include "compiler/codegen/Code.h"
-#include "compiler/codegen/Target.h"
-#include "runtime/abi/DeviceCode.h"
+#include "compiler/target/Gpu.h"
 
 namespace pliant::gpu {
 
-inline constexpr int kWarpLanes = 32;
 /// LLVM's address spaces, which the two number alike.
 inline constexpr unsigned kGlobalMemory = 1, kSharedMemory = 3;
-/// What a thread moves at once.
-inline constexpr int kChunkBytes = 16;
-
-/// A warp multiplies squares of this side, and each lane holds this many of the sums.
-inline constexpr int kFragmentSide = 16, kFragmentSums = kFragmentSide * kFragmentSide / kWarpLanes;
 
 /// A square of 16-bit elements of a factor, in shared memory. Its own axis is A's rows, or B's
 /// columns. Its lines are contiguous, and start on a chunk.
@@ -25,12 +18,21 @@ struct Fragment {
   bool linesRunAlongK;
 };
 
+struct BlockNeeds {
+  int mostThreads;
+  int64_t sharedBytes = 0;
+  /// A tile would rather have more registers than more blocks beside it.
+  bool isTile = false;
+};
+
 class Vendor {
 public:
+  static std::shared_ptr<const Vendor> of(const Gpu &gpu);
+  explicit Vendor(Gpu gpu) : gpu(std::move(gpu)) {}
   virtual ~Vendor() = default;
 
-  /// Marks the function of `code` as a kernel of at most `threads`. Returns its shared memory.
-  virtual Register startKernel(Code &code, int threads, int64_t sharedBytes) const = 0;
+  /// Marks the function of `code` as a kernel. Returns its shared memory.
+  virtual Register startKernel(Code &code, const BlockNeeds &block) const = 0;
   virtual Register threadIndex(Code &code) const = 0;
   virtual Register blockIndex(Code &code) const = 0;
   /// Also orders the block's accesses to memory.
@@ -50,23 +52,17 @@ public:
                              bool isBF16) const = 0;
   /// The row and the column of a lane's sum.
   virtual std::pair<Register, Register> placeOfSum(Code &code, Register lane, int number) const = 0;
+  /// How many of a lane's sums in a row are of neighbouring columns.
+  virtual int neighbouringSums() const { return 1; }
 
-  Target target;
-  abi::Driver driver;
-  /// For one block, and for one lane.
-  int64_t sharedBytes, registers;
-  /// Those of one fragment, in a lane.
-  int fragmentRegisters;
-  /// How many slices of the factors are worth having in shared memory.
-  int mostStages;
+  const Gpu gpu;
 };
 
 class Nvidia : public Vendor {
 public:
-  /// 80 for sm_80.
-  explicit Nvidia(int generation);
+  using Vendor::Vendor;
 
-  Register startKernel(Code &, int threads, int64_t sharedBytes) const override;
+  Register startKernel(Code &, const BlockNeeds &block) const override;
   Register threadIndex(Code &) const override;
   Register blockIndex(Code &) const override;
   void barrier(Code &) const override;
@@ -78,14 +74,20 @@ public:
   Registers multiply(Code &, const Registers &a, const Registers &b, Registers sums,
                      bool isBF16) const override;
   std::pair<Register, Register> placeOfSum(Code &, Register lane, int number) const override;
+  int neighbouringSums() const override { return 2; }
+
+  /// 2 to the power of `x`, within 2 ULP. A subnormal result is 0.
+  static Register exp2(Code &, Register x);
+  /// Rounds two f32 to 16 bits each, in one i32.
+  static Register pack(Code &, Register low, Register high, bool isBF16);
 };
 
 /// gfx1100.
 class Amd : public Vendor {
 public:
-  Amd();
+  using Vendor::Vendor;
 
-  Register startKernel(Code &, int threads, int64_t sharedBytes) const override;
+  Register startKernel(Code &, const BlockNeeds &block) const override;
   Register threadIndex(Code &) const override;
   Register blockIndex(Code &) const override;
   void barrier(Code &) const override;
@@ -100,6 +102,14 @@ public:
 /// `count` bits of an i32, from bit `first` on.
 inline Register bitsOf(Code &code, Register word, int first, int count) {
   return code.CreateAnd(code.CreateLShr(word, first), (1U << count) - 1);
+}
+
+inline Register vectorOf(Code &code, llvm::ArrayRef<Register> elements) {
+  Register vector = llvm::PoisonValue::get(
+      llvm::FixedVectorType::get(elements.front()->getType(), elements.size()));
+  for (auto [number, element] : llvm::enumerate(elements))
+    vector = code.CreateInsertElement(vector, element, number);
+  return vector;
 }
 
 /// An array in shared memory. With no bytes, it is whatever the launch asks for.

@@ -3,9 +3,9 @@
 // leave undefined, such as a division by zero, is as Scalar.h defines it.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Special.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/ops/Special.h"
 #include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"

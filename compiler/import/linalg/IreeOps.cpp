@@ -1,9 +1,9 @@
 //===- IreeOps.cpp - The ops of IREE that appear in its input -------------===//
 
-#include "compiler/builder/Assumptions.h"
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Assumptions.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Syntax.h"

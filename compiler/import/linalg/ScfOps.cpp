@@ -1,8 +1,8 @@
 //===- ScfOps.cpp - Structured control flow -------------------------------===//
 
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Function.h"
-#include "compiler/builder/Operands.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Function.h"
+#include "compiler/builder/core/Operands.h"
 #include "compiler/import/linalg/TensorOps.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"

@@ -3,8 +3,8 @@
 // witness is no value, and a `shape.assuming` is just its body.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/linalg/TensorOps.h"
 #include "compiler/import/mlir/FunctionOps.h"
 

@@ -5,10 +5,10 @@
 //   out[m, n] += a[m, k] * b[k, n]   =>   generate({m, n}, foldOver({k}, ...))
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Reductions.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Reductions.h"
 #include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/OpTable.h"
 

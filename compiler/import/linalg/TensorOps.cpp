@@ -3,11 +3,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/import/linalg/TensorOps.h"
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Slices.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Slices.h"
 #include "compiler/import/mlir/FunctionOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -3,9 +3,9 @@
 // IREE's with the attribute `iree`.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Syntax.h"

@@ -1,10 +1,10 @@
 //===- Elementwise.cpp - From a formula for one element to a row ----------===//
 
 #include "compiler/import/mlir/Elementwise.h"
-#include "compiler/builder/Assumptions.h"
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/NarrowTypes.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Assumptions.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/NarrowTypes.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Types.h"
 
 #include "llvm/ADT/Sequence.h"

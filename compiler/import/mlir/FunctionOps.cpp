@@ -1,9 +1,9 @@
 //===- FunctionOps.cpp - Calls, constants and assertions ------------------===//
 
 #include "compiler/import/mlir/FunctionOps.h"
-#include "compiler/builder/Assumptions.h"
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Assumptions.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Types.h"
 
 namespace pliant::text {

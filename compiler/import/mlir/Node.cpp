@@ -1,7 +1,7 @@
 //===- Node.cpp - One op of the source, as its import sees it -------------===//
 
 #include "compiler/import/mlir/Node.h"
-#include "compiler/builder/Assumptions.h"
+#include "compiler/builder/core/Assumptions.h"
 #include "compiler/import/mlir/Types.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"

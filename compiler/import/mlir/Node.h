@@ -4,7 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Complex.h"
+#include "compiler/builder/core/Complex.h"
 #include "compiler/import/mlir/Walker.h"
 
 namespace pliant::text {

@@ -1,7 +1,7 @@
 //===- Source.cpp - A file of MLIR text, parsed ---------------------------===//
 
 #include "compiler/import/mlir/Source.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Respell.h"
 

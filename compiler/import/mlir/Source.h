@@ -4,7 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Tensor.h"
+#include "compiler/builder/core/Tensor.h"
 #include "compiler/import/Options.h"
 
 #include "mlir/IR/BuiltinOps.h"

@@ -1,6 +1,6 @@
 //===- TensorFamily.cpp - Functions in StableHLO and upstream dialects ----===//
 
-#include "compiler/builder/Function.h"
+#include "compiler/builder/core/Function.h"
 #include "compiler/import/mlir/Family.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Syntax.h"

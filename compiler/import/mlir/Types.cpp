@@ -1,7 +1,7 @@
 //===- Types.cpp - What a value of the source consists of -----------------===//
 
 #include "compiler/import/mlir/Types.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Queries.h"
 
 #include "mlir/Dialect/Shape/IR/Shape.h"

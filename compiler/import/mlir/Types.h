@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Tensor.h"
+#include "compiler/builder/core/Tensor.h"
 
 #include "mlir/IR/TypeRange.h"
 

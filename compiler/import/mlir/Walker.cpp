@@ -1,9 +1,9 @@
 //===- Walker.cpp - Imports regions, op by op -----------------------------===//
 
 #include "compiler/import/mlir/Walker.h"
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Function.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Function.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/Explain.h"
 #include "compiler/import/mlir/Inlining.h"
 #include "compiler/import/mlir/OpTable.h"

@@ -1,10 +1,10 @@
 //===- AttentionOps.cpp - Attention and rotary embeddings -----------------===//
-#include "compiler/builder/Attention.h"
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Products.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Attention.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Products.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

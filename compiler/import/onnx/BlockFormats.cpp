@@ -4,8 +4,8 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/import/onnx/BlockFormats.h"
 
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -1,7 +1,7 @@
 //===- BlockFormats.h - GGUF's blocks of quantized weights ----------------===//
 #pragma once
 
-#include "compiler/builder/Tensor.h"
+#include "compiler/builder/core/Tensor.h"
 
 namespace pliant::onnx {
 

@@ -1,8 +1,8 @@
 //===- ControlOps.cpp - If, Loop, Scan and SequenceMap --------------------===//
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Nesting.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Nesting.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {
@@ -38,7 +38,7 @@ namespace {
 /// whatever happens inside the loop, and one tensor grows. If not, a sequence does.
 class ScanOutput {
 public:
-  /// `item` is from a rehearsal, whose own symbols are younger than `boundary`.
+  /// `item` is from a dry run, whose own symbols are younger than `boundary`.
   ScanOutput(const Tensor &item, const Atom &boundary) : dtype(item.dtype()) {
     for (const Size &size : item.shape()) {
       bool isLocal = size.anyAtom([&](const Atom &symbol) { return symbol.id > boundary.id; });
@@ -97,15 +97,15 @@ static Values scanningLoop(ValuesRef carried, size_t outputCount, TripTest test,
       return results;
     });
   };
-  // A rehearsal within each rehearsal would double the work at every level of nesting.
-  if (isRehearsing()) {
+  // A dry run within each dry run would double the work at every level of nesting.
+  if (inDryRun()) {
     Values last = findOutputs();
     for (const ScanOutput &output : outputs)
       last.push_back(output.standIn());
     return last;
   }
   if (outputCount > 0)
-    rehearse(findOutputs);
+    dryRun(findOutputs);
 
   Values initial(carried);
   for (const ScanOutput &output : outputs)
@@ -258,7 +258,7 @@ static Values sequenceMap(Node &node) {
   };
 
   Values initial;
-  rehearse([&] {
+  dryRun([&] {
     for (const Value &item : mapItem(opaque(Size(0))))
       initial.push_back(Sequence(item.tensor().dtype(), {}));
   });

@@ -1,7 +1,7 @@
 //===- Defaults.cpp - Initializers that a call may override ---------------===//
 #include "compiler/import/onnx/Defaults.h"
 
-#include "compiler/builder/Control.h"
+#include "compiler/builder/core/Control.h"
 
 namespace pliant::onnx {
 

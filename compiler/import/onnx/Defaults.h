@@ -10,7 +10,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Function.h"
+#include "compiler/builder/core/Function.h"
 #include "compiler/import/onnx/Model.h"
 
 namespace pliant::onnx {

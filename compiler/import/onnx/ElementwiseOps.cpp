@@ -1,9 +1,9 @@
 //===- ElementwiseOps.cpp - Arithmetic, logic, activations and casts ------===//
-#include "compiler/builder/Activations.h"
-#include "compiler/builder/NarrowTypes.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Variadic.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/NarrowTypes.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Activations.h"
+#include "compiler/builder/ops/Variadic.h"
 #include "compiler/import/onnx/OpTable.h"
 
 #include <cfloat>

@@ -1,10 +1,10 @@
 //===- ImageOps.cpp - Resizing, sampling and object detection -------------===//
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Regions.h"
-#include "compiler/builder/Resize.h"
-#include "compiler/builder/Sampling.h"
-#include "compiler/builder/Suppression.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Regions.h"
+#include "compiler/builder/ops/Resize.h"
+#include "compiler/builder/ops/Sampling.h"
+#include "compiler/builder/ops/Suppression.h"
 #include "compiler/import/onnx/OpTable.h"
 
 #include <cmath>

@@ -5,8 +5,8 @@
 //
 //   y = If(c, squeeze(x), x); z = f(y)   =>   z = If(c, f(squeeze(x)), f(x))
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Function.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Function.h"
 #include "compiler/import/Explain.h"
 #include "compiler/import/Import.h"
 #include "compiler/import/onnx/Defaults.h"

@@ -1,11 +1,11 @@
 //===- IndexingOps.cpp - Ops that pick or place elements by their data ----===//
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/LinearAlgebra.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Scans.h"
-#include "compiler/builder/Sorting.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/LinearAlgebra.h"
+#include "compiler/builder/ops/Scans.h"
+#include "compiler/builder/ops/Sorting.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

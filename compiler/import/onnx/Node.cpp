@@ -1,8 +1,8 @@
 //===- Node.cpp - One use of an ONNX operator, as its import sees it ------===//
 #include "compiler/import/onnx/Node.h"
 
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Operands.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -4,7 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/SharedConstant.h"
+#include "compiler/builder/core/SharedConstant.h"
 #include "compiler/import/onnx/Values.h"
 
 #include <set>

@@ -1,7 +1,7 @@
 //===- NormOps.cpp - Normalizations ---------------------------------------===//
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Norms.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

@@ -2,8 +2,8 @@
 // A row is a stream of bits, cut into words on one side and into groups of
 // digits on the other. Packing and unpacking both cut it anew.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
 #include "compiler/import/onnx/BlockFormats.h"
 #include "compiler/import/onnx/OpTable.h"
 

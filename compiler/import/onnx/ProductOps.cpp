@@ -1,10 +1,10 @@
 //===- ProductOps.cpp - Matrix products and linear algebra ----------------===//
-#include "compiler/builder/Determinant.h"
-#include "compiler/builder/Einsum.h"
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Products.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Determinant.h"
+#include "compiler/builder/ops/Einsum.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Products.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

@@ -2,11 +2,11 @@
 // Integer products are summed in f64, which is exact for them and runs on the
 // tile kernels.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Products.h"
-#include "compiler/builder/Quantization.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Norms.h"
+#include "compiler/builder/ops/Products.h"
+#include "compiler/builder/ops/Quantization.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/onnx/WindowOps.h"
 

@@ -1,6 +1,6 @@
 //===- RandomOps.cpp - Random numbers -------------------------------------===//
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Random.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/ops/Random.h"
 #include "compiler/import/onnx/OpTable.h"
 
 #include <bit>

@@ -1,8 +1,8 @@
 //===- RecurrentOps.cpp - RNN, GRU and LSTM -------------------------------===//
-#include "compiler/builder/Activations.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Recurrent.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Activations.h"
+#include "compiler/builder/ops/Recurrent.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

@@ -1,10 +1,10 @@
 //===- ReductionOps.cpp - Reductions, running totals and losses -----------===//
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/RunTimeAxes.h"
-#include "compiler/builder/Scans.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Norms.h"
+#include "compiler/builder/ops/RunTimeAxes.h"
+#include "compiler/builder/ops/Scans.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

@@ -1,5 +1,5 @@
 //===- SequenceOps.cpp - Sequences and optionals --------------------------===//
-#include "compiler/builder/Operands.h"
+#include "compiler/builder/core/Operands.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

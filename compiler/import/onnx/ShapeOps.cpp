@@ -1,9 +1,9 @@
 //===- ShapeOps.cpp - Constants, shapes and rearrangements ----------------===//
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/LinearAlgebra.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/RunTimeAxes.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/LinearAlgebra.h"
+#include "compiler/builder/ops/RunTimeAxes.h"
 #include "compiler/import/onnx/OpTable.h"
 
 #include "llvm/ADT/Sequence.h"

@@ -1,8 +1,8 @@
 //===- SignalOps.cpp - Fourier transforms, windows and filter banks -------===//
-#include "compiler/builder/Fourier.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/RunTimeAxes.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Fourier.h"
+#include "compiler/builder/ops/RunTimeAxes.h"
 #include "compiler/import/onnx/OpTable.h"
 
 #include <numbers>

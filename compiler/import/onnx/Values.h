@@ -4,7 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Sequences.h"
+#include "compiler/builder/ops/Sequences.h"
 #include "runtime/abi/Signature.h"
 
 #include <variant>

@@ -1,11 +1,11 @@
 //===- WindowOps.cpp - Convolutions and pooling ---------------------------===//
 #include "compiler/import/onnx/WindowOps.h"
 
-#include "compiler/builder/Activations.h"
-#include "compiler/builder/Convolution.h"
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Activations.h"
+#include "compiler/builder/ops/Convolution.h"
+#include "compiler/builder/ops/Norms.h"
 #include "compiler/import/onnx/OpTable.h"
 
 namespace pliant::onnx {

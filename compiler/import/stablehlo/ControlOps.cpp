@@ -1,6 +1,6 @@
 //===- ControlOps.cpp - Control flow, tuples, tokens and assertions -------===//
 
-#include "compiler/builder/Control.h"
+#include "compiler/builder/core/Control.h"
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Types.h"
 

@@ -1,9 +1,9 @@
 //===- ElementwiseOps.cpp - StableHLO's and CHLO's elementwise ops --------===//
 
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Special.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Special.h"
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/mlir/FunctionOps.h"
 

@@ -1,7 +1,7 @@
 //===- IndexingOps.cpp - Gathers and scatters -----------------------------===//
 
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Slices.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/ops/Slices.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/stablehlo/Body.h"
 

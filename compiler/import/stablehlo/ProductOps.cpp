@@ -3,14 +3,14 @@
 // or f64 always have, so they are not read.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Convolution.h"
-#include "compiler/builder/Einsum.h"
-#include "compiler/builder/Fourier.h"
-#include "compiler/builder/LinearAlgebra.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Products.h"
-#include "compiler/builder/Scans.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Convolution.h"
+#include "compiler/builder/ops/Einsum.h"
+#include "compiler/builder/ops/Fourier.h"
+#include "compiler/builder/ops/LinearAlgebra.h"
+#include "compiler/builder/ops/Products.h"
+#include "compiler/builder/ops/Scans.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/stablehlo/Window.h"
 

@@ -1,9 +1,9 @@
 //===- RandomOps.cpp - Random numbers and random bits ---------------------===//
 
-#include "compiler/builder/BitGenerators.h"
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Random.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/ops/BitGenerators.h"
+#include "compiler/builder/ops/Random.h"
 #include "compiler/import/mlir/Elementwise.h"
 
 namespace pliant::text::hlo {

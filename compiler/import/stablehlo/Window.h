@@ -1,7 +1,7 @@
 //===- Window.h - A window from StableHLO's parallel lists ----------------===//
 #pragma once
 
-#include "compiler/builder/Windows.h"
+#include "compiler/builder/ops/Windows.h"
 
 namespace pliant::text::hlo {
 

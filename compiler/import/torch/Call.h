@@ -4,7 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Reductions.h"
+#include "compiler/builder/ops/Reductions.h"
 #include "compiler/import/onnx/Node.h"
 #include "compiler/import/torch/Values.h"
 

@@ -2,9 +2,9 @@
 // Complex tensors can be made, taken apart, rearranged, combined arithmetically,
 // summed, multiplied as matrices and transformed.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Fourier.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Fourier.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

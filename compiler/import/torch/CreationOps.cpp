@@ -1,10 +1,10 @@
 //===- CreationOps.cpp - New tensors, copies and conversions --------------===//
 // Layouts, devices and memory formats are left aside: they change no element.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/LinearAlgebra.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/LinearAlgebra.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -1,11 +1,11 @@
 //===- ElementwiseOps.cpp - Arithmetic, comparisons and activations -------===//
-#include "compiler/builder/Activations.h"
-#include "compiler/builder/Bits.h"
-#include "compiler/builder/Complex.h"
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Special.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Complex.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Activations.h"
+#include "compiler/builder/ops/Norms.h"
+#include "compiler/builder/ops/Special.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -2,12 +2,12 @@
 // Each takes the gradient of a result first. Results that an output mask leaves
 // out are computed all the same, and cost nothing if they are not used.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/AdvancedIndexing.h"
-#include "compiler/builder/Convolution.h"
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Products.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/AdvancedIndexing.h"
+#include "compiler/builder/ops/Convolution.h"
+#include "compiler/builder/ops/Norms.h"
+#include "compiler/builder/ops/Products.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/WindowOps.h"
 

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/import/torch/ImportTorch.h"
 
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Function.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Function.h"
 #include "compiler/import/mlir/Affine.h"
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/torch/Interpreter.h"

@@ -1,10 +1,10 @@
 //===- IndexingOps.cpp - Slices, gathers, scatters and masks --------------===//
-#include "compiler/builder/AdvancedIndexing.h"
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Scans.h"
-#include "compiler/builder/Slices.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/AdvancedIndexing.h"
+#include "compiler/builder/ops/Scans.h"
+#include "compiler/builder/ops/Slices.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -1,8 +1,8 @@
 //===- Interpreter.cpp - Walk a function of the Torch dialect -------------===//
 #include "compiler/import/torch/Interpreter.h"
 
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Function.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Function.h"
 #include "compiler/import/Explain.h"
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/onnx/OpTable.h"

@@ -2,10 +2,10 @@
 // An op whose name ends in "_ex" also returns LAPACK's `info` for each matrix: 0,
 // or the step that failed, counted from 1. Any other op fails instead.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Determinant.h"
-#include "compiler/builder/LinearAlgebra.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Determinant.h"
+#include "compiler/builder/ops/LinearAlgebra.h"
 #include "compiler/import/torch/OpTable.h"
 
 namespace pliant::torch {

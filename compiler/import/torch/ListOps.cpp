@@ -1,7 +1,7 @@
 //===- ListOps.cpp - Lists, tuples and dictionaries -----------------------===//
 // An op that changes a list returns the new list.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Operands.h"
+#include "compiler/builder/core/Operands.h"
 #include "compiler/import/torch/OpTable.h"
 
 namespace pliant::torch {

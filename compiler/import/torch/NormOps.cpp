@@ -1,9 +1,9 @@
 //===- NormOps.cpp - Normalizations ---------------------------------------===//
 // The "native" forms also return the mean and the reciprocal of the deviation.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Norms.h"
 #include "compiler/import/torch/OpTable.h"
 
 namespace pliant::torch {

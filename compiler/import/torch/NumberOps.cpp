@@ -1,5 +1,5 @@
 //===- NumberOps.cpp - Python's numbers, and questions about values -------===//
-#include "compiler/builder/Special.h"
+#include "compiler/builder/ops/Special.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

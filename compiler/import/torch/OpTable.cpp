@@ -1,7 +1,7 @@
 //===- OpTable.cpp - PyTorch's operators ----------------------------------===//
 #include "compiler/import/torch/OpTable.h"
 
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Views.h"
 
 #include "llvm/ADT/StringExtras.h"
 

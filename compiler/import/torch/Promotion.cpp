@@ -1,7 +1,7 @@
 //===- Promotion.cpp - PyTorch's rules for mixing dtypes ------------------===//
 #include "compiler/import/torch/Promotion.h"
 
-#include "compiler/builder/Operands.h"
+#include "compiler/builder/core/Operands.h"
 
 namespace pliant::torch {
 

@@ -2,10 +2,10 @@
 // The distributions are PyTorch's, and the streams are not. Generators are left
 // aside.
 //===----------------------------------------------------------------------===//
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Random.h"
-#include "compiler/builder/Sorting.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Random.h"
+#include "compiler/builder/ops/Sorting.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -1,10 +1,10 @@
 //===- ReductionOps.cpp - Reductions and scans ----------------------------===//
-#include "compiler/builder/Attention.h"
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Scans.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Attention.h"
+#include "compiler/builder/ops/Norms.h"
+#include "compiler/builder/ops/Scans.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -1,7 +1,7 @@
 //===- ResamplingOps.cpp - Resizing and sampling pictures -----------------===//
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Resize.h"
-#include "compiler/builder/Sampling.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/ops/Resize.h"
+#include "compiler/builder/ops/Sampling.h"
 #include "compiler/import/torch/OpTable.h"
 
 namespace pliant::torch {

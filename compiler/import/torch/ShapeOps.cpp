@@ -1,8 +1,8 @@
 //===- ShapeOps.cpp - Views, pieces, joins and padding --------------------===//
-#include "compiler/builder/AdvancedIndexing.h"
-#include "compiler/builder/LinearAlgebra.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/AdvancedIndexing.h"
+#include "compiler/builder/ops/LinearAlgebra.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -1,10 +1,10 @@
 //===- SortingOps.cpp - Sorts, and what is found by sorting ---------------===//
-#include "compiler/builder/Control.h"
-#include "compiler/builder/Indexing.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Scans.h"
-#include "compiler/builder/Sorting.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Scans.h"
+#include "compiler/builder/ops/Sorting.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 

@@ -4,8 +4,8 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/Complex.h"
-#include "compiler/builder/Sequences.h"
+#include "compiler/builder/core/Complex.h"
+#include "compiler/builder/ops/Sequences.h"
 
 #include <variant>
 

@@ -1,10 +1,10 @@
 //===- WindowOps.cpp - Convolutions and pools -----------------------------===//
 #include "compiler/import/torch/WindowOps.h"
 
-#include "compiler/builder/Convolution.h"
-#include "compiler/builder/Norms.h"
-#include "compiler/builder/Operands.h"
-#include "compiler/builder/Views.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Convolution.h"
+#include "compiler/builder/ops/Norms.h"
 #include "compiler/import/torch/OpTable.h"
 
 namespace pliant::torch {

@@ -1,7 +1,7 @@
 //===- WindowOps.h - What windowed ops share with their gradients ---------===//
 #pragma once
 
-#include "compiler/builder/Windows.h"
+#include "compiler/builder/ops/Windows.h"
 #include "compiler/import/torch/Call.h"
 
 namespace pliant::torch {

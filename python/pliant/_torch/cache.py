@@ -6,7 +6,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from pliant._compile import EXECUTABLE, compile_saved
+from pliant._command import EXECUTABLE, compile_saved
 from pliant._errors import CompileWarning, LoadError
 from pliant._module import LoadOptions, Module
 from pliant._torch.text import Text

@@ -9,7 +9,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from pliant._compile import EXECUTABLE
+from pliant._command import EXECUTABLE
 from pliant._torch.rewrites import foreach_decompositions
 
 

@@ -111,7 +111,8 @@ typedef enum { PLIANT_TENSOR, PLIANT_SEQUENCE, PLIANT_OPTIONAL } pliant_kind;
 /** Makes a tensor that borrows `data`, which must stay valid as long as the tensor is used.
  *  `strides` are in bytes, or NULL for row-major order. A call reads a dense, row-major and aligned
  *  tensor in place, and copies any other. `sizes` and `strides` are not kept. A tensor on a GPU
- *  has to be dense, row-major and aligned, and ready on the default stream of the first GPU. */
+ *  has to be dense and row-major, and ready on the default stream of the first GPU. Pinned memory
+ *  counts as the CPU's, and managed memory as the GPU's. */
 pliant_status pliant_tensor_wrap(pliant_dtype dtype, size_t rank, const int64_t *sizes,
                                  const int64_t *strides, const void *data, pliant_device device,
                                  pliant_value **tensor);

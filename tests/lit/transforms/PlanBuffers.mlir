@@ -37,3 +37,11 @@ func.func @last_use_in_a_branch_goes_to_its_arms(%x: tensor<f32>, %c: i1) -> ten
   }
   return %b : tensor<f32>
 }
+
+func.func private @kernel(%x: tensor<f32>) -> tensor<f32> {
+  %y = pliant.generate [] -> tensor<f32> {
+    %v = pliant.load %x[] : tensor<f32> -> f32
+    pliant.yield %v : f32
+  }
+  return %y : tensor<f32>
+}

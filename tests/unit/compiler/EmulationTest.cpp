@@ -2,8 +2,8 @@
 // Each test spoils one thing about a vendor, and compiles a product with it.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/builder/Function.h"
-#include "compiler/builder/Products.h"
+#include "compiler/builder/core/Function.h"
+#include "compiler/builder/ops/Products.h"
 #include "compiler/codegen/gpu/Vendor.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/ScratchDirectory.h"
@@ -30,10 +30,9 @@ std::string outcomeWith(std::shared_ptr<const Vendor> vendor) {
   Tensor x = function.addInput({"x", DType::BF16, {{kSide}, {kSide}}}).front();
   function.addOutput({"y"}, {contract(x, x, {{1}, {0}}, {}, DType::F32)});
   function.finish();
-  Target target = Target::named(vendor->target.name);
-  target.gpu = std::move(vendor);
+  const Target target = Target::named(vendor->gpu.target.name);
   const ScratchDirectory files;
-  lower(program, target, {.emulate = true}, files.path("module"));
+  lower(program, target, {.emulate = true, .vendor = std::move(vendor)}, files.path("module"));
 
   std::array<uint16_t, size_t{kSide} * kSide> bits{};
   for (int i = 0; i < kSide * kSide; ++i)
@@ -63,33 +62,36 @@ std::string outcomeWith(std::shared_ptr<const Vendor> vendor) {
 }
 
 TEST(Emulation, TheRealVendorsAreRight) {
-  EXPECT_EQ(outcomeWith(std::make_shared<Amd>()), "right");
-  EXPECT_EQ(outcomeWith(std::make_shared<Nvidia>(90)), "right");
+  EXPECT_EQ(outcomeWith(std::make_shared<Amd>(Gpu::amd())), "right");
+  EXPECT_EQ(outcomeWith(std::make_shared<Nvidia>(Gpu::nvidia(90))), "right");
 }
 
 TEST(Emulation, CatchesTheOtherVendorsLayoutOfSums) {
   struct AmdMislaid : Amd {
+    using Amd::Amd;
     std::pair<Register, Register> placeOfSum(Code &code, Register lane, int number) const override {
-      return Nvidia(80).placeOfSum(code, lane, number);
+      return Nvidia(Gpu::nvidia(80)).placeOfSum(code, lane, number);
     }
   };
   struct NvidiaMislaid : Nvidia {
     using Nvidia::Nvidia;
     std::pair<Register, Register> placeOfSum(Code &code, Register lane, int number) const override {
-      return Amd().placeOfSum(code, lane, number);
+      return Amd(Gpu::amd()).placeOfSum(code, lane, number);
     }
+    int neighbouringSums() const override { return Amd(Gpu::amd()).neighbouringSums(); }
   };
-  EXPECT_EQ(outcomeWith(std::make_shared<AmdMislaid>()), "wrong");
-  EXPECT_EQ(outcomeWith(std::make_shared<NvidiaMislaid>(80)), "wrong");
+  EXPECT_EQ(outcomeWith(std::make_shared<AmdMislaid>(Gpu::amd())), "wrong");
+  EXPECT_EQ(outcomeWith(std::make_shared<NvidiaMislaid>(Gpu::nvidia(80))), "wrong");
 }
 
 TEST(Emulation, CatchesHalvesOfAWaveThatDiffer) {
   struct Unrepeated : Amd {
+    using Amd::Amd;
     Registers loadFragment(Code &code, const Fragment &fragment, Register lane) const override {
       return Amd::loadFragment(code, fragment, code.CreateLShr(lane, 1));
     }
   };
-  EXPECT_THAT(outcomeWith(std::make_shared<Unrepeated>()), HasSubstr("does not repeat"));
+  EXPECT_THAT(outcomeWith(std::make_shared<Unrepeated>(Gpu::amd())), HasSubstr("does not repeat"));
 }
 
 TEST(Emulation, CatchesACopyThatIsNotAwaited) {
@@ -99,16 +101,18 @@ TEST(Emulation, CatchesACopyThatIsNotAwaited) {
       Nvidia::awaitCopies(code, pending + 1);
     }
   };
-  EXPECT_EQ(outcomeWith(std::make_shared<Impatient>(80)), "wrong");
+  EXPECT_EQ(outcomeWith(std::make_shared<Impatient>(Gpu::nvidia(80))), "wrong");
 }
 
 TEST(Emulation, TrapsAReadOutOfBounds) {
   struct Greedy : Amd {
+    using Amd::Amd;
     void copyChunk(Code &code, Register to, Register from, Register) const override {
       Amd::copyChunk(code, to, from, code.getInt32(kChunkBytes));
     }
   };
-  EXPECT_THAT(outcomeWith(std::make_shared<Greedy>()), HasSubstr("out of bounds in global memory"));
+  EXPECT_THAT(outcomeWith(std::make_shared<Greedy>(Gpu::amd())),
+              HasSubstr("out of bounds in global memory"));
 }
 
 } // namespace

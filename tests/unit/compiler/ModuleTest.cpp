@@ -29,7 +29,7 @@ std::string linkFunction(const std::string &body, const Target &target) {
   const std::string source = R"(
     declare double @cbrt(double)
     declare double @system(double)
-    declare void @pliant_contract_f32(ptr, ptr)
+    declare void @pliant_contract_Fma_F32_F32_F32(ptr, ptr)
     define void @pliant_entry_0(ptr %call, ptr %arguments) {
       %result = alloca double
       %data = load ptr, ptr %arguments
@@ -158,7 +158,7 @@ TEST_F(ModuleFile, EveryTruncationAndFlippedByteIsAnError) {
 }
 
 TEST_F(ModuleFile, AnotherMachineIsRefused) {
-  const bool onArm = Target::named("host").tileKernels == "neon";
+  const bool onArm = Target::named("host").triple.starts_with("aarch64");
   write("%y = fneg double %x", Target::named(onArm ? "x86-64-v4" : "aarch64"));
   EXPECT_THAT(loadError(read()), HasSubstr("but this machine is"));
   EXPECT_EQ(loadError(read(), PLIANT_LOAD_LAZY), "success");
@@ -185,8 +185,10 @@ TEST(Link, AddsTileKernelsOnlyIfTheyAreUsed) {
     const Target target = Target::named(name);
     const std::string body = "%y = fneg double %x\n";
     EXPECT_THAT(linkFunction(body, target), testing::Not(HasSubstr("pliant_contract")));
-    EXPECT_THAT(linkFunction(body + "call void @pliant_contract_f32(ptr %call, ptr %data)", target),
-                HasSubstr("pliant_contract_f32"));
+    const std::string linked = linkFunction(
+        body + "call void @pliant_contract_Fma_F32_F32_F32(ptr %call, ptr %data)", target);
+    EXPECT_THAT(linked, HasSubstr("pliant_contract_Fma_F32_F32_F32"));
+    EXPECT_THAT(linked, testing::Not(HasSubstr("pliant_contract_Fma_F64")));
   }
 }
 

@@ -1,17 +1,14 @@
 //===- ContractionTest.cpp - The tile kernels against a triple loop -------===//
-// Built once for each instruction set. The operands are small multiples of 1/8,
+// Built once for each instruction set. The factors are small multiples of 1/8,
 // so that every sum is exact in any order and results must be equal.
 //===----------------------------------------------------------------------===//
 #include "tests/unit/kernels/Problem.h"
-
-#include <array>
 
 namespace pliant::kernels {
 namespace {
 
 constexpr int kLeftForms = static_cast<int>(Form::Packed);
 constexpr int kRightForms = kLeftForms + 1;
-constexpr std::array kElements = {Element::F32, Element::F16, Element::BF16, Element::F64};
 /// One form of B for each way in which the kernels read it.
 constexpr std::array kMainForms = {Form::Packed, Form::RowMajor, Form::ColumnMajor, Form::Computed};
 
@@ -31,75 +28,79 @@ protected:
       GTEST_SKIP() << "this processor lacks the instruction set";
   }
 
-  template <typename Values>
-  auto pick(const Values &values) {
-    return values[random() % values.size()];
+  /// The rows of the table that this build has.
+  static std::vector<const TileKernel *> kernels() {
+    std::vector<const TileKernel *> rows;
+    for (const TileKernel &row : kTileKernels)
+      if ((row.sets & only(kInstructionSet)) != 0)
+        rows.push_back(&row);
+    return rows;
   }
 
-  void check(Sizes sizes, Storage left, Storage right) {
+  void check(const TileKernel &kernel, Sizes sizes, Form left, Form right) {
     SCOPED_TRACE(testing::Message()
-                 << sizes.batches << " of " << sizes.m << "x" << sizes.n << "x" << sizes.k
-                 << ", forms " << static_cast<int>(left.form) << " and "
-                 << static_cast<int>(right.form) << ", elements " << static_cast<int>(left.element)
-                 << " and " << static_cast<int>(right.element));
-    if (right.element == Element::F64)
-      checkSums<double>(sizes, left, right);
+                 << kernel.name << ", " << sizes.batches << " of " << sizes.m << "x" << sizes.n
+                 << "x" << sizes.k << ", forms " << static_cast<int>(left) << " and "
+                 << static_cast<int>(right));
+    if (kernel.sums == Encoding::F64)
+      checkSums<double>(kernel, sizes, left, right);
     else
-      checkSums<float>(sizes, left, right);
+      checkSums<float>(kernel, sizes, left, right);
   }
 
-  /// Checks each main form of B, with a random form of A and random types.
+  /// Checks each main form of B, with a random form of A and a random kernel.
   void checkMainForms(Sizes sizes) {
-    for (Form form : kMainForms) {
-      Element right = pick(kElements);
-      Element left = right == Element::F64 ? right : kElements[random() % 3];
-      check(sizes, {static_cast<Form>(random() % kLeftForms), left}, {form, right});
-    }
+    for (Form form : kMainForms)
+      check(*pick(kernels(), random), sizes, static_cast<Form>(random() % kLeftForms), form);
   }
 
   template <typename Sum>
-  void checkSums(Sizes sizes, Storage left, Storage right) {
-    Problem<Sum> problem(sizes, left, right, random);
+  void checkSums(const TileKernel &kernel, Sizes sizes, Form left, Form right) {
+    Problem<Sum> problem(kernel, sizes, left, right, random);
     std::vector<Sum> expected = problem.reference();
-    EXPECT_EQ(problem.contract(pick(std::array{1, 2, 5})), expected);
-    if (right.form != Form::Packed)
-      EXPECT_EQ(problem.contractRows(pick(std::array{5, 64, 1000})), expected);
+    for (const Plan &plan :
+         plansFor(sizes, {left, kernel.a}, {right, kernel.b}, kernel.sums, random)) {
+      SCOPED_TRACE(testing::Message() << "tile " << static_cast<int>(plan.tile) << ", access "
+                                      << static_cast<int>(plan.b) << ", blocks of "
+                                      << plan.blockRows << "x" << plan.blockDepth);
+      if (plan.blockRows > 0 && random() % 3 == 0)
+        EXPECT_EQ(problem.contractRows(plan, pick(std::array{5, 64, 1000}, random)), expected);
+      else
+        EXPECT_EQ(problem.contract(plan, pick(std::array{1, 2, 5}, random)), expected);
+    }
   }
 
   std::mt19937 random{1};
 };
 
-TEST_F(Kernels, EveryPairOfLayoutsAndTypes) {
+TEST_F(Kernels, EveryRowOfTheTableInEveryPairOfLayouts) {
   constexpr std::array kRows = {1, 2, 5, 7, 13, 17};
   constexpr std::array kColumns = {1, 3, 4, 5, 15, 17, 33, 65, 131};
   constexpr std::array kDepths = {1, 7, 16, 33, 65, 97};
-  for (int left = 0; left < kLeftForms; ++left)
-    for (int right = 0; right < kRightForms; ++right)
-      for (Element a : kElements)
-        for (Element b : kElements)
-          if ((a == Element::F64) == (b == Element::F64))
-            check({2, pick(kRows), pick(kColumns), pick(kDepths)}, {static_cast<Form>(left), a},
-                  {static_cast<Form>(right), b});
+  for (const TileKernel *kernel : kernels())
+    for (int left = 0; left < kLeftForms; ++left)
+      for (int right = 0; right < kRightForms; ++right)
+        check(*kernel, {2, pick(kRows, random), pick(kColumns, random), pick(kDepths, random)},
+              static_cast<Form>(left), static_cast<Form>(right));
 }
 
 TEST_F(Kernels, EveryTileShape) {
-  for (Element element : kElements) {
+  for (const TileKernel *kernel : kernels()) {
     for (int64_t m = 1; m <= 13; ++m) {
       for (int64_t n = 1; n <= 65; n += n < 5 ? 1 : 4)
-        check({1, m, n, 9}, {Form::RowMajor, element}, {Form::Packed, element});
-      check({1, m, 6, 251}, {Form::RowMajor, element}, {Form::ColumnMajor, element});
+        check(*kernel, {1, m, n, 9}, Form::RowMajor, Form::Packed);
+      check(*kernel, {1, m, 6, 251}, Form::RowMajor, Form::ColumnMajor);
+      check(*kernel, {1, m, 200, 70}, Form::RowMajor, Form::Packed);
     }
   }
 }
 
 TEST_F(Kernels, TinyProductsOfWholeVectors) {
-  for (Element element : kElements) {
-    Storage left{Form::RowMajor, element == Element::F64 ? element : Element::F32};
-    for (int64_t n : {4, 8, 16, 32, 48, 64})
+  for (const TileKernel *kernel : kernels())
+    for (int64_t n : {4, 8, 16, 32, 48, 64, 80, 208})
       for (int64_t m : {1, 2, 11, 12})
         for (Form form : {Form::Packed, Form::RowMajor})
-          check({2, m, n, 19}, left, {form, element});
-  }
+          check(*kernel, {2, m, n, 19}, Form::RowMajor, form);
 }
 
 TEST_F(Kernels, SizesOfZeroAndOne) {
@@ -137,16 +138,19 @@ TEST_F(Kernels, SumsThatAreCarriedIntoTotals) {
 }
 
 TEST_F(Kernels, BitsDoNotDependOnTheThreads) {
+  constexpr Encoding kF32 = Encoding::F32;
+  const TileKernel &kernel = *findTileKernel(kInstructionSet, kF32, kF32, kF32);
   for (Sizes sizes : {Sizes{1, 1, 700, 900}, Sizes{1, 14, 200, 2100}, Sizes{1, 200, 130, 500},
                       Sizes{7, 30, 70, 90}, Sizes{1, 400, 2, 700}}) {
     for (Form form : kMainForms) {
-      Problem<float> problem(sizes, {Form::RowMajor, Element::F32}, {form, Element::F32}, random,
-                             /*inexact=*/true);
-      std::vector<float> alone = problem.contract(1);
-      for (int64_t threads : {2, 3, 16, 200})
-        EXPECT_EQ(problem.contract(threads), alone) << threads << " threads";
-      if (form != Form::Packed)
-        EXPECT_EQ(problem.contractRows(5), alone);
+      Problem<float> problem(kernel, sizes, Form::RowMajor, form, random, /*inexact=*/true);
+      for (const Plan &plan : plansFor(sizes, {Form::RowMajor, kF32}, {form, kF32}, kF32, random)) {
+        std::vector<float> alone = problem.contract(plan, 1);
+        for (int64_t threads : {2, 3, 16, 200})
+          EXPECT_EQ(problem.contract(plan, threads), alone) << threads << " threads";
+        if (plan.blockRows > 0)
+          EXPECT_EQ(problem.contractRows(plan, 5), alone);
+      }
     }
   }
 }

@@ -1,5 +1,6 @@
 //===- ObjectsTest.cpp - The embedded builds of the tile kernels ----------===//
 #include "kernels/Objects.h"
+#include "kernels/Table.h"
 
 #include <elf.h>
 #include <gmock/gmock.h>
@@ -9,6 +10,8 @@
 
 namespace pliant::kernels {
 namespace {
+
+using enum InstructionSet;
 
 template <typename T>
 std::span<const T> tableAt(std::string_view object, size_t offset, size_t count) {
@@ -32,16 +35,29 @@ std::vector<std::string_view> undefinedSymbols(std::string_view object) {
 }
 
 TEST(Objects, AreBuiltForTheirProcessors) {
-  EXPECT_EQ(headerOf(objectCode("avx2")).e_machine, EM_X86_64);
-  EXPECT_EQ(headerOf(objectCode("avx512")).e_machine, EM_X86_64);
-  EXPECT_EQ(headerOf(objectCode("neon")).e_machine, EM_AARCH64);
-  EXPECT_TRUE(objectCode("sse2").empty());
+  EXPECT_EQ(headerOf(objectCode(Avx2)).e_machine, EM_X86_64);
+  EXPECT_EQ(headerOf(objectCode(Avx512)).e_machine, EM_X86_64);
+  EXPECT_EQ(headerOf(objectCode(Neon)).e_machine, EM_AARCH64);
 }
 
 TEST(Objects, NeedOnlyMemcpyAndMemset) {
-  for (const char *isa : {"avx2", "avx512", "neon"})
+  for (InstructionSet isa : {Avx2, Avx512, Neon})
     EXPECT_THAT(undefinedSymbols(objectCode(isa)),
                 testing::Each(testing::AnyOf("memcpy", "memset")));
+}
+
+TEST(Table, HasAGeneralRowForEachRowsSums) {
+  for (const TileKernel &row : kTileKernels)
+    for (InstructionSet isa : {Avx2, Avx512, Neon})
+      if ((row.sets & only(isa)) != 0)
+        EXPECT_NE(findTileKernel(isa, row.sums, row.sums, row.sums), nullptr) << row.name;
+}
+
+TEST(Table, NeverOffersAnotherEncodingsKernel) {
+  EXPECT_STREQ(findTileKernel(Neon, Encoding::F32, Encoding::BF16, Encoding::F32)->name,
+               "Fma_F32_BF16_F32");
+  EXPECT_EQ(findTileKernel(Neon, Encoding::F32, Encoding::F64, Encoding::F32), nullptr);
+  EXPECT_EQ(findTileKernel(Neon, Encoding::F16, Encoding::F16, Encoding::F16), nullptr);
 }
 
 } // namespace

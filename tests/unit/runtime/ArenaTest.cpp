@@ -1,6 +1,6 @@
 //===- ArenaTest.cpp - Tests of the arena ---------------------------------===//
 
-#include "runtime/Arena.h"
+#include "runtime/memory/Arena.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>
@@ -58,6 +58,20 @@ TEST(Arena, RandomBuffersAreAlignedAndDisjoint) {
     arena.release(buffer);
   arena.trim();
   EXPECT_EQ(budget.used(), 0U);
+}
+
+TEST(Arena, TakesLittleMoreOfADeviceThanItNeeds) {
+  struct : DeviceMemory {
+    char *allocate(size_t bytes) override { return static_cast<char *>(std::malloc(bytes)); }
+    void free(char *memory) noexcept override { std::free(memory); }
+  } device;
+  Budget budget;
+  Arena arena(budget, &device);
+  constexpr size_t kBytes = 6 << 20;
+  for (size_t count = 1; count <= 30; ++count) {
+    arena.allocate(kBytes);
+    ASSERT_LE(budget.used(), count * kBytes * 3 / 2);
+  }
 }
 
 TEST(Arena, StopsGrowingOnceTheLargestSizeWasSeen) {

@@ -1,7 +1,7 @@
 //===- CallTest.cpp - Tests of calls, with C++ in place of generated code -===//
 
-#include "runtime/Canceller.h"
-#include "runtime/Module.h"
+#include "runtime/execution/Canceller.h"
+#include "runtime/module/Module.h"
 
 #include <cfenv>
 #include <dlpack/dlpack.h>

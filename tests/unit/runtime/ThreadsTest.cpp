@@ -1,7 +1,7 @@
 //===- ThreadsTest.cpp - Tests of the thread pool and its default size ----===//
 
-#include "runtime/Machine.h"
-#include "runtime/ThreadPool.h"
+#include "runtime/execution/ThreadPool.h"
+#include "runtime/support/Machine.h"
 
 #include <algorithm>
 #include <filesystem>

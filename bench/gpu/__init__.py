@@ -1,0 +1,1 @@
+"""Pliant beside PyTorch on an NVIDIA GPU."""

@@ -1,0 +1,145 @@
+//===- Scans.cpp - Running totals, and keeping some elements --------------===//
+#include "compiler/builder/ops/Scans.h"
+
+#include "compiler/builder/core/Builder.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Activations.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Reductions.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace pliant {
+
+/// `step` takes the state past one element, and `valueOf` gives the result for a state.
+static Tensor scanWith(const Tensor &x, int64_t axis, const Scalars &initial,
+                       llvm::function_ref<Scalars(const Scalars &, Scalar)> step,
+                       llvm::function_ref<Scalar(const Scalars &)> valueOf, ScanOptions options) {
+  axis = x.axis(axis);
+  Size length = x.dim(axis);
+  auto scanRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
+    forRange(0, length, initial, [&](const Size &k, const Scalars &before) {
+      Index i = inserted(row, axis, options.reverse ? length - 1 - k : k);
+      Scalars after = step(before, cast(out[0].read(i), initial[0].dtype()));
+      out[0].write(i, cast(valueOf(options.exclusive ? before : after), x.dtype()));
+      return after;
+    });
+  };
+  return update({x}, erased(x.shape(), axis), scanRow).front();
+}
+
+/// A sum of f64 has no wider type to go to. What each addition loses is found exactly (Knuth's
+/// two-sum), and is summed on the side.
+static Tensor compensatedSums(const Tensor &x, int64_t axis, Scalar initial, ScanOptions options) {
+  auto step = [](const Scalars &state, Scalar term) -> Scalars {
+    Scalar sum = state[0] + term, added = sum - state[0];
+    return {sum, state[1] + ((state[0] - (sum - added)) + (term - added))};
+  };
+  auto valueOf = [](const Scalars &state) {
+    return select(isFinite(state[1]), state[0] + state[1], state[0]);
+  };
+  return scanWith(x, axis, {initial, Scalar::floating(0, DType::F64)}, step, valueOf, options);
+}
+
+static bool isAddition(llvm::function_ref<Scalar(Scalar, Scalar)> step) {
+  bool found = false;
+  dryRun([&] {
+    Scalar a = cast(opaque(Size(0)), DType::F64), b = cast(opaque(Size(0)), DType::F64);
+    found = llvm::is_contained({(a + b).value(), (b + a).value()}, step(a, b).value());
+  });
+  return found;
+}
+
+/// `value`, an f32 or a bool, with the f32 arithmetic that makes it done again in f64. `wider` has
+/// the values that are known so already.
+static mlir::Value inF64(mlir::Value value, mlir::IRMapping &wider) {
+  if (wider.contains(value))
+    return wider.lookup(value);
+  mlir::Operation *op = value.getDefiningOp();
+  auto isPlain = [](mlir::Type type) { return type.isF32() || type.isInteger(1); };
+  if (!op || !op->hasTrait<mlir::OpTrait::Elementwise>() ||
+      !llvm::all_of(op->getOperandTypes(), isPlain)) {
+    wider.map(value, value.getType().isF32() ? cast(Scalar(value, DType::F32), DType::F64).value()
+                                             : value);
+    return wider.lookup(value);
+  }
+  for (mlir::Value operand : op->getOperands())
+    inF64(operand, wider);
+  mlir::OpBuilder &ops = Builder::current().ops;
+  mlir::Value result = ops.clone(*op, wider)->getResult(0);
+  if (result.getType().isF32())
+    result.setType(ops.getF64Type());
+  return result;
+}
+
+Tensor scan(const Tensor &x, int64_t axis, Scalar initial,
+            llvm::function_ref<Scalar(Scalar, Scalar)> step, ScanOptions options) {
+  DType dtype = initial.dtype();
+  if (dtype == DType::F64 && isAddition(step))
+    return compensatedSums(x, axis, initial, options);
+  // Each step inherits the errors of all before it.
+  bool widens = llvm::is_contained({DType::F32, DType::F16, DType::BF16}, dtype);
+  auto advance = [&](const Scalars &state, Scalar next) -> Scalars {
+    if (!widens)
+      return {step(state[0], next)};
+    auto narrowed = [&](Scalar wide) { return Scalar(cast(wide, DType::F32).value(), dtype); };
+    Scalar running = narrowed(state[0]);
+    mlir::IRMapping wider;
+    wider.map(running.value(), state[0].value());
+    return {Scalar(inF64(step(running, narrowed(next)).value(), wider), DType::F64)};
+  };
+  return scanWith(
+      x, axis, {widens ? cast(initial, DType::F64) : initial}, advance,
+      [](const Scalars &state) { return state[0]; }, options);
+}
+
+Tensor cumulativeSum(const Tensor &x, int64_t axis, ScanOptions options) {
+  return scan(x, axis, Scalar::integer(0, atLeastF32(x.dtype())), std::plus<>(), options);
+}
+
+Tensor cumulativeProduct(const Tensor &x, int64_t axis, ScanOptions options) {
+  return scan(x, axis, Scalar::integer(1, atLeastF32(x.dtype())), std::multiplies<>(), options);
+}
+
+Tensor cumulativeLogSumExp(const Tensor &x, int64_t axis) {
+  return scan(x, axis, Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
+}
+
+Tensor nonZero(const Tensor &x) {
+  Tensor mask = cast(x, DType::Bool);
+  Size count = requireSize(sum(cast(mask, DType::I64), axesFrom(0, x)).item().size(),
+                           "cannot keep {0} elements");
+  auto fill = [&](const Index &, llvm::ArrayRef<Buffer> out) {
+    const Buffer &coordinates = out[0], &cursor = out[1];
+    forEachIndex(x.shape(), [&](const Index &i) {
+      // The second test keeps the write in bounds, even if a recomputed mask rounds differently.
+      Size next = cursor.read({}).size();
+      when(mask.at(i) & (next < count), [&] {
+        for (auto [axis, position] : llvm::enumerate(i))
+          coordinates.write({axis, next}, position);
+        cursor.write({}, next + 1);
+      });
+    });
+  };
+  return update({zeros({x.rank(), count}, DType::I64), zeros({}, DType::I64)}, {}, fill).front();
+}
+
+Tensor positionsOf(const Tensor &mask) {
+  return pick(nonZero(requireRank(mask, 1, "the mask")), 0, 0);
+}
+
+Tensor compress(const Tensor &x, const Tensor &mask, int64_t axis) {
+  return gather(x, positionsOf(mask), axis, BadIndex::Fail);
+}
+
+Runs runsOf(const Tensor &isStart) {
+  Tensor starts = positionsOf(isStart);
+  Tensor lengths = generate(starts.shape(), [&](const Index &i) {
+    return starts.atIf(i[0] + 1 < starts.dim(0), {i[0] + 1}, isStart.dim(0)) - starts.at(i);
+  });
+  return {starts, lengths, cumulativeSum(cast(isStart, DType::I64), 0) - 1};
+}
+
+} // namespace pliant

@@ -1,0 +1,203 @@
+//===- Sorting.cpp - Sorts, and what is found by sorting ------------------===//
+// Only positions move. Rows are sorted in parallel, each on one thread.
+//===----------------------------------------------------------------------===//
+#include "compiler/builder/ops/Sorting.h"
+
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Scans.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+
+namespace pliant {
+
+/// Whether, in a row, the element at one position must come before that at another.
+using RowOrder = llvm::function_ref<Scalar(const Index &row, const Size &, const Size &)>;
+
+/// The positions, [rows..., length], in order. Runs of 1, 2, 4... are merged back and forth between
+/// two halves of a buffer, starting so that the last pass ends in the first half.
+static Tensor mergeSort(llvm::ArrayRef<Size> rows, const Size &length, RowOrder precedes) {
+  Size passes = (64 - leadingZeros(max(length - 1, 0))).size();
+  auto sortRow = [&](const Index &row, llvm::ArrayRef<Buffer> halves) {
+    auto merge = [&](const Size &from, const Size &begin, const Size &middle, const Size &end) {
+      forRange(begin, end, {begin, middle},
+               [&](const Size &next, const Scalars &cursors) -> Scalars {
+                 auto peek = [&](Scalar cursor) {
+                   return halves[0].read(joined({from, row, min(cursor.size(), end - 1)}));
+                 };
+                 Scalar left = peek(cursors[0]), right = peek(cursors[1]);
+                 Scalar takeRight = (cursors[1] < end) & ((cursors[0] >= middle) |
+                                                          precedes(row, right.size(), left.size()));
+                 halves[0].write(joined({1 - from, row, next}), select(takeRight, right, left));
+                 return {cursors[0] + cast(~takeRight, DType::I64),
+                         cursors[1] + cast(takeRight, DType::I64)};
+               });
+    };
+    forEach(0, passes, [&](const Size &pass) {
+      Size width = (Scalar(Size(1)) << pass).size();
+      forEach(0, ceilDiv(length, 2 * width), [&](const Size &pair) {
+        Size begin = pair * 2 * width;
+        merge(mod(passes - pass, 2), begin, min(begin + width, length),
+              min(begin + 2 * width, length));
+      });
+    });
+  };
+  Shape shape = joined({Size(2), rows, length});
+  return pick(update({iota(shape, std::ssize(shape) - 1, DType::I64)}, rows, sortRow).front(), 0,
+              0);
+}
+
+/// `positions` are known to be in range.
+static Tensor elementsAt(const Tensor &x, const Tensor &positions, int64_t axis) {
+  return generate(positions.shape(),
+                  [&](const Index &i) { return x.at(replaced(i, axis, positions.at(i).size())); });
+}
+
+/// The i64 positions that put `operands` in order.
+static Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes) {
+  axis = operands.front().axis(axis);
+  Shape shape = operands.front().shape();
+  Tensors keys;
+  for (const Tensor &operand : operands)
+    keys.push_back(requireShape(operand, shape, "an operand of the sort"));
+  auto compare = [&](const Index &row, const Size &a, const Size &b) {
+    auto keysAt = [&](const Size &position) {
+      Index i = inserted(row, axis, position);
+      return llvm::map_to_vector<4>(keys, [&](const Tensor &key) { return key.at(i); });
+    };
+    Scalars first = keysAt(a);
+    return precedes(first, keysAt(b));
+  };
+  return moveAxis(mergeSort(erased(shape, axis), shape[axis], compare), -1, axis);
+}
+
+Tensors sort(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes) {
+  Tensor order = sortedOrder(operands, axis, precedes);
+  return llvm::map_to_vector<4>(
+      operands, [&](const Tensor &x) { return elementsAt(x, order, x.axis(axis)); });
+}
+
+static Scalar beats(Scalar a, Scalar b, Extremum first) {
+  if (first == Extremum::Smallest)
+    std::swap(a, b);
+  return (a > b) | (isNaN(a) & ~isNaN(b));
+}
+
+Ranked sort(const Tensor &x, int64_t axis, Extremum first) {
+  Tensor order = sortedOrder(
+      x, axis, [&](const Scalars &a, const Scalars &b) { return beats(a[0], b[0], first); });
+  return {elementsAt(x, order, x.axis(axis)), order};
+}
+
+//===----------------------------------------------------------------------===//
+// Selection
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// One row of a buffer of positions, as a heap with the worst at its root.
+struct Heap {
+  Scalar at(const Size &slot) const { return slots.read(joined({row, slot})); }
+  void put(const Size &slot, Scalar item) const { slots.write(joined({row, slot}), item); }
+  Scalar isBetter(Scalar a, Scalar b) const { return precedes(row, a.size(), b.size()); }
+
+  /// Puts `item` in `hole` or below it, among the first `size` slots.
+  void sink(Scalar item, const Size &hole, const Size &size) const {
+    auto hasChild = [&](const Scalars &state) { return state[1] & (2 * state[0] + 1 < size); };
+    auto descend = [&](const Scalars &state) -> Scalars {
+      Size left = 2 * state[0].size() + 1, right = min(left + 1, size - 1);
+      Scalar leftItem = at(left), rightItem = at(right);
+      Scalar rightIsWorse = isBetter(leftItem, rightItem);
+      Scalar worse = select(rightIsWorse, rightItem, leftItem), sinks = isBetter(item, worse);
+      put(state[0].size(), worse);
+      return {select(sinks, select(rightIsWorse, right, left), state[0]), sinks};
+    };
+    put(whileTrue({hole, Scalar::integer(1, DType::Bool)}, hasChild, descend)[0].size(), item);
+  }
+
+  const Buffer &slots;
+  const Index &row;
+  RowOrder precedes;
+};
+
+} // namespace
+
+Ranked topK(const Tensor &x, int64_t axis, const Size &k, Extremum first) {
+  axis = x.axis(axis);
+  Size length = x.dim(axis), count = requireSize(k, "k cannot be {0}");
+  check(count <= length, "k is {0}, but the axis has only {1} elements", {count, length});
+  auto precedes = [&](const Index &row, const Size &a, const Size &b) {
+    Scalar p = x.at(inserted(row, axis, a)), q = x.at(inserted(row, axis, b));
+    return beats(p, q, first) | (~beats(q, p, first) & (a < b));
+  };
+  auto selectInRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
+    Heap heap{out[0], row, precedes};
+    Size parents = floorDiv(count, 2);
+    forEach(0, parents,
+            [&](const Size &i) { heap.sink(heap.at(parents - 1 - i), parents - 1 - i, count); });
+    forEach(count, length * min(count, 1), [&](const Size &candidate) {
+      when(heap.isBetter(candidate, heap.at(0)), [&] { heap.sink(candidate, 0, count); });
+    });
+    forEach(1, count, [&](const Size &i) {
+      Scalar last = heap.at(count - i);
+      heap.put(count - i, heap.at(0));
+      heap.sink(last, 0, count - i);
+    });
+  };
+  Shape rows = erased(x.shape(), axis);
+  Tensor start = iota(joined({rows, count}), x.rank() - 1, DType::I64);
+  Tensor positions = moveAxis(update({start}, rows, selectInRow).front(), -1, axis);
+  return {elementsAt(x, positions, axis), positions};
+}
+
+//===----------------------------------------------------------------------===//
+// Distinct values
+//===----------------------------------------------------------------------===//
+
+/// The vector that has `values[i]` at `permutation[i]`.
+static Tensor permuted(const Tensor &values, const Tensor &permutation) {
+  auto place = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
+    out[0].write({permutation.at(i).size()}, values.at(i));
+  };
+  return update({zeros(values.shape(), values.dtype())}, values.shape(), place).front();
+}
+
+Unique unique(const Tensor &x, int64_t axis, bool sorted, NaNs nans) {
+  axis = x.axis(axis);
+  Size length = x.dim(axis);
+  auto precedes = [&](const Index &, const Size &a, const Size &b) {
+    auto decide = [&](const Index &i, Scalar verdict) {
+      Scalar p = x.at(inserted(i, axis, a)), q = x.at(inserted(i, axis, b));
+      Scalar here = cast(beats(p, q, Extremum::Largest), DType::I8) -
+                    cast(beats(q, p, Extremum::Largest), DType::I8);
+      return select(equal(verdict, 0), here, verdict);
+    };
+    return foldOver(erased(x.shape(), axis), Scalar::integer(0, DType::I8), decide) < 0;
+  };
+  Tensor order = mergeSort({}, length, precedes);
+  Tensor isNew = generate({length}, [&](const Index &i) {
+    Size previous = order.at({max(i[0] - 1, 0)}).size();
+    Size own = order.at(i).size();
+    Scalar differs = equal(i[0], 0) | precedes({}, previous, own);
+    if (nans == NaNs::Equal || !isFloat(x.dtype()))
+      return differs;
+    return foldOver(erased(x.shape(), axis), differs, [&](const Index &rest, Scalar sofar) {
+      return sofar | isNaN(x.at(inserted(rest, axis, own)));
+    });
+  });
+  auto [starts, counts, numbers] = runsOf(isNew);
+  Tensor firsts = elementsAt(order, starts, 0);
+  Tensor inverse = permuted(numbers, order);
+  if (!sorted) {
+    Ranked occurring = sort(firsts, 0, Extremum::Smallest);
+    Tensor ranks = permuted(iota(firsts.shape(), 0, DType::I64), occurring.positions);
+    firsts = occurring.values;
+    counts = elementsAt(counts, occurring.positions, 0);
+    inverse = elementsAt(ranks, inverse, 0);
+  }
+  return {gather(x, firsts, axis, BadIndex::Clamp), firsts, inverse, counts};
+}
+
+} // namespace pliant

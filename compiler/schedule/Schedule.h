@@ -1,0 +1,21 @@
+//===- Schedule.h - Deciding how a program is computed --------------------===//
+// These passes decide by the cost model in compiler/target, and write what they
+// decide into the IR. Plans.td says how to read it.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "compiler/ir/Program.h"
+#include "compiler/target/Target.h"
+
+namespace pliant {
+
+/// Comes before fusion, as an algorithm brings formulas of its own.
+void chooseAlgorithms(Program &program, const Target &target);
+/// For a GPU, once the layouts are chosen: makes attention one stage, and stores each weight of a
+/// contraction in the order in which tiles read it.
+void fuseAttention(Program &program, const Target &target);
+void orderWeights(Program &program, const Target &target);
+/// All other decisions, once the kernels are final.
+void schedule(Program &program, const Target &target);
+
+} // namespace pliant

@@ -1,0 +1,64 @@
+//===- TileOperands.cpp - A contraction as matrices in memory -------------===//
+
+#include "compiler/schedule/TileOperands.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+static std::optional<TileOperands::Stored> storedFactor(const ProductLoops &loops, Value factor,
+                                                        const Loops &down, const Loops &across) {
+  ir::LoadOp load = loops.loadOf(factor);
+  if (!load)
+    return std::nullopt;
+  if (load->hasAttr(kPackedAttribute))
+    return {{load}};
+  std::optional<Size> rowStride = loops.strideAlong(load, down);
+  std::optional<Size> columnStride = loops.strideAlong(load, across);
+  if (!rowStride || !columnStride)
+    return std::nullopt;
+  return {{load, *rowStride, *columnStride}};
+}
+
+static std::optional<TileOperands::Result> resultOf(const ProductLoops &loops) {
+  const Stores stores(loops.stage, loops.sizes);
+  Value sum = loops.sum;
+  if (stores.tensors.empty() || elementTypeOf(stores.tensors.front()) != sum.getType())
+    return std::nullopt;
+  const Size &address = stores.address.front();
+  std::optional<Size> rowStride = strideOf(address, loops.rows, loops.sizes);
+  if (!rowStride || strideOf(address, loops.columns, loops.sizes) != Size(1))
+    return std::nullopt;
+  bool isOnlySums = llvm::equal(stores.elements, ArrayRef(sum)) && !holds<ir::CheckOp>(loops.stage);
+  return {{stores.tensors.front(), *rowStride, isOnlySums}};
+}
+
+TileOperands::TileOperands(const ProductLoops &loops)
+    : batches(tripsOf(loops.batch, loops.sizes)), m(tripsOf(loops.rows, loops.sizes)),
+      n(tripsOf(loops.columns, loops.sizes)), k(tripsOf(loops.terms, loops.sizes)),
+      a(storedFactor(loops, loops.sum.getA(), loops.rows, loops.terms)),
+      b(storedFactor(loops, loops.sum.getB(), loops.terms, loops.columns)),
+      result(resultOf(loops)) {}
+
+Size TileOperands::valueOf(plan::Quantity quantity, plan::TileGrainAttr grain) const {
+  switch (quantity) {
+  case plan::Quantity::M:
+    return m;
+  case plan::Quantity::N:
+    return n;
+  case plan::Quantity::K:
+    return k;
+  case plan::Quantity::TermsPerRow:
+    return floorDiv(k, max(m, 1));
+  case plan::Quantity::EntriesOfB:
+    return k * n;
+  case plan::Quantity::RowStrideOfB:
+    return b->rowStride;
+  case plan::Quantity::Work:
+    return batches * (m + grain.getReading()) * (n + grain.getReading()) *
+           (k + grain.getEpilogue());
+  }
+  llvm_unreachable("every quantity has a case");
+}
+
+} // namespace pliant

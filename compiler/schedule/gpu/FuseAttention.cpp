@@ -1,0 +1,258 @@
+//===- FuseAttention.cpp - Make attention one stage that stores no scores -===//
+// Finds a contraction whose one factor is the softmax, over its terms, of another
+// contraction. Whatever lies between the scores and the softmax, such as a scale, a
+// bias or a mask, becomes the logit:
+//
+//   s[i,j] = sum_d q[i,d] k[j,d];  m[i] = max_j f(s[i,j]);  e[i,j] = exp(f(s[i,j]) - m[i])
+//   t[i] = sum_j e[i,j];           y[i,c] = sum_j e[i,j] / t[i] * v[j,c]
+//     =>   y[i,c] = attend j: factors q[i,d], k[j,d]; logit f; value v[j,c]
+//
+// Query heads that share a key head become rows of one batch, which reads it once.
+//
+// Expects: fused formulas in their final layouts.
+// Leaves:  attention whose factors or result are not 16-bit numbers, whose heads
+//          are wide or of unknown width, or whose weights are used elsewhere; and
+//          all of it for a CPU, or for a GPU whose sums cannot become a factor.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/schedule/Schedule.h"
+#include "compiler/schedule/gpu/Factor.h"
+#include "compiler/schedule/gpu/Softmax.h"
+#include "compiler/schedule/gpu/Tiling.h"
+#include "compiler/target/GpuCosts.h"
+#include "compiler/transforms/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+using namespace mlir;
+
+namespace pliant {
+
+namespace {
+
+/// The parts of attention, all inside one stage.
+struct Attention {
+  ir::ContractOp sum, scores;
+  Value query, key, logit, value;
+  bool isZeroIfMasked = false;
+};
+
+} // namespace
+
+/// Whether `formula` has a contraction, or is elementwise work on one's result.
+static bool comesFromScores(ir::GenerateOp formula, int depth = 3) {
+  if (holdsFold(formula) || depth == 0)
+    return contractionOf(formula).has_value();
+  return llvm::any_of(formula.getOps<ir::LoadOp>(), [&](ir::LoadOp load) {
+    auto producer = load.getTensor().getDefiningOp<ir::GenerateOp>();
+    return producer && comesFromScores(producer, depth - 1);
+  });
+}
+
+/// Brings the contraction that the logit is made of into `sum`. `handle` holds on to the logit.
+static ir::ContractOp openScores(ir::ContractOp sum, OpOperand &handle) {
+  while (sum.getOps<ir::ContractOp>().empty()) {
+    const SetVector<Value> sources = sourcesOf(handle.get(), sum);
+    const auto *next = llvm::find_if(sources, [&](Value source) {
+      ir::GenerateOp producer = gpu::producerOf(source);
+      return producer && comesFromScores(producer) &&
+             dependsOn(source, sum.getIndex().front(), sum);
+    });
+    if (next == sources.end())
+      return nullptr;
+    gpu::open(*next);
+  }
+  return *sum.getOps<ir::ContractOp>().begin();
+}
+
+/// `sum` as attention, if `weights` is the softmax. Formulas are copied into `sum` on the way.
+static std::optional<Attention> match(ir::ContractOp sum, unsigned weights) {
+  OpOperand &handle = sum.getBody()->back().getOpOperand(weights);
+  const std::optional<gpu::Softmax> softmax = gpu::matchSoftmax(handle.get(), loopsOf(sum).front());
+  if (!softmax)
+    return std::nullopt;
+  handle.set(softmax->logit);
+  ir::ContractOp scores = openScores(sum, handle);
+  if (!scores || scores.getSizes().size() != 1)
+    return std::nullopt;
+  Attention found{sum,
+                  scores,
+                  scores.getA(),
+                  scores.getB(),
+                  handle.get(),
+                  sum.getBody()->back().getOperand(1 - weights),
+                  softmax->isZeroIfMasked};
+  auto hasKey = [&](Value factor) { return dependsOn(factor, sum.getIndex().front(), sum); };
+  if (hasKey(found.query))
+    std::swap(found.query, found.key);
+  return hasKey(found.query) ? std::nullopt : std::optional(found);
+}
+
+static Ops opsOfLogit(Attention &found) {
+  return opsFor(found.sum.getBody(), found.logit, found.scores);
+}
+
+static bool suitsTiles(Attention &found, Value column, const Gpu &gpu) {
+  ir::GenerateOp stage = found.sum.getParentOp();
+  // Rounding the weights then adds no more error than rounding the result does.
+  const Type element = gpu::narrowestTypeOf({found.query, found.key, found.value});
+  auto isAlike = [&](Value result) { return elementTypeOf(result) == element; };
+  if (bytesOf(element) != 2 || !llvm::all_of(stage.getResults(), isAlike))
+    return false;
+
+  SizeAnalysis sizes;
+  std::array<int, 2> widths{};
+  const std::array extents{found.scores.getSizes().front(),
+                           stage.getSizes()[cast<BlockArgument>(column).getArgNumber()]};
+  for (auto [width, extent] : llvm::zip_equal(widths, extents)) {
+    const int64_t features = sizes.of(extent).constant().value_or(0);
+    if (features < 2 || features > costs::kMostFeatures)
+      return false;
+    width = static_cast<int>(features);
+  }
+
+  // The CPU could not take over, as it does where a kernel needs the C library.
+  int64_t loads = 0;
+  bool needsCpu = false;
+  stage.walk([&](Operation *op) {
+    loads += isa<ir::LoadOp>(op) ? 1 : 0;
+    needsCpu |= needsLibrary(op) && !willBeExpanded(op);
+  });
+  return !needsCpu && loads <= costs::kMostAttentionLoads &&
+         std::ssize(opsOfLogit(found)) <= costs::kMostLogitOps && !holds<ir::CheckOp>(found.sum) &&
+         gpu::hasRoomForAttention(gpu, widths[0], widths[1]);
+}
+
+/// Makes `axis` two, of which the second has `group` places. Its index becomes that of the first.
+static void splitAxis(ir::GenerateOp stage, unsigned axis, int64_t length, int64_t group) {
+  const Location location = stage.getLoc();
+  OpBuilder builder(stage);
+  Value groups = constantI64(builder, location, length / group),
+        members = constantI64(builder, location, group);
+  stage.getSizesMutable().slice(axis, 1).assign({groups, members});
+  for (Value result : stage.getResults()) {
+    auto type = cast<RankedTensorType>(result.getType());
+    SmallVector<int64_t> shape(type.getShape());
+    shape[axis] = group;
+    shape.insert(shape.begin() + axis, length / group);
+    result.setType(type.clone(shape));
+  }
+
+  Value index = stage.getBody()->getArgument(axis);
+  Value member = stage.getBody()->insertArgument(axis + 1, index.getType(), location);
+  builder.setInsertionPointToStart(stage.getBody());
+  constexpr auto kExact = arith::IntegerOverflowFlags::nsw;
+  auto first = arith::MulIOp::create(builder, location, index, members, kExact);
+  index.replaceAllUsesExcept(arith::AddIOp::create(builder, location, first, member, kExact),
+                             first);
+}
+
+/// If keys are found by `head / group`, makes that and the remainder two axes of the stage.
+static void splitHeads(Attention &found) {
+  ir::GenerateOp stage = found.sum.getParentOp();
+  SizeAnalysis sizes;
+  const Sizes index = sizes.of(stage.getBody()->getArguments());
+  for (Value source : sourcesOf(found.key, stage)) {
+    auto division = source.getDefiningOp<ir::FloorDivOp>();
+    const Size *head = division ? llvm::find(index, sizes.of(division.getDividend())) : index.end();
+    if (head == index.end())
+      continue;
+    const unsigned axis = head - index.begin();
+    const int64_t heads = sizes.of(stage.getSizes()[axis]).constant().value_or(0),
+                  group = sizes.of(division.getDivisor()).constant().value_or(0);
+    if (group < 2 || heads <= group || heads % group != 0)
+      continue;
+    SmallVector<ir::FloorDivOp> divisions;
+    stage.walk([&](ir::FloorDivOp it) {
+      if (sizes.of(it) == sizes.of(division))
+        divisions.push_back(it);
+    });
+    splitAxis(stage, axis, heads, group);
+    for (ir::FloorDivOp it : divisions)
+      it.replaceAllUsesWith(stage.getBody()->getArgument(axis));
+    return;
+  }
+}
+
+/// Puts a `pliant.attend` in the place of the two contractions.
+static void rewrite(Attention &found, Value column) {
+  ir::GenerateOp stage = found.sum.getParentOp();
+  const Value key = found.sum.getIndex().front(), feature = found.scores.getIndex().front();
+  SmallVector<Value> batch, rows;
+  for (int64_t axis : spanningAxes(stage))
+    if (Value index = stage.getBody()->getArgument(axis); index != column)
+      (dependsOn(found.key, index, stage) || dependsOn(found.value, index, stage) ? batch : rows)
+          .push_back(index);
+
+  OpBuilder builder(found.sum);
+  const Location location = found.sum.getLoc();
+  auto attend = ir::AttendOp::create(builder, location, found.sum.getType(),
+                                     found.sum.getSizes().front(), found.scores.getSizes().front(),
+                                     batch, rows, column, found.isZeroIfMasked);
+  auto fill = [&](Region &region, ArrayRef<Value> arguments, const Ops &ops,
+                  ArrayRef<Value> results) {
+    Block *body = builder.createBlock(&region, {}, ValueRange(arguments).getTypes(),
+                                      SmallVector<Location>(arguments.size(), location));
+    IRMapping mapping;
+    mapping.map(arguments, body->getArguments());
+    for (Operation *op : ops)
+      builder.clone(*op, mapping);
+    ir::YieldOp::create(builder, location, llvm::map_to_vector(results, [&](Value it) {
+                          return mapping.lookupOrDefault(it);
+                        }));
+  };
+  const std::array blocks{found.sum.getBody(), found.scores.getBody()};
+  fill(attend.getFactors(), {key, feature}, pureOpsFor(blocks, {found.query, found.key}),
+       {found.query, found.key});
+  fill(attend.getLogit(), {key, found.scores}, opsOfLogit(found), found.logit);
+  fill(attend.getValue(), key, pureOpsFor(blocks, found.value), found.value);
+  found.sum.replaceAllUsesWith(attend.getResult());
+  found.sum.erase();
+
+  // A tile's rows then cover a narrow range of the positions that a mask compares.
+  const Value logit = attend.getLogit().front().back().getOperand(0);
+  auto *compared = llvm::find_if(rows, [&](Value row) { return dependsOn(logit, row, stage); });
+  if (compared != rows.end())
+    std::rotate(rows.begin(), compared, compared + 1);
+  attend.getRowsMutable().assign(rows);
+}
+
+/// Works on a copy of the stage, since it shows only late whether it is attention.
+static bool tryToFuse(const Contraction &contraction, unsigned weights, const Gpu &gpu) {
+  ir::GenerateOp stage = contraction.stage;
+  const ArrayRef<int64_t> columns = weights == 0 ? contraction.columns : contraction.rows;
+  ir::GenerateOp softmax = gpu::producerOf(weights == 0 ? contraction.a : contraction.b);
+  if (!softmax || !softmax->hasOneUse() || columns.size() != 1)
+    return false;
+  OpBuilder builder(stage);
+  auto copy = cast<ir::GenerateOp>(builder.clone(*stage));
+  const Value column = copy.getBody()->getArgument(columns.front());
+  std::optional<Attention> found = match(contractionOf(copy)->sum, weights);
+  if (!found || !suitsTiles(*found, column, gpu)) {
+    copy.erase();
+    return false;
+  }
+  splitHeads(*found);
+  rewrite(*found, column);
+  for (auto [result, fused] : llvm::zip_equal(stage.getResults(), copy.getResults()))
+    result.replaceAllUsesWith(
+        ir::ReshapeOp::create(builder, stage.getLoc(), result.getType(), fused, stage.getSizes()));
+  stage.erase();
+  return true;
+}
+
+void fuseAttention(Program &program, const Target &target) {
+  if (!target.gpu || !target.gpu->sumsFitFactors)
+    return;
+  for (ir::GenerateOp formula : formulasOf(*program.module))
+    if (std::optional<Contraction> contraction = contractionOf(formula);
+        contraction && contraction->sum.getSizes().size() == 1)
+      for (const unsigned weights : {0, 1})
+        if (tryToFuse(*contraction, weights, *target.gpu))
+          break;
+  dropUnused(program);
+}
+
+} // namespace pliant

@@ -1,0 +1,216 @@
+//===- PlanGpu.cpp - How kernels run on a GPU -----------------------------===//
+
+#include "compiler/schedule/gpu/PlanGpu.h"
+#include "compiler/schedule/gpu/TiledStage.h"
+#include "compiler/schedule/gpu/Tiling.h"
+#include "compiler/target/GpuCosts.h"
+#include "compiler/target/LoopCosts.h"
+#include "compiler/transforms/FindContractions.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace pliant::gpu {
+
+/// A launch has 4 KB of parameters.
+static constexpr size_t kMostCaptures = 480;
+
+/// Why `kernel` has to run on the CPU, or nothing if it does not.
+static std::optional<std::string> obstacleIn(func::FuncOp kernel) {
+  std::optional<std::string> obstacle;
+  kernel.walk([&](Operation *op) {
+    if (needsLibrary(op))
+      obstacle = llvm::formatv("{0} of {1} needs the C library", op->getName().stripDialect(),
+                               op->getResult(0).getType());
+    if (auto update = dyn_cast<ir::UpdateOp>(op); update && update.getSizes().empty())
+      obstacle = "it is sequential";
+  });
+  if (capturedBy(kernel).size() > kMostCaptures)
+    obstacle = "it has too many operands";
+  return obstacle;
+}
+
+//===----------------------------------------------------------------------===//
+// Runs
+//===----------------------------------------------------------------------===//
+
+/// Wide enough for a chunk of the narrowest elements that are read or written.
+static int64_t widthOf(const Nest &nest, ArrayRef<Value> stored, SizeAnalysis &sizes) {
+  int64_t narrowest = kChunkBytes, ops = 0;
+  for (Value tensor : stored)
+    narrowest = std::min(narrowest, bytesOf(elementTypeOf(tensor)));
+  for (Operation *op : nest.varying) {
+    ops += countOps(op);
+    op->walk([&](ir::LoadOp load) {
+      if (nest.changing.contains(load))
+        narrowest = std::min(narrowest, bytesOf(elementTypeOf(load.getTensor())));
+    });
+  }
+  if (!nest.admitsLanes || nest.contiguity < 0 || ops > costs::kMostOpsInRun)
+    return 1;
+  const int64_t width = std::min(kChunkBytes / narrowest, costs::kWidestRun);
+  const int64_t longest = tripsOf(nest.inner, sizes).range().highest;
+  return longest < costs::kShortRow ? std::gcd(width, longest) : width;
+}
+
+static void setRuns(Operation *op, const Nest &nest, int64_t width, int64_t carryEvery = 0) {
+  auto axes = llvm::map_to_vector(nest.inner, [](const Loop &loop) -> int64_t {
+    return cast<BlockArgument>(loop.index).getArgNumber();
+  });
+  setPlan<plan::RunsAttr>(op, axes, width, carryEvery);
+}
+
+/// For the elements of `stage` along `loops`. A tile has worked out `given` for each.
+static Nest planRuns(Operation *stage, const Loops &loops, SizeAnalysis &sizes, Value given = {}) {
+  const Stores stores(stage, sizes);
+  Nest nest(loops, opsFor(&stage->getRegion(0).front(), stores.elements, given), sizes,
+            given ? ArrayRef(given) : ArrayRef<Value>(), stores.address);
+  const int64_t width = isa<ir::UpdateOp>(stage) ? 1 : widthOf(nest, stores.tensors, sizes);
+  // A tile's runs start at multiples of the width in all the loops together.
+  const bool wouldStraddle =
+      given && !nest.outer.empty() && !isMultipleOf(tripsOf(nest.inner, sizes), width);
+  setRuns(stage, nest, wouldStraddle ? 1 : width);
+  return nest;
+}
+
+/// For a fold of which a block's threads, or else single threads, each take some terms.
+static void planRuns(ir::ReduceOp reduce, bool byBlock, SizeAnalysis &sizes) {
+  const Nest nest = nestOf(reduce, sizes);
+  const int64_t steps =
+      tripsOf(loopsOf(reduce), sizes).range().highest / (byBlock ? kWarpLanes : 1);
+  setRuns(reduce, nest, byBlock ? widthOf(nest, {}, sizes) : 1, costs::stepsPerCarry(steps));
+}
+
+//===----------------------------------------------------------------------===//
+// Formulas
+//===----------------------------------------------------------------------===//
+
+static void planMerging(Operation *fold) {
+  setPlan<plan::MergeAttr>(fold, costs::kPartsForLanes, costs::kMergingLanes);
+}
+
+/// Whether neighbouring threads read better along a reduction of `stage` than along its elements.
+static bool suitsBlocks(Operation *stage, SizeAnalysis &sizes) {
+  return isa<ir::GenerateOp>(stage) &&
+         llvm::any_of(stage->getRegion(0).getOps<ir::ReduceOp>(), [&](ir::ReduceOp reduce) {
+           return !combinersOf(reduce).empty() &&
+                  tripsOf(loopsOf(reduce), sizes).range().highest >= kWarpLanes &&
+                  nestOf(reduce, sizes).contiguity >
+                      Nest(loopsOf(stage, sizes), reduce.getOperation(), sizes).contiguity;
+         });
+}
+
+/// The one reduction of `stage`, if it may be worth cutting into parts.
+static ir::ReduceOp longReductionOf(Operation *stage, SizeAnalysis &sizes) {
+  auto all = llvm::to_vector(stage->getRegion(0).getOps<ir::ReduceOp>());
+  if (!isa<ir::GenerateOp>(stage) || all.size() != 1 || combinersOf(all[0]).empty())
+    return nullptr;
+  const bool isLong =
+      tripsOf(loopsOf(all[0]), sizes).range().highest >= costs::kFewestTermsForParts;
+  return isLong && llvm::all_of(all[0].getSizes(), isKnownAtLaunch) ? all[0] : nullptr;
+}
+
+static void planFormulas(func::FuncOp kernel, const Ops &stages, const Gpu &gpu,
+                         SizeAnalysis &sizes) {
+  const int64_t allThreads = int64_t{gpu.processors} * gpu.threadsPerProcessor;
+  const bool byBlocks = stages.size() > 1 || suitsBlocks(stages.front(), sizes);
+  if (byBlocks)
+    setPlan<plan::BlockPerRowAttr>(kernel, costs::kElementsPerThread, costs::kMostThreadsForRow,
+                                   allThreads, costs::kMostTemporaryElements);
+  for (Operation *stage : stages) {
+    const Loops loops = byBlocks ? loopsInRowOf(stage, sizes) : loopsOf(stage, sizes);
+    planRuns(stage, loops, sizes);
+    // With one element in a row, the whole block computes it.
+    if (byBlocks && loops.empty())
+      stage->walk<WalkOrder::PreOrder>([&](ir::ReduceOp reduce) {
+        if (!combinersOf(reduce).empty())
+          planRuns(reduce, /*byBlock=*/true, sizes);
+        return WalkResult::skip();
+      });
+  }
+  if (ir::ReduceOp reduce = stages.size() == 1 ? longReductionOf(stages.front(), sizes) : nullptr) {
+    const int64_t together = byBlocks ? costs::kThreadsForElements : 1;
+    setPlan<plan::PartsAttr>(reduce, allThreads / together, together * costs::kFewestTermsInPart);
+    planRuns(reduce, byBlocks, sizes);
+    planMerging(reduce);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+static void planTiles(Operation *fold, const Gpu &gpu, SizeAnalysis &sizes) {
+  const TiledStage stage(fold, sizes);
+  const Type element =
+      narrowestTypeOf(llvm::map_to_vector(stage.factors, std::mem_fn(&Factor::value)));
+  const auto fetches = llvm::map_to_vector(
+      stage.factors, [&](const Factor &factor) { return factor.bestFetch(element); });
+  auto most = [&](const Loops &loops) { return tripsOf(loops, sizes).range().highest; };
+  const SmallVector<Tiling> tilings =
+      isa<ir::AttendOp>(fold)
+          ? tilingsForAttention(gpu, static_cast<int>(most(stage.factors[0].terms)),
+                                static_cast<int>(most(stage.columns)),
+                                {fetches[0].getAlongTerms(), fetches[1].getAlongTerms(),
+                                 fetches[2].getAlongTerms()},
+                                most(stage.rows))
+          : tilingsForProduct(gpu, static_cast<int>(bytesOf(element)),
+                              {fetches[0].getAlongTerms(), fetches[1].getAlongTerms()},
+                              most(stage.rows), most(stage.columns));
+
+  const Nest epilogue = planRuns(fold->getParentOp(), stage.along(), sizes, fold->getResult(0));
+  const bool waitsForLoads = std::ssize(epilogue.varying) <= costs::kMostOpsInFlight &&
+                             llvm::any_of(epilogue.varying, llvm::IsaPred<ir::LoadOp>);
+  // Each part's sum is four bytes, which are written and read again.
+  const int64_t mergedPerCycle = int64_t{gpu.processors} * gpu.cachedBytes / 8;
+  setPlan<plan::BlockTilesAttr>(
+      fold, element, fetches,
+      llvm::map_to_vector(tilings, [&](const Tiling &it) { return it.asPlan(fold->getContext()); }),
+      costs::kMostTileTerms, costs::kFewestSlicesInPart, gpu.processors, costs::kMergeCycles,
+      mergedPerCycle, costs::kFewestUsesToRealign, costs::kBandHeight, costs::kElementsInFlight,
+      waitsForLoads ? costs::kEpiloguesInFlight : 1);
+  planMerging(fold);
+}
+
+/// A contraction that may have too many terms for a tile gets a twin, whose sum is compensated.
+static void planLongSums(func::FuncOp kernel, ir::ContractOp sum) {
+  const Range terms = [&] {
+    SizeAnalysis sizes;
+    return tripsOf(loopsOf(sum), sizes).range();
+  }();
+  if (terms.highest <= costs::kMostTileTerms)
+    return;
+  if (terms.lowest > costs::kMostTileTerms)
+    return expand(sum);
+  auto twin = cast<func::FuncOp>(OpBuilder(kernel).clone(*kernel));
+  twin.setName((kernel.getName() + "_long").str());
+  twin.walk(expand);
+  setPlan<plan::LongSumsAttr>(kernel, costs::kMostTileTerms, FlatSymbolRefAttr::get(twin));
+}
+
+void planKernels(ModuleOp module, const Target &target) {
+  for (auto kernel : module.getOps<func::FuncOp>()) {
+    if (kernel.isPublic())
+      continue;
+    if (std::optional<std::string> obstacle = obstacleIn(kernel))
+      setPlan<plan::OnCpuAttr>(kernel, *obstacle);
+    else if (std::optional<Contraction> contraction = contractionOf(stagesOf(kernel).front()))
+      planLongSums(kernel, contraction->sum);
+  }
+  for (auto kernel : module.getOps<func::FuncOp>()) {
+    if (kernel.isPublic() || findPlan<plan::OnCpuAttr>(kernel))
+      continue;
+    SizeAnalysis sizes;
+    const Ops stages = stagesOf(kernel);
+    if (Operation *fold = tiledFoldOf(stages.front()))
+      planTiles(fold, *target.gpu, sizes);
+    else
+      planFormulas(kernel, stages, *target.gpu, sizes);
+  }
+}
+
+} // namespace pliant::gpu

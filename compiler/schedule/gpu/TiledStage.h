@@ -1,0 +1,43 @@
+//===- TiledStage.h - A contraction or attention, as tiles see it ---------===//
+#pragma once
+
+#include "compiler/schedule/gpu/Factor.h"
+
+namespace pliant::gpu {
+
+struct TiledStage {
+  /// `fold` is a `pliant.contract` or a `pliant.attend`. The factors follow its plan, if it has
+  /// one.
+  TiledStage(mlir::Operation *fold, SizeAnalysis &sizes);
+
+  /// The loops along which the result is contiguous, and the tile's other side.
+  const Loops &along() const { return isTransposed ? rows : columns; }
+  const Loops &across() const { return isTransposed ? columns : rows; }
+  /// All the stage's loops, in the order in which the points of its parts count.
+  Loops points() const;
+
+  mlir::Operation *fold;
+  plan::BlockTilesAttr plan;
+  /// Attention's terms are its keys.
+  Loops batch, rows, columns, terms;
+  /// A and B; or queries, keys and values.
+  llvm::SmallVector<Factor, 0> factors;
+  bool isTransposed;
+};
+
+/// The contraction or attention of `stage`, or null.
+mlir::Operation *tiledFoldOf(mlir::Operation *stage);
+
+/// A comparison of positions, outside which attention's logit is minus infinity.
+struct KeyBound {
+  mlir::Value condition;
+  /// What the condition is for the keys that count.
+  bool keeps;
+  /// Not negative for just those keys. It is linear in the key, with this slope, and in the first
+  /// of the rows; and it depends on no other row.
+  Size margin, slope;
+};
+
+llvm::SmallVector<KeyBound> keyBoundsOf(ir::AttendOp attend, SizeAnalysis &sizes);
+
+} // namespace pliant::gpu

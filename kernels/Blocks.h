@@ -1,0 +1,85 @@
+//===- Blocks.h - Fit a plan's blocks to the sizes ------------------------===//
+#pragma once
+
+#include "kernels/Contraction.h"
+#include "kernels/Vector.h"
+
+namespace pliant::kernels {
+
+/// A rectangle of one product's result.
+struct Part {
+  int64_t batch, row, rows, column, columns;
+};
+
+/// The plan's way to prefetch, unless it is for a B that the threads have in their caches anyway.
+inline Prefetch prefetchOn(int64_t threads, const Plan &plan) {
+  bool isWarm = plan.isPacked && threads >= plan.warmThreads;
+  return isWarm && plan.prefetch != Prefetch::NextRows ? Prefetch::None : plan.prefetch;
+}
+
+/// Blocks of even sizes, none larger than the plan and its cache budget allow.
+template <typename Sum>
+struct Blocks {
+  explicit Blocks(const Contraction &problem) {
+    const Plan &plan = *problem.plan;
+    depth = roundUp(evenShare(max(problem.k, 1), plan.blockDepth), kLanes<Sum>);
+    rows = plan.blockRows;
+    if (bytesOfRows(rows, depth) > plan.cache.aBytes)
+      rows = plan.cache.aBytes / bytesOfRows(1, depth);
+    int64_t termsPerCarry = plan.runsPerCarry * min(depth, plan.run);
+    blocksPerCarry = problem.k > termsPerCarry ? max(termsPerCarry / depth, 1) : 0;
+  }
+
+  /// The extent along n of the blocks of `part`, which is at most `rows` high. In whole panels.
+  [[nodiscard]] int64_t widthFor(const Part &part, const Contraction &problem) const {
+    const CacheBudget &cache = problem.plan->cache;
+    bool computesB = problem.plan->b == Access::Computed;
+    bool isHot = part.rows * part.columns * kBytes<Sum> <= cache.hotBytes;
+    if (part.columns <= kPanelWidth<Sum> || (isHot && !computesB))
+      return roundUp(part.columns, kPanelWidth<Sum>);
+
+    int64_t rowsOfSums = blocksPerCarry ? 2 * part.rows : part.rows; // With their totals.
+    int64_t widest = kShape<Sum>.columnsThatFit(cache.sumsBytes, rowsOfSums);
+    if (computesB)
+      widest = min(widest, kShape<Sum>.columnsThatFit(cache.bBytes, depth));
+    // Wide blocks save preparing A again. With one block of k that happens once anyway, and narrow
+    // ones are still hot for their epilogue.
+    if (problem.k <= depth) {
+      int64_t hotColumns = kShape<Sum>.columnsThatFit(cache.hotBytes, part.rows);
+      widest = min(widest, max(hotColumns, cache.leastHotColumns));
+    }
+    return roundUp(evenShare(part.columns, widest), kPanelWidth<Sum>);
+  }
+
+  static int64_t bytesOfRows(int64_t rows, int64_t columns) {
+    return rows * kShape<Sum>.paddedStride(columns) * kBytes<Sum>;
+  }
+
+  /// The greatest extents along m and k.
+  int64_t rows, depth;
+  /// After so many blocks of k, the sums so far are carried into totals. 0 if there are too few.
+  int64_t blocksPerCarry;
+
+private:
+  /// The size of the largest share if `total` is cut evenly into shares of at most `limit`.
+  static int64_t evenShare(int64_t total, int64_t limit) {
+    return ceilDiv(total, ceilDiv(total, limit));
+  }
+};
+
+/// A thread's memory for one block of each matrix.
+template <typename Sum>
+struct Workspace {
+  /// A computed block may overrun its end by a vector, so a line follows each of the first two.
+  Workspace(void *memory, const CacheBudget &cache)
+      : a(static_cast<Sum *>(memory)), b(a + (cache.aBytes + kLineBytes) / kBytes<Sum>),
+        sums(b + (cache.bBytes + kLineBytes) / kBytes<Sum>),
+        prefetchedPanel(*reinterpret_cast<const void **>(sums + cache.sumsBytes / kBytes<Sum>)) {}
+
+  Sum *a, *b, *sums;
+  /// The last one that this thread fetched, perhaps in an earlier part. It is only a hint: any
+  /// value gives the same sums.
+  const void *&prefetchedPanel;
+};
+
+} // namespace pliant::kernels

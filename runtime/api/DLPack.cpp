@@ -1,0 +1,95 @@
+//===- DLPack.cpp - Tensors to and from other libraries -------------------===//
+
+#include "runtime/api/CApi.h"
+#include "runtime/memory/Value.h"
+
+#include <algorithm>
+#include <dlpack/dlpack.h>
+#include <utility>
+
+using namespace pliant;
+using namespace pliant::runtime;
+
+int pliant_dtype_dlpack_code(pliant_dtype dtype) {
+  // Numbered from DLPack 1.1, as a system's header may be older.
+  constexpr int kBool = 6;
+  constexpr DType kAfterBool[] = {DType::F8E3M4,     DType::F8E4M3,     DType::F8E4M3B11FNUZ,
+                                  DType::F8E4M3FN,   DType::F8E4M3FNUZ, DType::F8E5M2,
+                                  DType::F8E5M2FNUZ, DType::F8E8M0FNU};
+  if (dtype >= kDTypes.size())
+    return -1;
+  const auto type = static_cast<DType>(dtype);
+  if (type == DType::Bool)
+    return kBool;
+  // DLPack packs narrower types several to a byte.
+  if (bitWidth(type) < 8)
+    return -1;
+  if (const auto *found = std::ranges::find(kAfterBool, type); found != std::end(kAfterBool))
+    return kBool + 1 + static_cast<int>(found - kAfterBool);
+  if (isInteger(type))
+    return isSigned(type) ? kDLInt : kDLUInt;
+  if (isComplex(type))
+    return kDLComplex;
+  return type == DType::BF16 ? kDLBfloat : kDLFloat;
+}
+
+static DType dtypeOf(DLDataType type) {
+  for (size_t i = 0; i < kDTypes.size(); ++i)
+    if (pliant_dtype_dlpack_code(static_cast<pliant_dtype>(i)) == type.code && type.lanes == 1 &&
+        8 * byteWidth(static_cast<DType>(i)) == type.bits)
+      return static_cast<DType>(i);
+  raise(PLIANT_INVALID_ARGUMENT, "the DLPack type with code ", type.code, ", ", type.bits,
+        " bits and ", type.lanes, " lanes is not supported");
+}
+
+pliant_status pliant_tensor_from_dlpack(DLManagedTensor *managed, pliant_value **tensor) {
+  return create(tensor, [&] {
+    require(managed, "the DLPack tensor is null");
+    const DLTensor &source = managed->dl_tensor;
+    const DType dtype = dtypeOf(source.dtype);
+    require(source.ndim >= 0 && std::cmp_less_equal(source.ndim, Value::kMaxRank),
+            "the tensor's rank is not between 0 and 64");
+    std::array<int64_t, Value::kMaxRank> strides{};
+    for (int i = 0; source.strides && i < source.ndim; ++i)
+      strides[i] = source.strides[i] * byteWidth(dtype);
+    ValueRef value = Value::wrap(dtype, Sizes(source.shape, source.ndim),
+                                 source.strides ? strides.data() : nullptr,
+                                 static_cast<char *>(source.data) + source.byte_offset,
+                                 {source.device.device_type, source.device.device_id});
+    value->lender = managed;
+    value->giveBack = managed->deleter;
+    return value;
+  });
+}
+
+pliant_status pliant_tensor_to_dlpack(pliant_value *tensor, DLManagedTensor **managed) {
+  struct Export : DLManagedTensor {
+    ValueRef tensor;
+    std::vector<int64_t> strides;
+  };
+  return create(managed, [&] {
+    require(tensor && tensor->kind == PLIANT_TENSOR, "DLPack holds only tensors");
+    const int code = pliant_dtype_dlpack_code(static_cast<pliant_dtype>(tensor->dtype));
+    const int width = byteWidth(tensor->dtype);
+    if (code < 0)
+      raise(PLIANT_UNSUPPORTED, "DLPack has no type for ", nameOf(tensor->dtype),
+            " with a byte to each element");
+
+    std::vector<int64_t> strides(tensor->sizes.size());
+    for (int64_t i = std::ssize(tensor->sizes), dense = width; i-- > 0; dense *= tensor->sizes[i]) {
+      const int64_t stride = tensor->strides.empty() ? dense : tensor->strides[i];
+      require(stride % width == 0, "DLPack needs strides that are whole elements");
+      strides[i] = stride / width;
+    }
+    const DLTensor described{
+        .data = tensor->data,
+        .device = {static_cast<DLDeviceType>(tensor->device.type), tensor->device.index},
+        .ndim = static_cast<int>(tensor->sizes.size()),
+        .dtype = {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * width), 1},
+        .shape = tensor->sizes.data(),
+        .strides = strides.data()};
+    const auto deleter = [](DLManagedTensor *self) { delete static_cast<Export *>(self); };
+    return std::make_unique<Export>(DLManagedTensor{described, nullptr, deleter}, tensor->share(),
+                                    std::move(strides));
+  });
+}

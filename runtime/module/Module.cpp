@@ -1,0 +1,167 @@
+//===- Module.cpp - A loaded module ---------------------------------------===//
+
+#include "runtime/module/Module.h"
+
+#include "runtime/execution/Canceller.h"
+#include "runtime/execution/Marshal.h"
+#include "runtime/support/Lock.h"
+#include "runtime/support/Machine.h"
+
+#include <unordered_map>
+
+using namespace pliant;
+using namespace pliant::runtime;
+
+/// The use of one Call, which is idle again afterwards.
+class Executor::Lease {
+public:
+  explicit Lease(Executor &executor) : executor(executor) {
+    const std::scoped_lock lock(sharedStateLock);
+    if (executor.idle.empty()) {
+      executor.idle.reserve(executor.leased + 1);
+      call = std::make_unique<Call>(executor.weights, executor.threads, executor.placement,
+                                    *executor.budget, executor.pool);
+    } else {
+      call = std::move(executor.idle.back());
+      executor.idle.pop_back();
+      reused = true;
+    }
+    ++executor.leased;
+  }
+
+  ~Lease() {
+    if (canceller)
+      canceller->detach();
+    call->reset();
+    const std::scoped_lock lock(sharedStateLock);
+    --executor.leased;
+    if (keep)
+      executor.idle.push_back(std::move(call));
+  }
+
+  void attach(pliant_canceller &to) {
+    to.attach(*call);
+    canceller = &to;
+  }
+
+  std::unique_ptr<Call> call;
+  bool reused = false, keep = true;
+
+private:
+  Executor &executor;
+  pliant_canceller *canceller = nullptr;
+};
+
+int64_t runtime::threadCountFor(int64_t option) {
+  if (option > kMaxThreads)
+    raise(PLIANT_INVALID_ARGUMENT, "cannot use ", option, " threads; the most is ", kMaxThreads);
+  return option != 0 ? option : std::min(availableCpus(), kMaxThreads);
+}
+
+Executor::Executor(const char *weights, int64_t threads, size_t memoryLimit)
+    : threads(threadCountFor(threads)), weights(weights),
+      budget(std::make_shared<Budget>(memoryLimit, [this] { trim(); })),
+      pool(std::make_shared<ResultPool>(budget)) {}
+
+void Executor::call(const FunctionSignature &signature, abi::Entry entry,
+                    std::span<Value *const> inputs, std::span<Value *> outputs,
+                    const pliant_call_options &options) {
+  auto checkCount = [&](const char *noun, size_t given, size_t wanted) {
+    if (given != wanted)
+      raise(PLIANT_INVALID_ARGUMENT, "function '", signature.name, "' has ", wanted, noun,
+            wanted == 1 ? "" : "s", ", but was given ", given);
+  };
+  checkCount(" input", inputs.size(), signature.inputs.size());
+  checkCount(" output", outputs.size(), signature.outputs.size());
+
+  // What a Call kept from earlier ones may be all that is in the way, so a reused one that runs
+  // out of memory is dropped and the function runs again.
+  while (true) {
+    Lease lease(*this);
+    if (options.canceller)
+      lease.attach(*options.canceller);
+    try {
+      lease.call->begin(options, device.get());
+      prepareCall(*lease.call, signature, inputs);
+      lease.call->run(entry);
+    } catch (const Error &error) {
+      lease.keep = error.code != PLIANT_OUT_OF_MEMORY;
+      // Cancelled kernels leave their results unfinished, so any error may be a mere consequence.
+      lease.call->throwIfCancelled();
+      if (!lease.keep && lease.reused)
+        continue;
+      throw;
+    }
+    return collectOutputs(*lease.call, signature, outputs);
+  }
+}
+
+void Executor::useDevice(const ModuleFile &file) {
+  if (device)
+    return;
+  auto loaded = std::make_unique<DeviceProgram>(file.deviceCode, file.requirements.target,
+                                                file.weights, budget);
+  const std::scoped_lock lock(sharedStateLock);
+  weights = loaded->weights.data();
+  device = std::move(loaded);
+}
+
+void Executor::trim() {
+  pool->trim();
+  std::unique_lock reading(sharedStateLock);
+  DeviceProgram *program = device.get();
+  reading.unlock();
+  if (program)
+    program->pool->trim();
+  // One at a time, so that each is unmapped after the lock is released.
+  while (true) {
+    std::unique_ptr<Call> call;
+    const std::scoped_lock lock(sharedStateLock);
+    if (idle.empty())
+      return;
+    call = std::move(idle.back());
+    idle.pop_back();
+  }
+}
+
+pliant_module::pliant_module(ModuleFile moduleFile, const pliant_load_options &options)
+    : file(std::move(moduleFile)),
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): these are bytes, and no text.
+      executor(file.weights.data(), options.threads, options.memory_limit) {
+  if (options.flags & ~uint32_t{PLIANT_LOAD_LAZY | PLIANT_LOAD_SHARED})
+    raise(PLIANT_UNSUPPORTED, "this runtime does not know the load flags ", options.flags);
+  for (const FunctionSignature &signature : file.signatures)
+    functions.push_back({*this, signature, nullptr});
+  std::unordered_map<std::string_view, pliant_function *> byName;
+  for (pliant_function &function : functions)
+    if (const auto [first, isNew] = byName.emplace(function.signature.name, &function); isNew)
+      ++listed;
+    else
+      first->second->overriding = &function;
+  if (!(options.flags & PLIANT_LOAD_LAZY))
+    loadCode();
+}
+
+void pliant_module::loadCode() {
+  if (loaded)
+    return;
+  file.checkRequirements();
+  if (!file.deviceCode.image.empty()) {
+    const std::scoped_lock lock(loadingDevice);
+    executor.useDevice(file);
+  }
+  // The dynamic linker has a lock of its own, so ours is taken only afterwards. If two first calls
+  // race, each loads a copy and one is dropped.
+  auto copy = std::make_unique<SharedObject>(file.code);
+  std::vector<abi::Entry> entries(functions.size());
+  for (size_t i = 0; i < entries.size(); ++i)
+    entries[i] = reinterpret_cast<abi::Entry>(copy->find(concat(abi::kEntryPrefix, i)));
+
+  const std::scoped_lock lock(sharedStateLock);
+  if (loaded)
+    return;
+  for (size_t i = 0; i < entries.size(); ++i)
+    functions[i].entry = entries[i];
+  code = std::move(copy);
+  loaded = true;
+}

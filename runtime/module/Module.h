@@ -1,0 +1,72 @@
+//===- Module.h - A loaded module -----------------------------------------===//
+#pragma once
+
+#include "runtime/execution/Call.h"
+#include "runtime/module/ModuleFile.h"
+#include "runtime/support/SharedObject.h"
+
+#include <mutex>
+#include <optional>
+
+struct pliant_function {
+  pliant_module &module;
+  const pliant::FunctionSignature &signature;
+  /// Null until the module's code is loaded.
+  pliant::abi::Entry entry;
+  /// See `pliant_function_overriding`.
+  const pliant_function *overriding = nullptr;
+};
+
+namespace pliant::runtime {
+
+/// What `pliant_load_options::threads` stands for. Throws an Error if there are too many.
+int64_t threadCountFor(int64_t option);
+
+/// Runs calls, any number at once, and keeps their memory for later ones.
+class Executor {
+public:
+  /// As in `pliant_load_options`, 0 is the default for both numbers.
+  Executor(const char *weights, int64_t threads, size_t memoryLimit);
+
+  /// On failure, those of `outputs` that were already set are still the caller's to release.
+  void call(const FunctionSignature &, abi::Entry, std::span<Value *const> inputs,
+            std::span<Value *> outputs, const pliant_call_options & = {});
+  /// Loads the file's kernels and weights onto its GPU, before the first call.
+  void useDevice(const ModuleFile &);
+  void trim();
+  size_t memoryBytes() const { return budget->used(); }
+
+  const int64_t threads;
+
+private:
+  class Lease;
+
+  const char *weights;
+  const Placement placement;
+  std::shared_ptr<Budget> budget;
+  std::shared_ptr<ResultPool> pool;
+  std::unique_ptr<DeviceProgram> device;
+  /// Guarded by the shared state lock. Has room for every Call that was made.
+  std::vector<std::unique_ptr<Call>> idle;
+  size_t leased = 0;
+};
+
+} // namespace pliant::runtime
+
+struct pliant_module {
+  pliant_module(pliant::runtime::ModuleFile, const pliant_load_options &);
+
+  /// Checks the machine and loads the code, unless that was done.
+  void loadCode();
+
+  const pliant::runtime::ModuleFile file;
+  /// In the order of the file. Those after the first `listed` are only reached as `overriding`.
+  std::vector<pliant_function> functions;
+  size_t listed = 0;
+  pliant::runtime::Executor executor;
+
+private:
+  std::unique_ptr<pliant::runtime::SharedObject> code;
+  std::atomic<bool> loaded = false;
+  std::mutex loadingDevice;
+};

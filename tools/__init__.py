@@ -1,0 +1,1 @@
+"""The project's own tools: the lint, the fuzzer and the generators of tables."""
