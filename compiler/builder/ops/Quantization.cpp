@@ -4,6 +4,7 @@
 #include "compiler/builder/core/NarrowTypes.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Reductions.h"
 
 namespace pliant {
 
@@ -56,6 +57,45 @@ Tensor dequantize(const Tensor &codes, const Quantization &quantization, DType d
     return cast(steps * cast(scale, wide), dtype);
   };
   return map(decode, codes, quantization.scale, zeroPointOf(quantization, exact));
+}
+
+Tensor centered(const Tensor &codes, const Tensor &zero) {
+  Tensor wide = cast(codes, DType::I32);
+  return zero.exists() ? wide - broadcastTo(cast(zero, DType::I32), codes.shape()) : wide;
+}
+
+Tensor requantize(const Tensor &sums, const Tensor &scale, const Quantization &result) {
+  Tensor factor = atLeastF32(scale) / atLeastF32(result.scale);
+  Tensor steps = cast(sums, factor.dtype()) * broadcastTo(factor, sums.shape());
+  return quantize(steps, {full({}, Scalar::floating(1, factor.dtype())), result.zero},
+                  result.zero.dtype());
+}
+
+Quantized quantizeToRange(const Tensor &x) {
+  constexpr int kSteps = 255;
+  Tensor low = min(smallest(x, axesFrom(0, x)), 0);
+  Tensor range = max(largest(x, axesFrom(0, x)), 0) - low;
+  Tensor scale =
+      map([](Scalar width) { return select(equal(width, 0), 1, width / kSteps); }, range);
+  Tensor zero = quantize(-low, {scale, {}}, DType::U8);
+  return {quantize(x, {scale, zero}, DType::U8), {scale, zero}};
+}
+
+Tensor roundByBlocks(const Tensor &x, int64_t blockSize) {
+  constexpr int kLargestCode = 127;
+  const Tensor wide = atLeastF32(x);
+  const int64_t axis = x.axis(-1);
+  const Size length = x.dim(axis), block = std::min(blockSize, kLargestSize);
+  Tensor scales = generate(replaced(x.shape(), axis, ceilDiv(length, block)), [&](const Index &i) {
+    const Size first = i[axis] * block;
+    const Size count = exactQuotient(length, block) ? block : min(block, length - first);
+    auto step = [&](const Index &k, Scalar most) {
+      return max(most, abs(wide.at(replaced(i, axis, first + k[0]))));
+    };
+    return foldOver({count}, Scalar::floating(0, wide.dtype()), step) / kLargestCode;
+  });
+  const Quantization blocks{spreadParameter(scales, x, axis, blockSize), {}};
+  return dequantize(quantize(wide, blocks, DType::I8), blocks, wide.dtype());
 }
 
 } // namespace pliant

@@ -18,6 +18,28 @@ Tensor spreadParameter(const Tensor &parameter, const Tensor &x, int64_t axis,
 /// Divides in the dtype of the scale and rounds to nearest even. Integers always saturate.
 Tensor quantize(const Tensor &x, const Quantization &quantization, DType dtype,
                 bool saturate = true);
+/// A product of such tensors reads the codes, however they were unpacked: see
+/// transforms/FindEncodings.cpp.
 Tensor dequantize(const Tensor &codes, const Quantization &quantization, DType dtype);
+
+/// The codes less their optional zero point, in i32. A product of two such tensors is exact, and
+/// runs on the integer kernels.
+Tensor centered(const Tensor &codes, const Tensor &zero);
+
+/// Turns the i32 `sums` of such a product, each step of which is worth `scale`, into codes of the
+/// dtype of `result.zero`.
+Tensor requantize(const Tensor &sums, const Tensor &scale, const Quantization &result);
+
+struct Quantized {
+  Tensor codes;
+  Quantization quantization;
+};
+
+/// In u8, with the one scale and zero point that cover both 0 and all of `x`.
+Quantized quantizeToRange(const Tensor &x);
+
+/// `x`, as it is after a round trip through i8. Each `blockSize` elements along the last axis have
+/// a scale of their own, which takes the largest to 127. The last block may be short.
+Tensor roundByBlocks(const Tensor &x, int64_t blockSize);
 
 } // namespace pliant

@@ -1,7 +1,4 @@
 //===- QuantizationOps.cpp - Quantization, and quantized products ---------===//
-// Integer products are summed in f64, which is exact for them and runs on the
-// tile kernels.
-//===----------------------------------------------------------------------===//
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Norms.h"
@@ -35,14 +32,8 @@ static Tensor dequantizeLinear(Node &node) {
 }
 
 static Tensors dynamicQuantizeLinear(Node &node) {
-  constexpr int kSteps = 255;
-  Tensor x = requireFloats(node.input(0), "the input");
-  Tensor low = min(smallest(x, axesFrom(0, x)), 0);
-  Tensor range = max(largest(x, axesFrom(0, x)), 0) - low;
-  Tensor scale =
-      map([](Scalar width) { return select(equal(width, 0), 1, width / kSteps); }, range);
-  Tensor zero = quantize(-low, {scale, {}}, DType::U8);
-  return {quantize(x, {scale, zero}, DType::U8), scale, zero};
+  auto [codes, quantization] = quantizeToRange(requireFloats(node.input(0), "the input"));
+  return {codes, quantization.scale, quantization.zero};
 }
 
 /// Shapes a scale or a zero point for one operand of a product.
@@ -63,28 +54,27 @@ static Tensor perFilter(const Tensor &parameter, const Tensor &x) {
 
 /// An operand, less its optional zero point.
 static Tensor centered(Node &node, size_t operand, size_t zero, Spread spread) {
-  Tensor x = cast(node.input(operand), DType::F64);
-  return node.has(zero) ? x - broadcastTo(castLike(spread(node.input(zero), x), x), x.shape()) : x;
+  const Tensor x = node.input(operand);
+  const Tensor point = node.has(zero) ? spread(node.input(zero), x) : Tensor();
+  // The sums of 8-bit floats are floats.
+  return isFloat(x.dtype()) ? dequantize(x, {full({}, Scalar::floating(1, DType::F32)), point},
+                                         DType::F32)
+                            : centered(x, point);
 }
-
-/// Sums wrap around.
-static Tensor toI32(const Tensor &sums) { return cast(cast(sums, DType::I64), DType::I32); }
 
 static Tensor matMulInteger(Node &node) {
   Tensor a = centered(node, 0, 2, perRow);
-  return toI32(matmul(a, centered(node, 1, 3, perColumn)));
+  return matmul(a, centered(node, 1, 3, perColumn));
 }
 
 static Tensor convInteger(Node &node) {
   Tensor x = centered(node, 0, 2, perTensor);
-  return toI32(convolveAs(node, x, centered(node, 1, 3, perFilter)));
+  return convolveAs(node, x, centered(node, 1, 3, perFilter));
 }
 
 /// Inputs 6 and 7 are the result's scale and zero point.
 static Tensor requantize(Node &node, const Tensor &sums, const Tensor &scales) {
-  Tensor factor = cast(scales / node.input(6).item(), DType::F64), zero = node.input(7);
-  return quantize(sums * broadcastTo(factor, sums.shape()), {full({}, 1.0), perTensor(zero, sums)},
-                  zero.dtype());
+  return requantize(sums, scales, {perTensor(node.input(6), sums), perTensor(node.input(7), sums)});
 }
 
 static Tensor qLinearMatMul(Node &node) {
