@@ -8,6 +8,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace pliant::runtime {
@@ -23,13 +25,16 @@ struct Cpuid {
   Cpuid() {
     unsigned unused = 0;
     __get_cpuid(1, &unused, &unused, &leaf1Ecx, &unused);
-    __get_cpuid_count(7, 0, &unused, &leaf7Ebx, &leaf7Ecx, &unused);
+    unsigned lastSubleaf = 0;
+    __get_cpuid_count(7, 0, &lastSubleaf, &leaf7Ebx, &leaf7Ecx, &unused);
+    if (lastSubleaf >= 1)
+      __get_cpuid_count(7, 1, &leaf7Subleaf1Eax, &unused, &unused, &unused);
     __get_cpuid(0x80000001, &unused, &unused, &extendedEcx, &unused);
     if (leaf1Ecx & bit_OSXSAVE)
       asm volatile("xgetbv" : "=a"(savedState), "=d"(unused) : "c"(0));
   }
 
-  unsigned leaf1Ecx = 0, leaf7Ebx = 0, leaf7Ecx = 0, extendedEcx = 0;
+  unsigned leaf1Ecx = 0, leaf7Ebx = 0, leaf7Ecx = 0, leaf7Subleaf1Eax = 0, extendedEcx = 0;
   /// XCR0: the registers that the operating system saves.
   unsigned savedState = 0;
 };
@@ -51,6 +56,7 @@ constexpr Feature kFeatures[] = {
     {"avx2", &Cpuid::leaf7Ebx, bit_AVX2, kYmmState},
     {"f16c", &Cpuid::leaf1Ecx, bit_F16C, kYmmState},
     {"fma", &Cpuid::leaf1Ecx, bit_FMA, kYmmState},
+    {"avxvnni", &Cpuid::leaf7Subleaf1Eax, bit_AVXVNNI, kYmmState},
     {"avx512f", &Cpuid::leaf7Ebx, bit_AVX512F, kZmmState},
     {"avx512bw", &Cpuid::leaf7Ebx, bit_AVX512BW, kZmmState},
     {"avx512cd", &Cpuid::leaf7Ebx, bit_AVX512CD, kZmmState},
@@ -58,6 +64,7 @@ constexpr Feature kFeatures[] = {
     {"avx512vl", &Cpuid::leaf7Ebx, bit_AVX512VL, kZmmState},
     {"avx512vbmi", &Cpuid::leaf7Ecx, bit_AVX512VBMI, kZmmState},
     {"avx512vnni", &Cpuid::leaf7Ecx, bit_AVX512VNNI, kZmmState},
+    {"avx512bf16", &Cpuid::leaf7Subleaf1Eax, bit_AVX512BF16, kZmmState},
 };
 
 } // namespace
@@ -73,7 +80,14 @@ bool hostHasFeature(std::string_view feature) {
 #elif defined(__aarch64__)
 
 std::string_view hostArchitecture() { return "aarch64"; }
-bool hostHasFeature(std::string_view feature) { return feature == "neon"; }
+
+bool hostHasFeature(std::string_view feature) {
+  if (feature == "dotprod")
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  if (feature == "i8mm")
+    return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  return feature == "neon";
+}
 
 #else
 #error "Pliant runs on x86-64 and AArch64"
