@@ -6,24 +6,31 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import block, chart, engines, loops, models, products, report, rivals
+from bench import block, chart, engines, loops, models, products, quantized, report, rivals
 from bench.engines import Engine
 from bench.measure import measure
 from bench.peaks import measure_peaks
-from bench.workload import Workload
+from bench.workload import Group, Workload
 
 _WORKLOADS: list[type[Workload]] = [
     *(products.Expert, products.MatMul, products.Scores),
     *(models.MiniLM, models.DistilGpt2, models.SmolLm2, models.Mixture, models.Dlrm),
     *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm, block.Block),
+    *(quantized.MiniLMInt8, quantized.ResNet50Qdq, quantized.ResNet50QOperator),
+    *(quantized.MobileNetV2Qdq, quantized.MiniLMFused, quantized.SmolLm2Int4),
+    *(products.MatMulInteger1024, products.MatMulInteger4096),
 ]
 #: The first rival that can run a workload gives the results that the others are compared with.
 _ENGINES: list[type[Engine]] = [
     *(engines.Pliant, engines.PliantMlir, engines.PliantJax, engines.PliantPinned),
+    engines.PliantPortable,
     *(rivals.OnnxRuntime, rivals.OpenVino, rivals.TorchEager, rivals.Inductor),
     *(rivals.Iree, rivals.IreeTiled, rivals.Xla, engines.PliantBaseline),
 ]
-WORKLOADS = {workload.name: workload for workload in _WORKLOADS}
+#: What each name on the command line stands for.
+WORKLOADS = {workload.name: [workload] for workload in _WORKLOADS} | {
+    group.name.lower(): [it for it in _WORKLOADS if it.group is group] for group in Group
+}
 ENGINES = {engine.name: engine for engine in _ENGINES}
 
 T = TypeVar("T")
@@ -50,7 +57,7 @@ def parse_options() -> argparse.Namespace:
         "workloads",
         nargs="*",
         type=entry_of(WORKLOADS),
-        default=list(WORKLOADS.values()),
+        default=[_WORKLOADS],
         metavar="WORKLOAD",
         help=f"{', '.join(WORKLOADS)} (default: all)",
     )
@@ -73,18 +80,18 @@ def main() -> int:
     options = parse_options()
     print(f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds")
     peaks = measure_peaks(options.threads)
-    print(f"Peaks: {peaks.operations / 1e9:.0f} GFLOP/s of f32, {peaks.bytes / 1e9:.1f} GB/s read")
-    figures, all_columns = {}, []
-    for workload in (make() for make in options.workloads):
+    report.print_peaks(peaks)
+    figures, all_columns = [], []
+    for workload in (make() for named in options.workloads for make in named):
         columns = measure(
             workload, options.engines, options.threads, options.rounds, options.new_sizes
         )
-        figures[workload.name] = report.print_workload(workload, columns, peaks)
+        figures.append(report.print_workload(workload, columns, peaks))
         all_columns += columns
         sys.stdout.flush()
-    report.print_summary(list(figures.values()), all_columns)
+    report.print_summary(figures, all_columns)
     if options.chart:
-        chart.draw({name: ratio for name, ratio in figures.items() if ratio}, options.chart)
+        chart.draw({it.workload.name: it.speed for it in figures if it.speed}, options.chart)
     return int(any(column.problems for column in all_columns if not column.engine.is_rival))
 
 

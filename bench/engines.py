@@ -4,7 +4,9 @@ An engine imports its package when it is built, which happens in a process of it
 """
 
 import os
+import platform
 import sys
+import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -42,17 +44,22 @@ class Engine(ABC):
         """The arithmetic and the operands of the matrix products in one call, if it can tell."""
         return None
 
+    def module_bytes(self) -> int | None:
+        """The size of what it has compiled, as a file."""
+        return None
+
 
 class Pliant(Engine):
     name = "pliant"
     is_rival = False
+    target = "host"
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import pliant
 
         source = self.source(workload)
         start = time.perf_counter()
-        self.module = pliant.compile(source, threads=threads)
+        self.module = pliant.compile(source, target=self.target, threads=threads)
         self.compile_seconds = time.perf_counter() - start
         self.workload = workload
 
@@ -67,6 +74,22 @@ class Pliant(Engine):
             return None
         products = [kernel for kernel in self.module.profile(*inputs) if kernel.operations]
         return Rates(sum(it.operations for it in products), sum(it.bytes for it in products))
+
+    def module_bytes(self) -> int:
+        with tempfile.TemporaryDirectory() as directory:
+            self.module.save(path := Path(directory, "module.pliant"))
+            return path.stat().st_size
+
+
+class PliantPortable(Pliant):
+    """One module for every x86 level, of which the loader picks one."""
+
+    name = "pliant-x86-64"
+    target = "x86-64"
+
+    @classmethod
+    def applies_to(cls, workload: Workload) -> bool:
+        return platform.machine() == "x86_64"
 
 
 class PliantBaseline(Pliant):

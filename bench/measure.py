@@ -21,6 +21,8 @@ class Column:
     """One engine on one workload."""
 
     engine: type[Engine]
+    #: The size of the workload's ONNX model.
+    file_bytes: int
     #: None if it did not load.
     version: str | None = None
     compile_seconds: float | None = None
@@ -31,6 +33,7 @@ class Column:
     first_call_cost: dict[Size, float] = field(default_factory=dict)
     work: dict[Size, Rates] = field(default_factory=dict)
     peak_bytes: int | None = None
+    module_bytes: int | None = None
     #: The sizes at which its results differ from the reference.
     wrong: set[Size] = field(default_factory=set)
     #: Why any size has no time.
@@ -115,8 +118,8 @@ def measure(
 ) -> list[Column]:
     # Made here, the model's file counts toward no engine's memory.
     with closing(Worker()) as maker:
-        maker.make_model(type(workload))
-    columns = [Column(engine) for engine in engines if engine.applies_to(workload)]
+        file_bytes = maker.make_model(type(workload))
+    columns = [Column(engine, file_bytes) for engine in engines if engine.applies_to(workload)]
     with ExitStack() as stack:
         entrants = []
         for column in columns:
@@ -134,4 +137,6 @@ def measure(
         for column, worker in entrants:
             with column.noting_failure():
                 column.peak_bytes = worker.peak_bytes()
+                # Only now, as saving a module brings all its pages in.
+                column.module_bytes = worker.module_bytes()
     return columns

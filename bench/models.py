@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.workload import Array, Size, Workload, random_arrays
-from conformance.onnx_models import exported
+from conformance.files import exported
 
 
 class MiniLM(Workload):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.workload import FOUNDING, Array, Size, Workload, cached_model, random_arrays
+from bench.workload import FOUNDING, Array, Group, Size, Workload, cached_model, random_arrays
 
 
 class Expert(Workload):
@@ -93,6 +93,38 @@ class MatMul(Workload):
         import jax
 
         return partial(jax.jit(self.torch_function()))
+
+
+class MatMulInteger(Workload):
+    """Unsigned bytes times a square matrix of constant signed ones, summed in i32."""
+
+    group = Group.INTEGER
+    multiplies_integers = True
+    axes = "rows"
+    tolerance = 0
+    width: int
+
+    def inputs(self, size: Size) -> list[Array]:
+        # On AVX2, the rivals' sums would saturate with an eighth bit. No engine knows it is absent.
+        return [np.random.default_rng(0).integers(0, 128, (*size, self.width), np.uint8)]
+
+    def onnx_file(self) -> Path:
+        n = self.width
+        graph = f"product (uint8[m, {n}] a) => (int32[m, {n}] c) {{ c = MatMulInteger(a, b) }}"
+        generator = np.random.default_rng(1)
+        return cached_model(
+            self.name, graph, lambda: {"b": generator.integers(-128, 128, (n, n), np.int8)}
+        )
+
+
+class MatMulInteger1024(MatMulInteger):
+    name, width = "int8-1024", 1024
+    sizes = ((256,), (1024,))
+
+
+class MatMulInteger4096(MatMulInteger):
+    name, width = "int8-4096", 4096
+    sizes = ((128,), (512,))
 
 
 class Scores(Workload):

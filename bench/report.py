@@ -5,10 +5,24 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from bench.measure import Column
-from bench.peaks import Rates
-from bench.workload import Size, Workload, label
+from bench.peaks import Peaks
+from bench.rivals import OnnxRuntime
+from bench.workload import Group, Size, Workload, label
+
+
+class Figures(NamedTuple):
+    """What a workload comes to for Pliant. Each ratio is None if a side of it is missing."""
+
+    workload: Workload
+    #: How many times as fast it is as the best rival.
+    speed: float | None = None
+    #: The size of its module over that of the model's file.
+    size: float | None = None
+    #: Its peak memory over ONNX Runtime's.
+    memory: float | None = None
 
 
 def processor() -> str:
@@ -17,6 +31,21 @@ def processor() -> str:
         return platform.machine()
     # Virtual machines often hide the product's name, but not these numbers.
     return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+
+
+def print_peaks(peaks: Peaks) -> None:
+    units = {
+        "float": "GFLOP/s of f32",
+        "integer": "GOP/s of exact int8",
+        "saturating": "GOP/s of saturating int8",
+        "memory": "GB/s",
+    }
+    for kind, (per_second, name) in peaks.items():
+        print(f"Peak: {per_second / 1e9:.1f} {units[kind]} ({name})")
+
+
+def quotient(numerator: int | None, denominator: int | None) -> float | None:
+    return numerator / denominator if numerator and denominator else None
 
 
 def ratios(column: Column, others: Sequence[Column]) -> dict[Size, float]:
@@ -49,8 +78,7 @@ def print_table(table: Sequence[Sequence[str]]) -> None:
         print("  " + "   ".join(map(str.rjust, row, widths)).rstrip())
 
 
-def print_workload(workload: Workload, columns: Sequence[Column], peaks: Rates) -> float | None:
-    """Returns the workload's figure: how many times as fast Pliant is as the best rival."""
+def print_workload(workload: Workload, columns: Sequence[Column], peaks: Peaks) -> Figures:
     table = [[workload.axes, *map(label, workload.sizes), "geometric mean", "peak MB"]]
     for column in columns:
         times = [show_time(column, size) for size in workload.sizes]
@@ -65,22 +93,31 @@ def print_workload(workload: Workload, columns: Sequence[Column], peaks: Rates) 
 
     rivals = [column for column in columns if column.engine.is_rival]
     ours = [column for column in columns if not column.engine.is_rival]
-    figure = None
+    figures = Figures(workload)
     if ours:
         for rival in rivals[:1]:
             compare(ours[0], [rival], f"vs {rival.engine.name}")
-        figure = compare(ours[0], rivals, "vs best rival")
+        theirs = next((it.peak_bytes for it in rivals if it.engine is OnnxRuntime), None)
+        figures = Figures(
+            workload,
+            speed=compare(ours[0], rivals, "vs best rival"),
+            size=quotient(ours[0].module_bytes, ours[0].file_bytes),
+            memory=quotient(ours[0].peak_bytes, theirs),
+        )
         for variant in ours[1:]:
             compare(ours[0], [variant], f"vs {variant.engine.name}")
 
+    limits = {"of FMA peak": peaks["float"], "of bandwidth": peaks["memory"]}
+    if workload.multiplies_integers:
+        limits = {"of integer peak": peaks["integer"], "of bandwidth": peaks["memory"]}
     for column in columns:
         if column.first_call_cost:
             costs = [show_ratio(column.first_call_cost.get(size)) for size in workload.sizes]
             table.append([f"{column.engine.name} first/repeat", *costs, "", ""])
-        for field, heading in enumerate(["of FMA peak", "of bandwidth"] if column.work else []):
+        for field, (heading, peak) in enumerate(limits.items() if column.work else []):
             shares = [
                 " / ".join(
-                    f"{column.work[size][field] / times[size] / peaks[field]:.0%}"
+                    f"{column.work[size][field] / times[size] / peak.per_second:.0%}"
                     for times in (column.seconds, column.fewest_seconds)
                     if size in times
                 )
@@ -91,21 +128,31 @@ def print_workload(workload: Workload, columns: Sequence[Column], peaks: Rates) 
     print(f"\n{workload.name}")
     print_table(table)
     for column in columns:
-        if column.compile_seconds is not None:
-            print(f"  {column.engine.name} compiled in {column.compile_seconds:.2f} s")
+        if column.compile_seconds is not None and column.module_bytes:
+            print(
+                f"  {column.engine.name} compiled {column.file_bytes / 1e6:.1f} MB "
+                f"to {column.module_bytes / 1e6:.1f} MB in {column.compile_seconds:.2f} s"
+            )
         for problem in dict.fromkeys(column.problems):
             print(f"  {column.engine.name}: {problem}")
-    return figure
+    return figures
 
 
-def print_summary(figures: Sequence[float | None], columns: Sequence[Column]) -> None:
+def print_summary(figures: Sequence[Figures], columns: Sequence[Column]) -> None:
     print()
-    known = [figure for figure in figures if figure is not None]
-    if known:
-        print(
-            f"Against the best rival, over {len(known)} of {len(figures)} workloads: "
-            f"geometric mean {geometric_mean(known):.2f}x, lowest {min(known):.2f}x"
-        )
+    if quantized := [it for it in figures if it.workload.group is Group.QUANTIZED]:
+        table = [["", "vs best rival", "module / file", "peak memory / onnxruntime's"]]
+        for workload, speed, size, memory in quantized:
+            table.append([workload.name, *map(show_ratio, (speed, size, memory))])
+        print_table(table)
+        print()
+    for group in Group:
+        speeds = [it.speed for it in figures if it.workload.group is group]
+        if known := [speed for speed in speeds if speed is not None]:
+            print(
+                f"Against the best rival, over {len(known)} of {len(speeds)} {group.value}: "
+                f"geometric mean {geometric_mean(known):.2f}x, lowest {min(known):.2f}x"
+            )
     versions = {c.engine.name: c.version for c in columns if c.engine.is_rival and c.version}
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
     print(f"Rivals: {listed or 'none, so results are unchecked'}")

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench.engines import Call, Engine
-from bench.workload import CACHE, Array, Workload
+from bench.workload import CACHE, Array, Group, Workload
 
 
 class OnnxRuntime(Engine):
@@ -56,6 +56,10 @@ class OpenVino(Engine):
 class TorchEager(Engine):
     name = "torch"
 
+    @classmethod
+    def applies_to(cls, workload: Workload) -> bool:
+        return workload.group is Group.FLOAT
+
     def __init__(self, workload: Workload, threads: int) -> None:
         import torch
 
@@ -90,6 +94,10 @@ class Iree(Engine):
     data_tiling = False
     #: It is shown as unable to run a workload that takes longer than this to compile.
     patience = 240
+
+    @classmethod
+    def applies_to(cls, workload: Workload) -> bool:
+        return workload.group is Group.FLOAT
 
     def __init__(self, workload: Workload, threads: int) -> None:
         from iree import runtime

@@ -14,7 +14,7 @@ import numpy as np
 
 from bench.engines import Call, Engine
 from bench.peaks import Rates
-from bench.workload import Array, Size, Workload
+from bench.workload import Array, Size, Workload, file_bytes
 
 T = TypeVar("T")
 
@@ -43,8 +43,12 @@ class Worker:
         """Returns the engine's version, and the seconds it took to compile."""
         return self._ask(_Child.load, engine, workload, threads)
 
-    def make_model(self, workload: type[Workload]) -> None:
-        self._ask(_Child.make_model, workload)
+    def make_model(self, workload: type[Workload]) -> int:
+        """Returns the bytes of its files."""
+        return self._ask(_Child.make_model, workload)
+
+    def module_bytes(self) -> int | None:
+        return self._ask(_Child.module_bytes)
 
     def meet(self, size: Size) -> tuple[float, float]:
         """Returns the seconds of the first call at `size`, and of the second."""
@@ -83,8 +87,11 @@ class _Child:
         self.engine = engine(self.workload, threads)
         return self.engine.version, self.engine.compile_seconds
 
-    def make_model(self, workload: type[Workload]) -> None:
-        workload().onnx_file()
+    def make_model(self, workload: type[Workload]) -> int:
+        return file_bytes(workload().onnx_file())
+
+    def module_bytes(self) -> int | None:
+        return self.engine.module_bytes()
 
     def meet(self, size: Size) -> tuple[float, float]:
         inputs = self.workload.inputs(size)

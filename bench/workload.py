@@ -8,6 +8,7 @@ import os
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,21 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant
 FOUNDING = Path(__file__).resolve().parents[2] / "shared" / "founding"
 
 
+class Group(Enum):
+    """The workloads of a group share one figure."""
+
+    FLOAT = "float workloads"
+    QUANTIZED = "quantized and optimized models"
+    INTEGER = "integer products"
+
+
 class Workload(ABC):
     """One function, compiled once and run at several sizes."""
 
     name: str
+    group = Group.FLOAT
+    #: Whether its products are measured against the integer peak.
+    multiplies_integers = False
     #: What the numbers of a size stand for.
     axes: str
     sizes: Sequence[Size]
@@ -48,9 +60,9 @@ class Workload(ABC):
     def onnx_file(self) -> Path:
         """Downloads or generates the model, unless it is cached."""
 
-    @abstractmethod
     def torch_function(self) -> Callable[..., Any]:
-        """Returns a function from tensors to a list of tensors."""
+        """Returns a function from tensors to a list of tensors. Each float workload has one."""
+        raise NotImplementedError
 
     def jax_function(self) -> Callable[..., Any]:
         """The same in JAX, if the workload exists there."""
@@ -68,6 +80,13 @@ class Workload(ABC):
 
 def label(size: Size) -> str:
     return "x".join(map(str, size))
+
+
+def file_bytes(path: Path) -> int:
+    """The size of a model, with the files that hold its weights."""
+    weights = onnx.load(path, load_external_data=False).graph.initializer
+    names = {it.value for weight in weights for it in weight.external_data if it.key == "location"}
+    return sum(file.stat().st_size for file in [path, *(path.parent / name for name in names)])
 
 
 def random_arrays(dtype: DTypeLike, *shapes: Size) -> list[Array]:

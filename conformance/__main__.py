@@ -21,6 +21,7 @@ from conformance import (
 )
 from conformance.differential import check as differential
 from conformance.expectations import known_failures
+from conformance.quantized import check as quantized
 from conformance.suite import Build, Suite, UnavailableError
 
 MODULES = (
@@ -31,6 +32,7 @@ MODULES = (
     onnx_nodes,
     onnx_scale,
     opinfo,
+    quantized,
     stablehlo_dynamic,
     stress,
     torch_models,

@@ -3,14 +3,10 @@
 Models come from Hugging Face, or are exported from PyTorch into a cache directory.
 """
 
-import fcntl
 import json
-import os
 import tempfile
-import zlib
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,34 +14,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from conformance.files import download, exported
 from conformance.suite import Case, Suite
 
 Array = NDArray[Any]
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant" / "conformance"
-
-
-def download(repository: str, name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(repository, name))
-
-
-def exported(network: str, *arguments: object, package: str = "conformance") -> Path:
-    """A function of the package's `networks` as a file, which is kept until that module changes."""
-    source = (Path(__file__).parents[1] / package / "networks.py").read_bytes()
-    directory = CACHE / f"{network}-{zlib.crc32(source + repr(arguments).encode()):08x}"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with directory.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be exporting the same network.
-        if not directory.exists():
-            networks = import_module(f"{package}.networks")
-            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-                unfinished = Path(scratch, network)
-                unfinished.mkdir()
-                getattr(networks, network)(*arguments).export(unfinished / "model.onnx")
-                unfinished.rename(directory)
-    return directory / "model.onnx"
 
 
 def require_ops(path: Path, op: str, least: int) -> None:

@@ -1,0 +1,1 @@
+"""Quantized and optimized models, as their tools write them. The benchmark times the same files."""
