@@ -5,6 +5,7 @@
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Products.h"
+#include "compiler/builder/ops/QuantizedProducts.h"
 
 namespace pliant {
 
@@ -31,7 +32,7 @@ public:
 
   /// The state's share in all gates, or in one.
   Tensor fromState(const Tensor &state) const {
-    return contract(state, stateWeights, {{1}, {1}}, {}, dtype) + stateBias;
+    return times(state, stateWeights, layer.stateQuantization) + stateBias;
   }
   Tensor fromState(const Tensor &state, int number) const {
     Tensor weights = narrow(stateWeights, 0, hidden * number, hidden);
@@ -43,7 +44,7 @@ public:
                  llvm::function_ref<Tensors(const Tensor &, const Tensors &)> step) const {
     Tensor weights =
         requireShape(layer.inputWeights, {width, layer.input.dim(2)}, "the input's weights");
-    Tensor shares = contract(layer.input, weights, {{2}, {1}}, {}, dtype);
+    Tensor shares = times(layer.input, weights, layer.inputQuantization);
     // Each step has to go over its share anyway, so adding the bias there saves a pass.
     Tensor bias = orZeros(layer.inputBias, {width}, "the input's bias");
     Tensor lengths = checkedLengths();
@@ -72,6 +73,12 @@ public:
   Size steps, batch, hidden, width;
 
 private:
+  Tensor times(const Tensor &x, const Tensor &weights, const Quantization &quantization) const {
+    if (!quantization.scale.exists())
+      return contract(x, weights, {{-1}, {1}}, {}, dtype);
+    return scaledProduct(quantizeToRange(x), {transpose(weights, {1, 0}), quantization});
+  }
+
   /// As [batch, 1].
   Tensor checkedLengths() const {
     if (!layer.lengths.exists())

@@ -4,7 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/core/Tensor.h"
+#include "compiler/builder/ops/Quantization.h"
 
 namespace pliant {
 
@@ -22,6 +22,9 @@ struct RecurrentLayer {
   /// [batch]. Beyond its length, a sample's state stays and its outputs are 0.
   Tensor lengths;
   bool reverse = false;
+  /// Not for a GRU. If these have scales, one or [gate * hidden], the weights are codes, and what
+  /// they multiply is quantized to its range.
+  Quantization inputQuantization = {}, stateQuantization = {};
 };
 
 struct Recurrence {

@@ -68,8 +68,7 @@ static Tensors attention(Node &node) {
 
   Tensor scores =
       attentionScores(q, k, node.hasAttr("scale") ? node.attr<double>("scale") : Scalar());
-  double cap = node.attr("softcap", 0.0);
-  Tensor capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  Tensor capped = softCap(scores, node.attr("softcap", 0.0));
   Tensor biased = withinReach(node, node.has(3) ? masked(capped, maskFor(node, k.dim(2))) : capped);
   bool isPrecise = node.dtype("softmax_precision", DType::F32) == DType::F64;
   Tensor weights =
@@ -83,10 +82,9 @@ static Tensors attention(Node &node) {
 }
 
 static Tensor rotaryEmbedding(Node &node) {
-  Tensor x = atLeastF32(withHeads(node, 0, "num_heads"));
+  Tensor x = withHeads(node, 0, "num_heads");
   Size rotated =
       node.attr("rotary_embedding_dim", 0) == 0 ? x.dim(3) : node.positive("rotary_embedding_dim");
-  check(rotated <= x.dim(3), "cannot rotate {0} of {1} features", {rotated, x.dim(3)});
   Size pairs = divideEvenly(rotated, 2, "cannot rotate an odd number of features, {0}");
   auto table = [&](size_t input) {
     Tensor cache = node.input(input);
@@ -94,27 +92,11 @@ static Tensor rotaryEmbedding(Node &node) {
       cache = gather(cache, node.input(3), 0, BadIndex::Fail);
     requireEqual(requireRank(cache, 3, "the cache at the positions").dim(2), pairs,
                  "the cache has {0} angles for {1} pairs of features");
-    return castLike(broadcastTo(cache, {x.dim(0), x.dim(2), pairs}), x);
+    return cache;
   };
   Tensor cosines = table(1), sines = table(2);
-
-  // Gives each pair an axis of its own, on which the rotation is a formula without a choice.
-  bool interleaved = node.flag("interleaved");
-  Shape rows = firstOf(x.shape(), 3);
-  Tensor turned = generate(
-      joined({rows, interleaved ? Shape{pairs, 2} : Shape{2, pairs}}), [&](const Index &i) {
-        Size pair = i[interleaved ? 3 : 4], part = i[interleaved ? 4 : 3];
-        auto feature = [&](const Size &which) {
-          return x.at({i[0], i[1], i[2], interleaved ? 2 * pair + which : which * pairs + pair});
-        };
-        Index angle{i[0], i[2], pair};
-        Scalar along = cosines.at(angle), across = sines.at(angle);
-        along = along * feature(part);
-        across = across * feature(1 - part);
-        return select(equal(part, 0), along - across, along + across);
-      });
-  turned = reshape(turned, joined({rows, rotated}));
-  return likeFirstInput(node, concat({turned, narrow(x, 3, rotated, x.dim(3) - rotated)}, 3));
+  Pairing pairing = node.flag("interleaved") ? Pairing::Neighbours : Pairing::Halves;
+  return likeFirstInput(node, rotatePairs(x, cosines, sines, pairing));
 }
 
 static Tensors linearAttention(Node &node) {

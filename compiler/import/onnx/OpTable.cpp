@@ -1,13 +1,16 @@
-//===- OpTable.cpp - The operators of ONNX's default domain ---------------===//
+//===- OpTable.cpp - The operators of all domains -------------------------===//
 #include "compiler/import/onnx/OpTable.h"
+
+#include "compiler/import/onnx/microsoft/Domain.h"
 
 namespace pliant::onnx {
 
 static Ops collectOps() {
   Ops ops;
-  for (auto family : {attentionOps, controlOps, elementwiseOps, imageOps, indexingOps, normOps,
-                      packingOps, productOps, quantizationOps, randomOps, recurrentOps,
-                      reductionOps, sequenceOps, shapeOps, signalOps, windowOps})
+  for (auto family :
+       {attentionOps, controlOps, elementwiseOps, imageOps, indexingOps, normOps, packingOps,
+        productOps, quantizationOps, randomOps, recurrentOps, reductionOps, sequenceOps, shapeOps,
+        signalOps, windowOps, microsoft::domainOps})
     llvm::append_range(ops, family());
   std::ranges::sort(ops, {}, &Op::name);
   return ops;

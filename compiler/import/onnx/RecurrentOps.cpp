@@ -77,6 +77,8 @@ static Activation clipped(Node &node, const Activation &activation) {
 
 namespace {
 
+enum class Weights : uint8_t { Floats, Codes };
+
 /// One of a node's directions.
 struct Pass {
   /// This direction's part of an input. All but the weights are optional.
@@ -89,15 +91,31 @@ struct Pass {
     return pick(x, axis, number);
   }
 
+  /// Codes are stored transposed.
+  Tensor weights(size_t input) const {
+    return encoding == Weights::Codes ? transpose(part(input, 3), {1, 0}) : part(input, 3);
+  }
+  /// The scale is input `first`, and the zero point the next.
+  Quantization quantization(size_t first) const {
+    if (encoding != Weights::Codes)
+      return {};
+    auto parameter = [&](size_t input) {
+      return part(input, node.input(input).rank() > 1 ? 2 : 1);
+    };
+    return {parameter(first), parameter(first + 1)};
+  }
+
   RecurrentLayer layer(int64_t gates, bool reverse) const {
     int64_t stateAxis = node.flag("layout") ? 1 : 0;
     RecurrentLayer layer{.input = moveAxis(node.input(0, Rank{3}), stateAxis, 0),
-                         .inputWeights = part(1, 3),
-                         .stateWeights = part(2, 3),
+                         .inputWeights = weights(1),
+                         .stateWeights = weights(2),
                          .initialState = part(5, 3, stateAxis),
                          .initialCell = part(6, 3, stateAxis),
                          .lengths = node.optionalInput(4),
-                         .reverse = reverse};
+                         .reverse = reverse,
+                         .inputQuantization = quantization(8),
+                         .stateQuantization = quantization(10)};
     Size hidden = layer.stateWeights.dim(1);
     if (node.hasAttr("hidden_size"))
       hidden = requireEqual(hidden, node.positive("hidden_size"),
@@ -113,6 +131,7 @@ struct Pass {
 
   Node &node;
   int64_t number, directions;
+  Weights encoding;
 };
 
 } // namespace
@@ -128,7 +147,7 @@ static Tensor lastOutput(const RecurrentLayer &layer, const Tensor &state) {
 }
 
 static Tensors
-recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
+recurrent(Node &node, Weights encoding, int64_t gates, const Strings &defaultActivations,
           llvm::function_ref<Recurrence(const Pass &, const RecurrentLayer &, Activations)> run) {
   using Reversals = llvm::SmallVector<bool, 2>;
   auto reversals = node.choice<Reversals>(
@@ -138,7 +157,7 @@ recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
 
   Tensors outputs, states, cells;
   for (int64_t number = 0; number < directions; ++number) {
-    Pass pass{node, number, directions};
+    Pass pass{node, number, directions, encoding};
     RecurrentLayer layer = pass.layer(gates, reversals[number]);
     Recurrence result =
         run(pass, layer, Activations(activations).drop_front(number * defaultActivations.size()));
@@ -157,14 +176,14 @@ recurrent(Node &node, int64_t gates, const Strings &defaultActivations,
 }
 
 static Tensors rnn(Node &node) {
-  return recurrent(node, 1, {"Tanh"},
+  return recurrent(node, Weights::Floats, 1, {"Tanh"},
                    [&](const Pass &, const RecurrentLayer &layer, Activations f) {
                      return simpleRnn(layer, clipped(node, f[0]));
                    });
 }
 
 static Tensors gru(Node &node) {
-  return recurrent(node, 3, {"Sigmoid", "Tanh"},
+  return recurrent(node, Weights::Floats, 3, {"Sigmoid", "Tanh"},
                    [&](const Pass &, const RecurrentLayer &layer, Activations f) {
                      return gru(layer, {.resetAfterProduct = node.flag("linear_before_reset"),
                                         .gate = clipped(node, f[0]),
@@ -173,8 +192,8 @@ static Tensors gru(Node &node) {
 }
 
 /// As in ONNX Runtime, the cell itself is not clipped on its way to the output.
-static Tensors lstm(Node &node) {
-  return recurrent(node, 4, {"Sigmoid", "Tanh", "Tanh"},
+static Tensors lstm(Node &node, Weights encoding) {
+  return recurrent(node, encoding, 4, {"Sigmoid", "Tanh", "Tanh"},
                    [&](const Pass &pass, const RecurrentLayer &layer, Activations f) {
                      return lstm(layer, {.peepholes = pass.part(7, 2),
                                          .coupled = node.flag("input_forget"),
@@ -188,7 +207,9 @@ Ops recurrentOps() {
   return {
       {"RNN", SinceOpset{7}, rnn},
       {"GRU", SinceOpset{7}, gru},
-      {"LSTM", SinceOpset{7}, lstm},
+      {"LSTM", SinceOpset{7}, [](Node &node) { return lstm(node, Weights::Floats); }},
+      {"com.microsoft.DynamicQuantizeLSTM", SinceOpset{0},
+       [](Node &node) { return lstm(node, Weights::Codes); }},
   };
 }
 
