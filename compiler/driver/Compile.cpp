@@ -8,6 +8,7 @@
 #include "compiler/support/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -42,9 +43,13 @@ static void rejectOtherFormats(llvm::StringRef contents) {
 }
 
 void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
-  const Target target = Target::named(options.target);
+  const std::vector<Target> levels = Target::levelsOf(options.target);
+  const Target &target = levels.front();
+  if (levels.size() > 1 && options.emit > Phase::Fused && options.emit != Phase::Module)
+    invalid("this phase differs between the levels of {0}; name one as the target: {1}",
+            options.target, llvm::join(llvm::map_range(levels, std::mem_fn(&Target::name)), ", "));
   if (options.emulate && !target.gpu)
-    invalid("only a GPU can be emulated, and the target is {0}", target.name);
+    invalid("only a GPU can be emulated, and the target is {0}", options.target);
   if (options.reference && target.gpu)
     invalid("the reference runs on a CPU, and the target is {0}", target.name);
   const Bytes file = mapFile(model);
@@ -77,7 +82,7 @@ void compile(const std::string &model, const std::string &output, const CompileO
     return writeAtomically(output, [&](llvm::raw_ostream &out) {
       out << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(values)));
     });
-  lower(program, target, options, output);
+  lower(program, levels, options, output);
 }
 
 } // namespace pliant

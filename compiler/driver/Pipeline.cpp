@@ -7,14 +7,17 @@
 #include "compiler/driver/Describe.h"
 #include "compiler/driver/DeviceImage.h"
 #include "compiler/driver/Link.h"
+#include "compiler/driver/ShareWeights.h"
 #include "compiler/driver/WriteModule.h"
 #include "compiler/schedule/Schedule.h"
 #include "compiler/support/Files.h"
 #include "compiler/transforms/Passes.h"
 
+#include "mlir/IR/OperationSupport.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 #include <source_location>
 
@@ -95,45 +98,24 @@ static void fuse(const Runner &run) {
   run(formKernels);
 }
 
-void lower(Program &program, const Target &target, const CompileOptions &options,
-           const std::string &output) {
-  auto write = [&](const auto &text) {
-    writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
-  };
-  auto writeProgram = [&] {
-    writeAtomically(output, [&](llvm::raw_ostream &out) { out << *program.module << '\n'; });
-  };
+/// Whether `level` would get the same code as `lower`, as VNNI would for a model without integer
+/// products. Each is given with its scheduled program, whose plans name the tile kernels.
+static bool addsNothing(const Target &level, mlir::ModuleOp plans, const Target &lower,
+                        mlir::ModuleOp lowerPlans) {
+  using mlir::OperationEquivalence;
+  auto has = [&](const std::string &it) { return llvm::is_contained(level.features, it); };
+  return level.vectorBytes == lower.vectorBytes && llvm::all_of(lower.features, has) &&
+         OperationEquivalence::isEquivalentTo(plans, lowerPlans,
+                                              OperationEquivalence::IgnoreLocations);
+}
 
-  const Runner run{program, target};
-  // The builder leaves behind the formulas that it has evaluated, so verifying starts after those
-  // go.
-  widenScatterSums(program);
-  run(program.isReference ? dropUnused : simplify);
-  if (options.emit == Phase::Core)
-    return writeProgram();
-
-  options.progress("fusing");
-  if (program.isReference)
-    run(formPlainKernels);
-  else
-    fuse(run);
-  if (options.emit == Phase::Fused)
-    return writeProgram();
-
-  options.progress("generating code");
-  const std::string description = describe(program);
-  // Plans go by counts of ops, so each kernel has to be as it will be emitted.
-  if (!program.isReference)
-    run(expandMath);
-  run(schedule);
-  run(planBuffers);
-  if (options.emit == Phase::Scheduled)
-    return writeProgram();
-
+/// Returns the host's shared object, or the text of the phase that `options` asks for. A GPU's code
+/// goes into `deviceCode`.
+static std::string emit(Program &program, const Target &target, const CompileOptions &options,
+                        WeightLayout &weights, abi::DeviceCode &deviceCode) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("pliant", context);
-  WeightLayout weights(program.weights);
   std::optional<gpu::DeviceModule> device;
   if (target.gpu)
     device.emplace(options.vendor ? options.vendor : gpu::Vendor::of(*target.gpu), context);
@@ -148,16 +130,75 @@ void lower(Program &program, const Target &target, const CompileOptions &options
 
   llvm::Module &kernels = device ? device->module : module;
   if (options.emit == Phase::LLVM)
-    return write(kernels);
+    return llvm::to_string(kernels);
   if (options.emit == Phase::Assembly)
-    return write(emitCode(kernels, device ? device->vendor.gpu.target : target, /*assembly=*/true));
+    return emitCode(kernels, device ? device->vendor.gpu.target : target, /*assembly=*/true);
+  if (device)
+    deviceCode = buildDeviceCode(*device, options);
+  return link(emitCode(module, target, /*assembly=*/false), target);
+}
 
-  const std::string code = link(emitCode(module, target, /*assembly=*/false), target);
+void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions &options,
+           const std::string &output) {
+  auto write = [&](const auto &text) {
+    writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
+  };
+  auto writeProgram = [&] {
+    writeAtomically(output, [&](llvm::raw_ostream &out) { out << *program.module << '\n'; });
+  };
+
+  // Up to the schedule, passes ask only whether there is a GPU. So one run serves all levels, and
+  // gives them the same weights.
+  const Runner run{program, levels.front()};
+  // The builder leaves behind the formulas that it has evaluated, so verifying starts after those
+  // go.
+  widenScatterSums(program);
+  run(program.isReference ? dropUnused : simplify);
+  if (options.emit == Phase::Core)
+    return writeProgram();
+
+  options.progress("fusing");
+  if (program.isReference) {
+    run(formPlainKernels);
+  } else {
+    run(shareWeights);
+    fuse(run);
+    run(shareWeightsAcrossFunctions);
+  }
+  if (options.emit == Phase::Fused)
+    return writeProgram();
+
+  options.progress("generating code");
+  ModuleContents contents{.target = levels.size() == 1 ? levels.front().name : options.target,
+                          .functions = program.signatures,
+                          .description = describe(program)};
+  // Plans go by counts of ops, so each kernel has to be as it will be emitted.
+  if (!program.isReference)
+    run(expandMath);
+
+  WeightLayout weights(program.weights);
+  mlir::OwningOpRef<mlir::ModuleOp> unplanned = std::move(program.module), lowerPlans;
+  for (const Target &level : levels) {
+    program.module = &level == &levels.back() ? unplanned.release() : unplanned->clone();
+    const Runner runForLevel{program, level};
+    runForLevel(schedule);
+    runForLevel(planBuffers);
+    if (options.emit == Phase::Scheduled)
+      return writeProgram();
+    if (lowerPlans &&
+        addsNothing(level, *program.module, contents.levels.back().target, *lowerPlans))
+      continue;
+    std::string code = emit(program, level, options, weights, contents.deviceCode);
+    if (options.emit != Phase::Module)
+      return write(code);
+    contents.levels.push_back({level, std::move(code)});
+    lowerPlans = std::move(program.module);
+  }
+
   options.progress("writing the weights");
-  writeModule(output, target,
-              {program.signatures, code, weights.bytes(),
-               [&](llvm::raw_ostream &out) { weights.write(out); },
-               device ? buildDeviceCode(*device, options) : abi::DeviceCode(), description});
+  contents.weightBytes = weights.bytes();
+  contents.writeWeights = [&](llvm::raw_ostream &out) { weights.write(out); };
+  writeModule(output, contents);
 }
 
 } // namespace pliant

@@ -7,8 +7,9 @@
 
 namespace pliant {
 
-/// Lowers `program` as far as `options.emit`, and writes that phase to `output`.
-void lower(Program &program, const Target &target, const CompileOptions &options,
+/// Lowers `program` as far as `options.emit`, and writes that phase to `output`. `levels` are as
+/// `Target::levelsOf` gives them. A phase that is text shows only the first.
+void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions &options,
            const std::string &output);
 
 /// The one pass that needs the whole pipeline: see FoldConstants.cpp.

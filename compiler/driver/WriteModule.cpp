@@ -87,31 +87,35 @@ std::string encode(auto record) {
   return std::move(encoder.bytes);
 }
 
-abi::Requirements requirementsOf(const Target &target) {
-  abi::Requirements needs{target.name, llvm::Triple(target.triple).getArchName().str()};
+abi::Level levelOf(const Target &target) {
+  abi::Level level{target.name};
   for (llvm::StringRef feature : target.features)
     if (feature.consume_front("+"))
-      needs.features.push_back(feature.str());
-  return needs;
-}
-
-/// The system can map a file with huge pages only at offsets that are multiples of their size.
-uint64_t alignmentFor(uint64_t weightBytes) {
-  constexpr uint64_t kHugePage = 2 << 20;
-  return weightBytes >= 8 * kHugePage ? kHugePage : abi::kWeightAlignment;
+      level.features.push_back(feature.str());
+  return level;
 }
 
 } // namespace
 
-void writeModule(const std::string &path, const Target &target, const ModuleContents &contents) {
+void writeModule(const std::string &path, const ModuleContents &contents) {
   using abi::Section, abi::SectionKind;
+  const Target &plainest = contents.levels.front().target;
+  const abi::Requirements requirements{.target = contents.target,
+                                       .architecture =
+                                           llvm::Triple(plainest.triple).getArchName().str(),
+                                       .features = levelOf(plainest).features};
   std::vector<std::pair<SectionKind, std::string>> parts{
-      {SectionKind::Requirements, encode(requirementsOf(target))},
+      {SectionKind::Requirements, encode(requirements)},
       {SectionKind::Signatures, encode(contents.functions)},
-      {SectionKind::Code, contents.sharedObject},
       {SectionKind::Description, contents.description},
   };
-  if (target.gpu)
+  std::vector<abi::Level> levels;
+  for (const auto &[target, sharedObject] : contents.levels) {
+    levels.push_back(levelOf(target));
+    parts.emplace_back(SectionKind::Code, sharedObject);
+  }
+  parts.emplace_back(SectionKind::Levels, encode(levels));
+  if (plainest.gpu)
     parts.emplace_back(SectionKind::DeviceCode, encode(contents.deviceCode));
   const bool hasWeights = contents.weightBytes > 0;
 
@@ -127,8 +131,7 @@ void writeModule(const std::string &path, const Target &target, const ModuleCont
     place(kind, Section::Required | Section::Checksummed, bytes.size(), abi::checksumOf(bytes));
   uint64_t padding = 0;
   if (hasWeights) {
-    padding =
-        llvm::alignTo(header.fileBytes, alignmentFor(contents.weightBytes)) - header.fileBytes;
+    padding = llvm::alignTo(header.fileBytes, abi::kWeightAlignment) - header.fileBytes;
     header.fileBytes += padding;
     place(SectionKind::Weights, Section::Required, contents.weightBytes, 0);
   }

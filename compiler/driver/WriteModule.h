@@ -11,9 +11,17 @@
 
 namespace pliant {
 
-struct ModuleContents {
-  std::vector<FunctionSignature> functions;
+struct LevelCode {
+  Target target;
   std::string sharedObject;
+};
+
+struct ModuleContents {
+  /// The name given to `--target`.
+  std::string target;
+  std::vector<FunctionSignature> functions;
+  /// From the plainest to the best. All read the same weights.
+  std::vector<LevelCode> levels;
   uint64_t weightBytes = 0;
   /// Writes exactly `weightBytes`. Not called if that is 0.
   std::function<void(llvm::raw_ostream &)> writeWeights;
@@ -22,6 +30,6 @@ struct ModuleContents {
 };
 
 /// Writes the format of runtime/abi/ModuleFormat.h, atomically.
-void writeModule(const std::string &path, const Target &, const ModuleContents &);
+void writeModule(const std::string &path, const ModuleContents &);
 
 } // namespace pliant

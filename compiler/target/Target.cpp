@@ -89,7 +89,7 @@ Target withGpu(const Gpu &gpu) {
 Target Target::named(std::string_view name) {
   if (name == "host")
     return host();
-  std::string known = "host";
+  std::string known = "host, x86-64";
   for (const Target &target : {x86V3(), x86V4(), aarch64(), withGpu(Gpu::amd()),
                                withGpu(Gpu::nvidia(80)), withGpu(Gpu::nvidia(90))}) {
     if (target.name == name)
@@ -97,6 +97,12 @@ Target Target::named(std::string_view name) {
     known += ", " + target.name;
   }
   invalid("unknown target '{0}'; the targets are {1}", name, known);
+}
+
+std::vector<Target> Target::levelsOf(std::string_view name) {
+  if (name == "x86-64")
+    return {x86V3(), x86V4()};
+  return {named(name)};
 }
 
 } // namespace pliant

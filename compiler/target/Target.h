@@ -15,6 +15,9 @@ struct Gpu;
 struct Target {
   /// Looks up a name given to `--target`. Throws a CompileError that lists the known ones.
   static Target named(std::string_view name);
+  /// The targets that a module for `name` has code for, from the plainest to the best. That is the
+  /// named one alone, except for "x86-64".
+  static std::vector<Target> levelsOf(std::string_view name);
 
   std::string name;
   /// As LLVM spells them.

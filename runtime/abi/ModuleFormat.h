@@ -16,7 +16,7 @@ namespace pliant::abi {
 static_assert(std::endian::native == std::endian::little, "modules are little-endian");
 
 inline constexpr std::array<char, 8> kModuleMagic = {'\x89', 'P', 'L', 'I', 'A', 'N', 'T', '\n'};
-inline constexpr uint32_t kModuleVersion = 1;
+inline constexpr uint32_t kModuleVersion = 2;
 
 struct ModuleHeader {
   std::array<char, 8> magic = kModuleMagic;
@@ -30,12 +30,15 @@ struct ModuleHeader {
 enum class SectionKind : uint32_t {
   Requirements = 1,
   Signatures,
+  /// One for each level, in their order. No other kind may be repeated.
   Code,
   Weights,
   DeviceCode,
   Description,
   /// The last one: the XXH3 of each `kDigestedBytes` of the file before it, and of the remainder.
-  Digests
+  Digests,
+  /// From version 2 on. Before it, there is one level, which the requirements describe.
+  Levels
 };
 
 struct Section {
@@ -49,8 +52,8 @@ struct Section {
 
 static_assert(sizeof(ModuleHeader) == 32 && sizeof(Section) == 32);
 
-/// The largest page of any target. The weights' offset is a multiple of it.
-inline constexpr uint64_t kWeightAlignment = 65536;
+/// The weights' offset is a multiple of it. Huge pages need no more, as the whole file is mapped.
+inline constexpr uint64_t kWeightAlignment = 4096;
 
 /// Small enough to stay in a cache, and to spread a module of any weight over threads.
 inline constexpr uint64_t kDigestedBytes = 1 << 20;
@@ -75,7 +78,7 @@ inline uint64_t checksumOf(const ModuleHeader &header, std::string_view sectionT
 
 inline constexpr int64_t kServiceCount = sizeof(Services) / sizeof(void (*)());
 
-/// What a module asks of the machine and of the runtime.
+/// The least that a module asks of the machine and of the runtime.
 struct Requirements {
   /// The name given to `--target`. Only a label.
   std::string target;
@@ -86,12 +89,20 @@ struct Requirements {
   int64_t services = kServiceCount;
 };
 
+/// The machines that one of a module's code sections is for. The loader takes the last that fits.
+struct Level {
+  /// The target that has only this level. Only a label.
+  std::string name;
+  std::vector<std::string> features;
+};
+
 // The fields of each record in their stored order, for both the writer and the reader. A number,
 // a bool or an enumerator takes 8 bytes. A string or a list is its length and then its items.
 
 void visitFields(Requirements &it, auto &visit) {
   visit(it.target, it.architecture, it.features, it.services);
 }
+void visitFields(Level &it, auto &visit) { visit(it.name, it.features); }
 void visitFields(DeviceKernel &it, auto &visit) { visit(it.name, it.sharedBytes, it.canFail); }
 void visitFields(DeviceCode &it, auto &visit) {
   visit(it.driver, it.kernels, it.messages, it.image);

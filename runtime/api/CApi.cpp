@@ -168,6 +168,19 @@ const char *pliant_module_feature(const pliant_module *module, size_t index) {
   const std::string *feature = itemOrNull(module->file.requirements.features, index);
   return feature ? feature->c_str() : nullptr;
 }
+const char *pliant_module_level(const pliant_module *module, size_t level) {
+  const abi::Level *found = itemOrNull(module->file.levels, level);
+  return found ? found->name.c_str() : nullptr;
+}
+const char *pliant_module_level_feature(const pliant_module *module, size_t level, size_t index) {
+  const abi::Level *found = itemOrNull(module->file.levels, level);
+  const std::string *feature = found ? itemOrNull(found->features, index) : nullptr;
+  return feature ? feature->c_str() : nullptr;
+}
+const char *pliant_module_chosen_level(const pliant_module *module) {
+  const std::optional<size_t> level = module->file.chosenLevel();
+  return level ? pliant_module_level(module, *level) : nullptr;
+}
 const char *pliant_module_description(const pliant_module *module) {
   return module->file.description.c_str();
 }

@@ -145,14 +145,14 @@ pliant_module::pliant_module(ModuleFile moduleFile, const pliant_load_options &o
 void pliant_module::loadCode() {
   if (loaded)
     return;
-  file.checkRequirements();
+  const std::string_view chosen = file.chosenCode();
   if (!file.deviceCode.image.empty()) {
     const std::scoped_lock lock(loadingDevice);
     executor.useDevice(file);
   }
   // The dynamic linker has a lock of its own, so ours is taken only afterwards. If two first calls
   // race, each loads a copy and one is dropped.
-  auto copy = std::make_unique<SharedObject>(file.code);
+  auto copy = std::make_unique<SharedObject>(chosen);
   std::vector<abi::Entry> entries(functions.size());
   for (size_t i = 0; i < entries.size(); ++i)
     entries[i] = reinterpret_cast<abi::Entry>(copy->find(concat(abi::kEntryPrefix, i)));

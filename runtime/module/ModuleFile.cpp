@@ -7,8 +7,8 @@
 #include "runtime/support/Descriptor.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/Machine.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fcntl.h>
 #include <span>
@@ -95,6 +95,16 @@ std::vector<abi::Section> readSectionTable(std::string_view file) {
   return sections;
 }
 
+/// Nothing is known of the kinds that a later version may add, so those may be repeated.
+void refuseRepeats(std::span<const abi::Section> sections) {
+  using enum abi::SectionKind;
+  for (const abi::SectionKind kind :
+       {Requirements, Signatures, Weights, DeviceCode, Description, Digests, Levels})
+    if (std::ranges::count(sections, kind, &abi::Section::kind) > 1)
+      raise(PLIANT_INVALID_MODULE, "the module is damaged: it has more than one section of kind ",
+            static_cast<uint32_t>(kind));
+}
+
 /// Calls `work(offset, bytes)` on each huge page of `size` bytes, so that no two threads wait for
 /// the same one. After an exception, no more start, and it is passed on.
 void inParallel(size_t size, int64_t threads, const std::function<void(size_t, size_t)> &work) {
@@ -169,6 +179,14 @@ struct OpenFile {
 
 } // namespace
 
+std::optional<size_t> bestLevel(std::span<const abi::Level> levels,
+                                const std::function<bool(std::string_view)> &has) {
+  for (size_t position = levels.size(); position-- > 0;)
+    if (std::ranges::all_of(levels[position].features, has))
+      return position;
+  return std::nullopt;
+}
+
 void ModuleFile::Unmap::operator()(char *start) const { munmap(start, bytes); }
 
 ModuleFile ModuleFile::copy(const Source &source, size_t size, int64_t threads) {
@@ -207,13 +225,19 @@ ModuleFile ModuleFile::map(const char *path, int64_t threads) {
 }
 
 ModuleFile::ModuleFile(Pages filled, std::span<const uint64_t> digests) : pages(std::move(filled)) {
-  for (const abi::Section &section : readSectionTable(bytes()))
+  const std::vector<abi::Section> sections = readSectionTable(bytes());
+  refuseRepeats(sections);
+  for (const abi::Section &section : sections)
     if (section.kind == abi::SectionKind::Digests)
       checkDigests(section, digests);
     else
       readSection(section);
-  if (code.empty() || requirements.architecture.empty())
+  if (readHeader(bytes(), bytes().size()).version == 1)
+    levels = {{requirements.target, requirements.features}};
+  if (code.empty() || levels.empty() || requirements.architecture.empty())
     damaged("a section is missing");
+  if (code.size() != levels.size())
+    damaged("it does not have one code section for each level");
 }
 
 std::string_view ModuleFile::contentsOf(const abi::Section &section) const {
@@ -254,8 +278,9 @@ void ModuleFile::readSection(const abi::Section &section) {
     description = contents;
     return;
   case abi::SectionKind::Code:
-    code = contents;
-    return;
+    return code.push_back(contents);
+  case abi::SectionKind::Levels:
+    return decode(levels);
   case abi::SectionKind::Weights:
     if (section.offset % abi::kWeightAlignment != 0)
       damaged("its weights are not aligned");
@@ -269,20 +294,25 @@ void ModuleFile::readSection(const abi::Section &section) {
           static_cast<uint32_t>(section.kind));
 }
 
-void ModuleFile::checkRequirements() const {
+std::optional<size_t> ModuleFile::chosenLevel() const {
+  return requirements.architecture == hostArchitecture() ? bestLevel(levels) : std::nullopt;
+}
+
+std::string_view ModuleFile::chosenCode() const {
   if (requirements.services > abi::kServiceCount)
     raise(PLIANT_UNSUPPORTED, "the module needs a newer runtime: it uses ", requirements.services,
           " services, and this runtime has ", abi::kServiceCount);
   if (requirements.architecture != hostArchitecture())
     raise(PLIANT_UNSUPPORTED, "the module was compiled for ", requirements.architecture,
           ", but this machine is ", hostArchitecture());
+  if (const std::optional<size_t> level = chosenLevel())
+    return code[*level];
   std::string missing;
-  for (const std::string &feature : requirements.features)
+  for (const std::string &feature : levels.front().features)
     if (!hostHasFeature(feature))
       missing += concat(missing.empty() ? "" : ", ", feature);
-  if (!missing.empty())
-    raise(PLIANT_UNSUPPORTED, "the module needs CPU features that this machine lacks: ", missing,
-          "; compile it here, or with a lower --target");
+  raise(PLIANT_UNSUPPORTED, "the module needs CPU features that this machine lacks: ", missing,
+        "; compile it here, or with a lower --target");
 }
 
 } // namespace pliant::runtime

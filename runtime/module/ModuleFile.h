@@ -2,12 +2,18 @@
 #pragma once
 
 #include "runtime/abi/ModuleFormat.h"
+#include "runtime/support/Machine.h"
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 namespace pliant::runtime {
+
+/// The position of the last of `levels` for which the machine has every feature, if there is one.
+std::optional<size_t> bestLevel(std::span<const abi::Level> levels,
+                                const std::function<bool(std::string_view)> &has = hostHasFeature);
 
 /// A file in memory, whose header and checksums were found right. Throws an Error otherwise.
 class ModuleFile {
@@ -19,12 +25,16 @@ public:
   static ModuleFile map(const char *path, int64_t threads);
 
   std::string_view bytes() const { return {pages.get(), pages.get_deleter().bytes}; }
-  /// Throws an Error unless this machine and this runtime can run the code.
-  void checkRequirements() const;
+  /// The position of the level that this machine takes, unless it can run none.
+  std::optional<size_t> chosenLevel() const;
+  /// That level's code. Throws an Error unless this machine and this runtime can run it.
+  std::string_view chosenCode() const;
 
   abi::Requirements requirements;
   std::vector<FunctionSignature> signatures;
-  std::string_view code, weights;
+  /// At least one.
+  std::vector<abi::Level> levels;
+  std::string_view weights;
   abi::DeviceCode deviceCode;
   std::string description;
 
@@ -45,6 +55,8 @@ private:
   void readSection(const abi::Section &);
 
   Pages pages;
+  /// For each level.
+  std::vector<std::string_view> code;
 };
 
 } // namespace pliant::runtime

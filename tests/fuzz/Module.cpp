@@ -33,7 +33,7 @@ static std::string reseal(std::string file) {
 
 static bool opens(std::string_view file) {
   try {
-    runtime::ModuleFile::copy(file).checkRequirements();
+    runtime::ModuleFile::copy(file).chosenCode();
     return true;
   } catch (const runtime::Error &) {
     return false;

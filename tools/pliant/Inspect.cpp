@@ -22,6 +22,31 @@ std::vector<std::string> featuresOf(const pliant_module *module) {
   return features;
 }
 
+struct Level {
+  std::string name;
+  std::vector<std::string> features;
+  /// Whether it is the one that this machine takes.
+  bool isChosen;
+};
+
+std::vector<Level> levelsOf(const pliant_module *module) {
+  std::vector<Level> levels;
+  const llvm::StringRef chosen = pliant_module_chosen_level(module);
+  while (const char *name = pliant_module_level(module, levels.size())) {
+    std::vector<std::string> features;
+    while (const char *feature =
+               pliant_module_level_feature(module, levels.size(), features.size()))
+      features.push_back(asUtf8(feature));
+    levels.push_back({asUtf8(name), std::move(features), name == chosen});
+  }
+  return levels;
+}
+
+json::Value toJSON(const Level &level) {
+  return json::Object{
+      {"name", level.name}, {"features", level.features}, {"chosen", level.isChosen}};
+}
+
 json::Array toJson(llvm::ArrayRef<ValueSignature> ports) {
   json::Array list;
   for (const ValueSignature &port : ports) {
@@ -56,6 +81,7 @@ void printJson(const Program &program, llvm::ArrayRef<Description> descriptions)
   const json::Value summary =
       json::Object{{"target", asUtf8(pliant_module_target(program.module()))},
                    {"features", json::Array(llvm::map_range(featuresOf(program.module()), asUtf8))},
+                   {"levels", levelsOf(program.module())},
                    {"weight_bytes", pliant_module_weight_bytes(program.module())},
                    {"functions", std::move(functions)}};
   llvm::outs() << llvm::formatv("{0:2}\n", summary);
@@ -84,10 +110,26 @@ std::string spell(const ValueSignature &port) {
                        port.isSequence ? "sequence of " : "", port.spellType());
 }
 
+/// Each with the features that it needs beyond the target's. Most targets are their only level.
+void printLevels(const pliant_module *module) {
+  std::vector<Level> levels = levelsOf(module);
+  if (levels.size() == 1)
+    return;
+  const std::vector<std::string> common = featuresOf(module);
+  for (auto &[name, features, isChosen] : levels) {
+    llvm::erase_if(features, [&](const std::string &it) { return llvm::is_contained(common, it); });
+    const std::string more = features.empty() ? "" : " (+ " + llvm::join(features, " ") + ")";
+    llvm::outs() << "level:   " << printable(name + more)
+                 << (isChosen ? ", chosen on this machine\n" : "\n");
+  }
+}
+
 void printText(const Program &program, llvm::ArrayRef<Description> descriptions) {
-  llvm::outs() << llvm::formatv(
-      "target:  {0} ({1})\nweights: {2:N} bytes\n", pliant_module_target(program.module()),
-      llvm::join(featuresOf(program.module()), " "), pliant_module_weight_bytes(program.module()));
+  llvm::outs() << llvm::formatv("target:  {0} ({1})\n", pliant_module_target(program.module()),
+                                llvm::join(featuresOf(program.module()), " "));
+  printLevels(program.module());
+  llvm::outs() << llvm::formatv("weights: {0:N} bytes\n",
+                                pliant_module_weight_bytes(program.module()));
   auto line = [](const char *role, const std::string &text) {
     llvm::outs() << llvm::formatv("  {0,-6} {1}\n", role, printable(text));
   };

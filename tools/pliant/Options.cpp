@@ -27,7 +27,7 @@ Options:
                      with --emit
   --emit PHASE       write core, fused, scheduled, llvm or asm as text, or list the
                      values to --keep
-  --target T         host (default), x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90
+  --target T         host (default), x86-64, x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
   --reference        compile the plain, slow reading of the model, to check the default against
   --dim NAME=N       pin every input dimension called NAME

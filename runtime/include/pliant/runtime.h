@@ -178,9 +178,15 @@ void pliant_module_free(pliant_module *module);
 const void *pliant_module_file_data(const pliant_module *module);
 size_t pliant_module_file_size(const pliant_module *module);
 uint64_t pliant_module_weight_bytes(const pliant_module *module);
-/** The name that was given to `--target`, and the CPU features needed. NULL past the end. */
+/** The name that was given to `--target`, and the fewest CPU features needed. NULL past the end. */
 const char *pliant_module_target(const pliant_module *module);
 const char *pliant_module_feature(const pliant_module *module, size_t index);
+/** A module has code for one or more levels of CPU, from the plainest to the best. These give a
+ *  level's name and the features that it needs. NULL past the end. */
+const char *pliant_module_level(const pliant_module *module, size_t level);
+const char *pliant_module_level_feature(const pliant_module *module, size_t level, size_t index);
+/** The name of the best level that this machine can run, which calls use. NULL if there is none. */
+const char *pliant_module_chosen_level(const pliant_module *module);
 /** JSON with each function's size conditions and kernels, which `pliant inspect` shows. */
 const char *pliant_module_description(const pliant_module *module);
 uint32_t pliant_module_threads(const pliant_module *module);

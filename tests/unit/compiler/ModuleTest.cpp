@@ -76,11 +76,14 @@ protected:
 
   void write(const std::string &body, const Target &target = Target::named("host"),
              const std::string &weights = "") const {
-    writeModule(path, target,
-                {.functions = {{"f", {{"x", DType::F64}}, {{"y", DType::F64}}}},
-                 .sharedObject = linkFunction(body, target),
-                 .weightBytes = weights.size(),
-                 .writeWeights = [&](llvm::raw_ostream &out) { out << weights; }});
+    write({{target, linkFunction(body, target)}}, weights);
+  }
+  void write(const std::vector<LevelCode> &levels, const std::string &weights = "") const {
+    writeModule(path, {.target = "some",
+                       .functions = {{"f", {{"x", DType::F64}}, {{"y", DType::F64}}}},
+                       .levels = levels,
+                       .weightBytes = weights.size(),
+                       .writeWeights = [&](llvm::raw_ostream &out) { out << weights; }});
   }
   std::string read() const { return (*llvm::MemoryBuffer::getFile(path))->getBuffer().str(); }
 
@@ -167,6 +170,29 @@ TEST_F(ModuleFile, AnotherMachineIsRefused) {
   exotic.features.emplace_back(onArm ? "+sme" : "+xop");
   write("%y = fneg double %x", exotic);
   EXPECT_THAT(loadError(read()), HasSubstr(onArm ? "lacks: sme" : "lacks: xop"));
+}
+
+TEST_F(ModuleFile, RunsTheLastLevelThatThisMachineHas) {
+  std::vector<LevelCode> levels;
+  for (const bool isHere : {true, false, true, false}) {
+    Target target = Target::named("host");
+    const std::string body = llvm::formatv("%y = fadd double %x, {0}.0", levels.size());
+    const std::string code = linkFunction(body, target);
+    target.name = "level " + std::to_string(levels.size());
+    if (!isHere)
+      target.features.emplace_back("+imaginary");
+    levels.push_back({target, code});
+  }
+  write(levels);
+  const Module module = load();
+  EXPECT_EQ(call(module, 100), 102);
+  EXPECT_STREQ(pliant_module_chosen_level(module.get()), "level 2");
+  EXPECT_STREQ(pliant_module_level(module.get(), 3), "level 3");
+  EXPECT_EQ(pliant_module_level(module.get(), 4), nullptr);
+  EXPECT_EQ(pliant_module_level_feature(module.get(), 4, 0), nullptr);
+
+  write({levels[1], levels[3]});
+  EXPECT_THAT(loadError(read()), HasSubstr("lacks: imaginary"));
 }
 
 TEST_F(ModuleFile, AFailedWriteLeavesTheOldFile) {
