@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bench.engines import Engine
+from bench.engines import Engine, Pliant
 from bench.peaks import Rates
 from bench.worker import TURN_SECONDS, EngineError, Worker
 from bench.workload import Array, Size, Workload, label
@@ -62,8 +62,13 @@ def difference(got: list[Array], want: list[Array]) -> float:
 Entrant = tuple[Column, Worker]
 
 
-def check(entrants: list[Entrant], size: Size, tolerance: float) -> list[Entrant]:
-    """Returns those that run at `size` and agree with the first rival that does."""
+def check(
+    entrants: list[Entrant], size: Size, tolerance: float, expected: list[Array] | None
+) -> list[Entrant]:
+    """Returns those that run at `size` and agree with the first rival that does.
+
+    If there are `expected` results, Pliant has to agree with those instead.
+    """
     passed: list[Entrant] = []
     reference: list[Array] = []
     for column, worker in sorted(entrants, key=lambda entrant: not entrant[0].engine.is_rival):
@@ -72,7 +77,8 @@ def check(entrants: list[Entrant], size: Size, tolerance: float) -> list[Entrant
             if work:
                 column.work[size] = work
             reference = reference or results
-            if (error := difference(results, reference)) > tolerance:
+            wanted = expected if expected and issubclass(column.engine, Pliant) else reference
+            if (error := difference(results, wanted)) > tolerance:
                 column.wrong.add(size)
                 raise EngineError(f"at {label(size)}, results are off by {error:.1e}")
             passed.append((column, worker))
@@ -119,6 +125,7 @@ def measure(
     # Made here, the model's file counts toward no engine's memory.
     with closing(Worker()) as maker:
         file_bytes = maker.make_model(type(workload))
+        expected = {size: maker.expected(type(workload), size) for size in workload.sizes}
     columns = [Column(engine, file_bytes) for engine in engines if engine.applies_to(workload)]
     with ExitStack() as stack:
         entrants = []
@@ -129,7 +136,7 @@ def measure(
                 column.version, column.compile_seconds = loaded
                 entrants.append((column, worker))
         for size in workload.sizes:
-            agreeing = check(entrants, size, workload.tolerance)
+            agreeing = check(entrants, size, workload.tolerance, expected[size])
             if new_sizes:
                 race_at_new_sizes(agreeing, size, workload.sizes_near(size, rounds))
             else:

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from bench import models
 from bench.workload import Array, Group, Size, Workload
-from conformance.quantized import files
+from conformance.files import cached
+from conformance.quantized import check, files
 
 
 class Quantized(Workload):
@@ -18,6 +21,10 @@ class Quantized(Workload):
 
     def onnx_file(self) -> Path:
         return type(self).make().model
+
+    def expected(self, size: Size) -> list[Array]:
+        # Without VNNI, both rivals' sums saturate, which moves MobileNetV2's results by half.
+        return check.in_onnx_runtime(self.onnx_file())(self.inputs(size))
 
 
 class MiniLM(Quantized):
@@ -70,6 +77,18 @@ class SmolLm2Int4(Quantized):
     varied = 1
 
     def inputs(self, size: Size) -> list[Array]:
-        # Its attention works out the positions from the mask.
-        tokens, mask, _positions, *cache = models.SmolLm2().inputs(size)
-        return [tokens, mask, *cache]
+        new, seen = size
+        tokens = np.random.default_rng(0).integers(1000, 30000, (1, new))
+        cache = [np.take(x, np.arange(seen), axis=2, mode="wrap") for x in self.real_cache()]
+        return [tokens, np.ones((1, seen + new), np.int64), *cache]
+
+    def real_cache(self) -> Array:
+        """That of a short prompt. After one of noise, the last bit of an input decides a result."""
+
+        def write(path: Path) -> None:
+            (tokens,) = check.passages(files.SMOLLM2, [(1, 64)])
+            engine = check.in_onnx_runtime(self.onnx_file())
+            _logits, *cache = engine([tokens, np.ones_like(tokens), *check.empty_cache(1)])
+            np.save(path, cache)
+
+        return np.asarray(np.load(cached("smollm2-cache", b"", write, "cache.npy")))

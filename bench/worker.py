@@ -43,6 +43,9 @@ class Worker:
         """Returns the engine's version, and the seconds it took to compile."""
         return self._ask(_Child.load, engine, workload, threads)
 
+    def expected(self, workload: type[Workload], size: Size) -> list[Array] | None:
+        return self._ask(_Child.expected, workload, size)
+
     def make_model(self, workload: type[Workload]) -> int:
         """Returns the bytes of its files."""
         return self._ask(_Child.make_model, workload)
@@ -86,6 +89,9 @@ class _Child:
         self.workload = workload()
         self.engine = engine(self.workload, threads)
         return self.engine.version, self.engine.compile_seconds
+
+    def expected(self, workload: type[Workload], size: Size) -> list[Array] | None:
+        return workload().expected(size)
 
     def make_model(self, workload: type[Workload]) -> int:
         return file_bytes(workload().onnx_file())

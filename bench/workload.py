@@ -60,6 +60,10 @@ class Workload(ABC):
     def onnx_file(self) -> Path:
         """Downloads or generates the model, unless it is cached."""
 
+    def expected(self, size: Size) -> list[Array] | None:
+        """What Pliant's results are compared with, if the rivals' own may be wrong."""
+        return None
+
     def torch_function(self) -> Callable[..., Any]:
         """Returns a function from tensors to a list of tensors. Each float workload has one."""
         raise NotImplementedError

@@ -17,19 +17,21 @@ def download(repository: str, name: str) -> Path:
     return Path(hf_hub_download(repository, name))
 
 
-def cached(name: str, recipe: bytes, write: Callable[[Path], object]) -> Path:
-    """The model that `write` saves, with any files beside it. It is kept until `recipe` changes."""
+def cached(
+    name: str, recipe: bytes, write: Callable[[Path], object], file: str = "model.onnx"
+) -> Path:
+    """The file that `write` saves, with any others beside it. It is kept until `recipe` changes."""
     directory = CACHE / f"{name}-{zlib.crc32(recipe):08x}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with directory.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be making the same model.
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be making the same file.
         if not directory.exists():
             with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
                 unfinished = Path(scratch, name)
                 unfinished.mkdir()
-                write(unfinished / "model.onnx")
+                write(unfinished / file)
                 unfinished.rename(directory)
-    return directory / "model.onnx"
+    return directory / file
 
 
 def exported(network: str, *arguments: object, package: str = "conformance") -> Path:

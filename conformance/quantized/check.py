@@ -41,10 +41,12 @@ def judge(ours: Array, theirs: Array, signal: float) -> str:
 
 
 def in_onnx_runtime(path: Path) -> Engine:
+    """With exact sums, as on a CPU with VNNI. By default, they saturate on other x86 CPUs."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(path, options)
     names = [port.name for port in session.get_inputs()]
     return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
@@ -95,13 +97,19 @@ def classifications() -> Iterable[Sample]:
     return (partial(classify, files.images(*size, seed)) for seed, size in enumerate(sizes))
 
 
+def empty_cache(batch: int) -> list[Array]:
+    """SmolLM2's keys and values."""
+    layers, heads, width = 30, 3, 64
+    return [np.zeros((batch, heads, 0, width), np.float32)] * 2 * layers
+
+
 def continuations() -> Iterable[Sample]:
-    steps, layers, heads, width = 3, 30, 3, 64
+    steps = 3
 
     def predict(tokens: Array, engine: Engine) -> Array:
         """A prompt, and then one token at a time from the engine's own cache."""
         batch, length = tokens.shape
-        past, logits = [np.zeros((batch, heads, 0, width), np.float32)] * 2 * layers, []
+        past, logits = empty_cache(batch), []
         for end in range(length - steps, length + 1):
             new = tokens[:, past[0].shape[2] : end]
             result, *past = engine([new, np.ones((batch, end), np.int64), *past])
