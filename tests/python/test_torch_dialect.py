@@ -346,3 +346,46 @@ def test_onnx_and_aten_ops_mix_and_the_first_region_is_else(compile_text):
 def test_errors_name_the_cause(compile_text, arguments, op, words):
     with pytest.raises(pliant.CompileError, match=words):
         compile_text(function(arguments, "", f"\n%r = {op}\nreturn"))
+
+
+QUANTIZE = """
+  %scale = torch.constant.float 0.5
+  %qint8 = torch.constant.int 12
+  %q = torch.aten.quantize_per_tensor %x, %scale, %1, %qint8
+    : $X, !torch.float, $I, $I -> $V<[?],!torch.qint8>
+"""
+
+
+def test_a_quantized_tensor(compile_text):
+    body = """
+      %codes = torch.aten.int_repr %q : $V<[?],!torch.qint8> -> $V<[?],si8>
+      %other = torch.aten._make_per_tensor_quantized_tensor %codes, %scale, %2
+        : $V<[?],si8>, !torch.float, $I -> $V<[?],!torch.qint8>
+      %y = torch.aten.dequantize.self %other : $V<[?],!torch.qint8> -> $X
+      return %codes, %y : $V<[?],si8>, $X"""
+    module = compile_text(function("%x: $X", "$V<[?],si8>, $X", QUANTIZE + body))
+    codes, y = module(floats(0.25, 0.75, -1, 100, -100))
+    assert_array_equal(codes, np.int8([1, 3, -1, 127, -128]), strict=True)
+    assert_array_equal(y, floats(-0.5, 0.5, -1.5, 62.5, -65), strict=True)
+
+
+def test_a_tensor_that_is_quantized_by_channels(compile_text):
+    types = "$V<[?,2],f32>", "$V<[2],f64>", "$V<[2],si64>", "$V<[?,2],!torch.quint8>"
+    body = """
+      %scales = torch.vtensor.literal(dense<[0.5, 2.0]> : tensor<2xf64>) : {1}
+      %zeros = torch.vtensor.literal(dense<[0, 250]> : tensor<2xsi64>) : {2}
+      %quint8 = torch.constant.int 13
+      %q = torch.aten.quantize_per_channel %x, %scales, %zeros, %1, %quint8
+        : {0}, {1}, {2}, $I, $I -> {3}
+      %y = torch.aten.dequantize.tensor %q : {3} -> {0}
+      return %y : {0}""".format(*types)
+    module = compile_text(function(f"%x: {types[0]}", types[0], body))
+    assert_array_equal(module(floats([-3, -3], [99.1, 99])), [[0, -4], [99, 10]])
+
+
+def test_codes_are_never_taken_for_values(compile_text):
+    body = """
+      %y = torch.aten.relu %q : $V<[?],!torch.qint8> -> $V<[?],!torch.qint8>
+      return %x : $X"""
+    with pytest.raises(pliant.CompileError, match=r"relu.*quantized tensors are not supported"):
+        compile_text(function("%x: $X", "$X", QUANTIZE + body))

@@ -9,17 +9,21 @@ namespace pliant::torch {
 
 const std::map<std::string, const Op *, std::less<>> &allOps() {
   static const std::vector<Ops> kFamilies = {
-      complexOps(),    creationOps(), elementwiseOps(), gradientOps(),
-      indexingOps(),   linalgOps(),   listOps(),        normOps(),
-      numberOps(),     productOps(),  randomOps(),      reductionOps(),
-      resamplingOps(), shapeOps(),    sortingOps(),     windowOps(),
+      calibrationOps(),      complexOps(),  creationOps(),
+      elementwiseOps(),      gradientOps(), indexingOps(),
+      linalgOps(),           listOps(),     normOps(),
+      numberOps(),           productOps(),  quantizationOps(),
+      quantizedProductOps(), randomOps(),   reductionOps(),
+      resamplingOps(),       shapeOps(),    sortingOps(),
+      windowOps(),
   };
   static const auto kByName = [] {
     std::map<std::string, const Op *, std::less<>> byName;
     for (const Ops &family : kFamilies)
       for (const Op &op : family)
         for (llvm::StringRef name : llvm::split(op.names, ' ')) {
-          bool isQualified = name.starts_with("prim.") || name.starts_with("prims.");
+          bool isQualified = llvm::is_contained(
+              {"prim", "prims", "quantized_decomposed", "torchao"}, name.split('.').first);
           [[maybe_unused]] bool isNew =
               byName.emplace((isQualified ? "" : "aten.") + name.str(), &op).second;
           assert(isNew && "an op has two rows");

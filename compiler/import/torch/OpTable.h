@@ -52,6 +52,7 @@ Results importCall(llvm::StringRef name, const Op &op, Call &call);
 Import withScalars(Import import);
 
 // The families, each in the file of its name.
+Ops calibrationOps();
 Ops complexOps();
 Ops creationOps();
 Ops elementwiseOps();
@@ -62,6 +63,8 @@ Ops listOps();
 Ops normOps();
 Ops numberOps();
 Ops productOps();
+Ops quantizationOps();
+Ops quantizedProductOps();
 Ops randomOps();
 Ops reductionOps();
 Ops resamplingOps();

@@ -33,6 +33,8 @@ template <typename T>
 static const T &expect(const Value &value, const char *kind) {
   if (value.is<Array>())
     unsupported("complex tensors are not supported here");
+  if (value.is<Quantized>())
+    unsupported("quantized tensors are not supported here; dequantize it, or take its int_repr");
   if (!value.is<T>())
     invalid("expected {0}, but found {1}", kind, value.str());
   return *value.as<T>();
@@ -75,6 +77,8 @@ std::string Value::str() const {
     return tensor().str();
   if (is<Array>())
     return as<Array>()->str();
+  if (is<Quantized>())
+    return "quantized " + as<Quantized>()->codes.str();
   if (is<std::string>())
     return "'" + text() + "'";
   if (is<Sequence>())

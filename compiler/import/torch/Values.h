@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compiler/builder/core/Complex.h"
+#include "compiler/builder/ops/Quantization.h"
 #include "compiler/builder/ops/Sequences.h"
 
 #include <variant>
@@ -36,6 +37,7 @@ public:
   Value(const Tensor &tensor);
   /// A plain tensor unless `array` is complex.
   Value(const Array &array);
+  Value(const Quantized &tensor) : content(tensor) {}
   Value(const std::string &text) : content(text) {}
   Value(const Sequence &sequence) : content(sequence) {}
   Value(Uninitialized nothing) : content(nothing) {}
@@ -78,7 +80,8 @@ public:
   std::string str() const;
 
 private:
-  std::variant<None, Uninitialized, Scalar, Tensor, Array, std::string, Values, Sequence, Reference>
+  std::variant<None, Uninitialized, Scalar, Tensor, Array, Quantized, std::string, Values, Sequence,
+               Reference>
       content;
   Scalar presence;
 };

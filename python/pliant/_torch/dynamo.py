@@ -21,7 +21,7 @@ from pliant._torch.cache import compile_cached
 from pliant._torch.graph import GraphWriter, require_support
 from pliant._torch.layout import is_dense, memory_order, reads_memory, shows_all_of, viewed
 from pliant._torch.ops import decompositions
-from pliant._torch.rewrites import WITH_EAGER_STRIDES, resizes_kept_whole
+from pliant._torch.rewrites import WITH_EAGER_STRIDES, composites_kept_whole
 from pliant._torch.text import INT, TENSOR, Text, Value
 
 # Freezing weights costs a compilation. After this many for one model, or for all the models that
@@ -247,6 +247,6 @@ def backend(
         inference_compiler=partial(_CompiledGraph, LoadOptions(**settings), freezing),
         decompositions=decompositions() | WITH_EAGER_STRIDES,
     )
-    with resizes_kept_whole():
+    with composites_kept_whole():
         compiled: Callable[..., Any] = compiler(graph, examples)
     return compiled

@@ -17,6 +17,7 @@ from pliant._errors import CompileError
 from pliant._torch.layout import is_channels_last, is_dense, memory_order, shares_memory
 from pliant._torch.numbers import NUMBER_OPS, write_choice, write_traced
 from pliant._torch.ops import is_supported, name_of
+from pliant._torch.packing import int4_packing
 from pliant._torch.squeezes import SQUEEZES, open_axes, results_to_trim
 from pliant._torch.text import BOOL, INT, LIST, TENSOR, Text, Value, type_of
 
@@ -165,6 +166,9 @@ class GraphWriter:
         is_marked = is_channels_last(node.args[0].meta["val"])
         return self._operator(node, *args, **{"pliant.channels_last": "true"} if is_marked else {})
 
+    def _on_packed_int4(self, node: Node, *args: Any) -> Any:
+        return self._operator(node, *self._operands(node, node.target, args), *int4_packing())
+
     def _as_traced(self, node: Node, *args: Any) -> Any:
         return self._traced(node.meta["val"])
 
@@ -300,6 +304,8 @@ _WRITERS: dict[Any, Callable[..., Any]] = {
     aten.detach_.default: lambda _, node, x: x,
     **dict.fromkeys(SQUEEZES, GraphWriter._squeeze),
     **dict.fromkeys(_NEAREST, GraphWriter._nearest),
+    aten._convert_weight_to_int4pack_for_cpu.default: GraphWriter._on_packed_int4,
+    aten._weight_int4pack_mm_for_cpu.default: GraphWriter._on_packed_int4,
     aten.sym_stride.int: GraphWriter._as_traced,
     aten.sym_storage_offset.default: GraphWriter._as_traced,
     aten.sym_is_contiguous.default: GraphWriter._as_traced,

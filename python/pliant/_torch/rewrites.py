@@ -86,13 +86,19 @@ WITH_EAGER_STRIDES: dict[OpOverload, Callable[..., Any]] = {
 
 
 @contextmanager
-def resizes_kept_whole() -> Iterator[None]:
-    """`torch.compile` decomposes them whatever its table says, and then picks other pixels."""
+def composites_kept_whole() -> Iterator[None]:
+    """`torch.compile` decomposes these whatever its table says.
+
+    A resize would then pick other pixels, and torchao's codes would pass for plain integers.
+    """
     names = [f"upsample_nearest{rank}d" for rank in (1, 2, 3)]
     names += [f"_upsample_nearest_exact{rank}d" for rank in (1, 2, 3)]
     names += [f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d")]
-    kept = {getattr(aten, name).vec: _special_op_to_preserve_cia for name in names}
-    with _override_composite_implicit_decomp(kept):
+    kept = [getattr(aten, name).vec for name in names]
+    # They exist only once torchao has been imported.
+    affine = "quantize_affine", "dequantize_affine", "choose_qparams_affine"
+    kept += [op.default for name in affine if (op := getattr(torch.ops.torchao, name, None))]
+    with _override_composite_implicit_decomp(dict.fromkeys(kept, _special_op_to_preserve_cia)):
         yield
 
 

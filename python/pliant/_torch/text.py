@@ -44,6 +44,9 @@ _ENUMERATORS = {
     torch.channels_last: 2,
     torch.channels_last_3d: 3,
     **{dtype: code for dtype, (_, code) in _DTYPES.items()},
+    # No tensor has these, but torchao names a range of codes by them.
+    **{getattr(torch, f"uint{bits}"): 29 + bits for bits in range(1, 8)},
+    **{getattr(torch, f"int{bits}"): 36 + bits for bits in range(1, 8)},
 }
 _WEIGHTS_FILE = "weights.bin"
 
