@@ -41,7 +41,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
         (NEGATE.replace("return", "stablehlo.return").encode(), "must end in func.return"),
         (NEGATE.replace("?xf32", "*xf32").encode(), "input 'x' has no rank"),
         (NEGATE.replace("f32", "i128").encode(), "element type i128 is not supported"),
-        (NEGATE.replace("f32", "!quant.uniform<i8:f32, 0.5>").encode(), "quant.* is not supported"),
+        (NEGATE.replace("f32", "!quant.any<i8:f32>").encode(), "quant.* is not supported"),
         (NEGATE.replace("tensor", "memref").encode(), "values must be tensors or scalars"),
         (b"func.func @main() attributes {a = " + b"[" * 100_000, "nested more than 256 deep"),
     ],
@@ -55,7 +55,7 @@ def test_a_bad_file_gets_a_message(content, message, tmp_path):
 def test_one_message_lists_all_that_is_unsupported():
     message = (
         "unsupported ops: other.op (1), stablehlo.all_gather (2), stablehlo.custom_call @mine (1), "
-        "stablehlo.outfeed (1), stablehlo.uniform_dequantize (1)"
+        "stablehlo.outfeed (1)"
     )
     with pytest.raises(pliant.CompileError, match=re.escape(message)):
         function(
@@ -65,8 +65,7 @@ def test_one_message_lists_all_that_is_unsupported():
             %b = "stablehlo.all_gather"(%a) : (<2xf32>) -> <2xf32>
             %c = stablehlo.custom_call @mine(%b) : (<2xf32>) -> <2xf32>
             %t = "stablehlo.outfeed"(%c, %token) : (<2xf32>, !stablehlo.token) -> !stablehlo.token
-            %d = stablehlo.uniform_dequantize %c : <2xf32>
-            %r = "other.op"(%d) : (<2xf32>) -> <2xf32>""",
+            %r = "other.op"(%c) : (<2xf32>) -> <2xf32>""",
         )
 
 

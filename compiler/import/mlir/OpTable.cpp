@@ -9,9 +9,9 @@ const Op *findOp(llvm::StringRef name) {
     llvm::StringMap<Op> table;
     for (const auto family :
          {checkOps, functionOps, hlo::controlOps, hlo::elementwiseOps, hlo::indexingOps,
-          hlo::productOps, hlo::randomOps, hlo::reductionOps, hlo::shapeOps, upstream::arithOps,
-          upstream::ireeOps, upstream::scfOps, upstream::shapeDialectOps, upstream::structuredOps,
-          upstream::tensorOps})
+          hlo::productOps, hlo::quantizedOps, hlo::randomOps, hlo::reductionOps, hlo::shapeOps,
+          upstream::arithOps, upstream::ireeOps, upstream::scfOps, upstream::shapeDialectOps,
+          upstream::structuredOps, upstream::tensorOps})
       for (const Op &op : family())
         table[op.name] = op;
     return table;

@@ -58,6 +58,7 @@ Ops controlOps();
 Ops elementwiseOps();
 Ops indexingOps();
 Ops productOps();
+Ops quantizedOps();
 Ops randomOps();
 Ops reductionOps();
 Ops shapeOps();

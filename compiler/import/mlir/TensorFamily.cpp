@@ -5,6 +5,7 @@
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Syntax.h"
 #include "compiler/import/mlir/Types.h"
+#include "compiler/import/stablehlo/Quantized.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/IR/Dominance.h"
@@ -99,6 +100,7 @@ static void addOutputs(FunctionOpInterface function, llvm::ArrayRef<Tensor> part
 static void importFunction(FunctionOpInterface function, const Source &source,
                            const ImportOptions &options, Program &program) {
   structureControlFlow(source.module());
+  hlo::expandQuantizedOps(source.module());
   FunctionBuilder builder(program, function.getName().str(), options.dimensions);
   const Tensors inputs = addInputs(function, builder);
   Walker walker(source, options);

@@ -4,6 +4,7 @@
 #include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Queries.h"
 
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/Dialect/Shape/IR/Shape.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -20,12 +21,26 @@ llvm::SmallVector<mlir::Type> leavesOf(mlir::TypeRange types) {
   return leaves;
 }
 
+/// The dtype of the codes, if `element` is a quantized type that StableHLO has.
+static std::optional<DType> storageOf(mlir::Type element) {
+  using namespace mlir::quant;
+  if (!mlir::isa<UniformQuantizedType, UniformQuantizedPerAxisType>(element))
+    return std::nullopt;
+  auto type = mlir::cast<QuantizedType>(element);
+  if (!type.getStorageType().isInteger())
+    return std::nullopt;
+  return dtypeNamed((type.isSigned() ? "i" : "u") +
+                    std::to_string(type.getStorageTypeIntegralWidth()));
+}
+
 DType leafDType(mlir::Type leaf) {
   if (mlir::isa<mlir::shape::ShapeType, mlir::shape::SizeType>(leaf))
     return DType::I64;
   if (mlir::isa<mlir::ShapedType>(leaf) && !mlir::isa<mlir::TensorType>(leaf))
     unsupported("{0} is not supported: values must be tensors or scalars", spelling(leaf));
-  return dtypeOf(mlir::getElementTypeOrSelf(leaf));
+  const mlir::Type element = mlir::getElementTypeOrSelf(leaf);
+  const std::optional<DType> storage = storageOf(element);
+  return storage ? *storage : dtypeOf(element);
 }
 
 size_t partCount(mlir::TypeRange types) {
@@ -44,7 +59,20 @@ std::optional<int64_t> boundOf(mlir::Type leaf, int64_t axis) {
   return bounds[axis];
 }
 
+static void requireScales(const Tensor &x, mlir::Type leaf, const std::string &what) {
+  auto type =
+      mlir::dyn_cast<mlir::quant::UniformQuantizedPerAxisType>(mlir::getElementTypeOrSelf(leaf));
+  if (!type)
+    return;
+  const int64_t axis = type.getQuantizedDimension();
+  if (axis >= x.rank())
+    invalid("{0} is {1}, but is quantized along axis {2}", what, x.str(), axis);
+  requireEqual(x.dim(axis), type.getScales().size(),
+               verbatim(what) + " has {0} slices along its quantized axis, but {1} scales");
+}
+
 Tensor conform(const Tensor &x, mlir::Type leaf, const std::string &what) {
+  requireScales(x, leaf, what);
   if (mlir::isa<mlir::UnrankedTensorType>(leaf))
     return x;
   llvm::SmallVector<int64_t> declared;

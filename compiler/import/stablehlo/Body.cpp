@@ -2,6 +2,7 @@
 
 #include "compiler/import/stablehlo/Body.h"
 #include "compiler/import/mlir/Types.h"
+#include "compiler/import/stablehlo/Quantized.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -15,8 +16,13 @@ Combining::Combining(const Node &node, mlir::Region &region) : node(node), regio
 
 Tensors Combining::operands(int64_t first) const {
   Tensors parts;
-  for (int64_t i = 0; i < count(); ++i)
-    parts.append(cast(node.array(first + i), leafDType(region.getArgument(i).getType())).parts());
+  for (int64_t i = 0; i < count(); ++i) {
+    const mlir::Type from = node.operand(first + i).getType(), to = region.getArgument(i).getType();
+    if (Uniform::of(from) || Uniform::of(to))
+      parts.push_back(convertBetween(node.tensor(first + i), from, to));
+    else
+      parts.append(cast(node.array(first + i), leafDType(to)).parts());
+  }
   return parts;
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/builder/core/Control.h"
 #include "compiler/import/mlir/FunctionOps.h"
 #include "compiler/import/mlir/Types.h"
+#include "compiler/import/stablehlo/Quantized.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -69,7 +70,9 @@ static Op composite() {
       inlineOp("", [](const Node &node) -> auto & { return node.callee("decomposition"); });
   const auto rowFor = [=](const Node &node) {
     const llvm::StringRef name = node.word("name");
-    const Op *own = name.starts_with("chlo.") && name != "chlo.ragged_dot" ? findOp(name) : nullptr;
+    const bool isPlain = name.starts_with("chlo.") && name != "chlo.ragged_dot" &&
+                         llvm::none_of(node.op->getOperandTypes(), Uniform::of);
+    const Op *own = isPlain ? findOp(name) : nullptr;
     return own ? *own : decomposed;
   };
   return {"stablehlo.composite", [=](const Node &node) { return rowFor(node).onTensors(node); },

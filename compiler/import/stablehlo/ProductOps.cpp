@@ -12,15 +12,52 @@
 #include "compiler/builder/ops/Products.h"
 #include "compiler/builder/ops/Scans.h"
 #include "compiler/import/mlir/OpTable.h"
+#include "compiler/import/stablehlo/Quantized.h"
 #include "compiler/import/stablehlo/Window.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant::text::hlo {
 
-/// Applies `product` to the first two operands, with the dtype in which to sum.
-static Results multiply(const Node &node,
-                        llvm::function_ref<Tensor(const Tensor &, const Tensor &, DType)> product) {
+/// Takes two factors and the dtype in which to sum.
+using Product = llvm::function_ref<Tensor(const Tensor &, const Tensor &, DType)>;
+
+/// For each axis of the right factor, the axis of the result that it becomes, if any.
+using KeptAxes = std::map<int64_t, int64_t>;
+
+/// Sums the codes exactly, and applies all three scales to the sums as one factor. So where the
+/// result's scale is the product of the others, as is usual for 32 bits, its codes are the sums.
+static Tensor multiplyCodes(const Node &node, Product product, const KeptAxes &kept) {
+  const auto left = Uniform::of(node.operand(0).getType());
+  const auto result = Uniform::of(node.resultType());
+  auto right = Uniform::of(node.operand(1).getType());
+  if (!left || !right || !result)
+    invalid("both factors and the result must be quantized");
+  if (right->axis && !kept.contains(*right->axis))
+    invalid("its right factor cannot be quantized along axis {0}, which is summed", *right->axis);
+
+  const bool areBytes = bitWidth(left->storage) <= 8 && bitWidth(right->storage) <= 8;
+  const DType exact = areBytes ? DType::I32 : DType::I64;
+  const auto factor = [&](int64_t i, const Uniform &type) {
+    return cast(centered(node.tensor(i), type.spreadOver(node.tensor(i), type.expressed).zero),
+                exact);
+  };
+  const Tensor a = factor(0, *left);
+  const Tensor sums = product(a, factor(1, *right), exact);
+
+  if (right->axis)
+    right->axis = kept.at(*right->axis);
+  const Tensor scale = right->spreadOver(sums, DType::F64).scale * left->scales.front() /
+                       result->spreadOver(sums, DType::F64).scale;
+  const DType precision =
+      bitWidth(result->storage) > 16 ? DType::F64 : atLeastF32(result->expressed);
+  return result->codesOf(cast(sums, precision) * cast(scale, precision));
+}
+
+/// Applies `product` to the first two operands. They are quantized only if both are.
+static Results multiply(const Node &node, Product product, const KeptAxes &kept = {}) {
+  if (Uniform::of(node.operand(1).getType()))
+    return multiplyCodes(node, product, kept);
   const DType result = node.resultDType();
   DType sums = partOf(result);
   if (isNarrow(result))
@@ -35,17 +72,25 @@ static AxisPairs pairsOf(const Node &node, const std::string &role) {
           node.integers("rhs_" + role + "_dimensions")};
 }
 
-static Results dotGeneral(const Node &node) {
-  return multiply(node, [&](const Tensor &a, const Tensor &b, DType dtype) {
-    return contract(a, b, pairsOf(node, "contracting"), pairsOf(node, "batching"), dtype);
-  });
+static Results contractAlong(const Node &node, const AxisPairs &contracted,
+                             const AxisPairs &batch) {
+  KeptAxes kept;
+  for (const auto [place, axis] : llvm::enumerate(batch.right))
+    kept[axis] = static_cast<int64_t>(place);
+  for (int64_t axis = node.array(1).rank() - 1, place = -1; axis >= 0; --axis)
+    if (!kept.contains(axis) && !llvm::is_contained(contracted.right, axis))
+      kept[axis] = place--;
+  const auto product = [&](const Tensor &a, const Tensor &b, DType dtype) {
+    return contract(a, b, contracted, batch, dtype);
+  };
+  return multiply(node, product, kept);
 }
 
-static Results dot(const Node &node) {
-  return multiply(node, [](const Tensor &a, const Tensor &b, DType dtype) {
-    return contract(a, b, {{-1}, {0}}, {}, dtype);
-  });
+static Results dotGeneral(const Node &node) {
+  return contractAlong(node, pairsOf(node, "contracting"), pairsOf(node, "batching"));
 }
+
+static Results dot(const Node &node) { return contractAlong(node, {{-1}, {0}}, {}); }
 
 static Results binaryEinsum(const Node &node) {
   return multiply(node, [&](const Tensor &a, const Tensor &b, DType dtype) {
@@ -141,7 +186,7 @@ static Results convolveWith(const Node &node, const Sizes &padding) {
   for (int64_t &axis : order)
     axis = llvm::find(output, axis) - output.begin();
 
-  return multiply(node, [&](const Tensor &lhs, const Tensor &rhs, DType dtype) {
+  const auto product = [&](const Tensor &lhs, const Tensor &rhs, DType dtype) {
     Tensor x = transpose(lhs, layoutOf(node, "input", "batch", "feature"));
     if (batchGroups > 1)
       x = batchToFeatures(x, batchGroups);
@@ -149,7 +194,8 @@ static Results convolveWith(const Node &node, const Sizes &padding) {
         transpose(rhs, layoutOf(node, "kernel", "output_feature", "input_feature"));
     return transpose(
         convolve(x, reverse(weights, reversed), window, featureGroups * batchGroups, dtype), order);
-  });
+  };
+  return multiply(node, product, {{node.integer("kernel_output_feature_dimension"), output[1]}});
 }
 
 static Results convolution(const Node &node) {

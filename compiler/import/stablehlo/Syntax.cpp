@@ -9,6 +9,7 @@
 
 #include "compiler/import/mlir/Syntax.h"
 
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -136,7 +137,7 @@ public:
 
   ParseResult parse() {
     if (name == "constant")
-      return parseTypedValue(parser, op, op.types.emplace_back());
+      return parseConstant();
     if (name == "while")
       return parseWhile();
     if (name == "reduce")
@@ -270,6 +271,16 @@ private:
       types.resize(operands.size(), result);
   }
 
+  /// `dense<1> : T`, or for a quantized type `() <{value = dense<1> : S}> : () -> T`.
+  ParseResult parseConstant() {
+    if (parser.parseOptionalLParen())
+      return parseTypedValue(parser, op, op.types.emplace_back());
+    return failure(parser.parseRParen() ||
+                   (succeeded(parser.parseOptionalLess()) &&
+                    (parser.parseOptionalAttrDict(op.attributes) || parser.parseGreater())) ||
+                   parser.parseOptionalAttrDict(op.attributes) || parseTypes());
+  }
+
   /// `(%i = %zero) : T cond {...} do {...}`
   ParseResult parseWhile() {
     SmallVector<OpAsmParser::Argument> arguments;
@@ -347,7 +358,7 @@ static constexpr Syntax kStableHlo{"stablehlo", parseOp, parseAttribute};
 static constexpr Syntax kChlo{"chlo", parseOp, parseAttribute};
 
 void addDialects(mlir::DialectRegistry &registry) {
-  registry.insert<SyntaxDialect<kStableHlo>, SyntaxDialect<kChlo>>();
+  registry.insert<SyntaxDialect<kStableHlo>, SyntaxDialect<kChlo>, mlir::quant::QuantDialect>();
   addShardySyntax(registry);
 }
 
