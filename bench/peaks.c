@@ -46,7 +46,8 @@ static void *multiply(void *unused) {
     Integers sums[kSums] = {0}, term;                                                              \
     for (long trip = 0; trip < kTrips; ++trip)                                                     \
       for (int i = 0; i < kSums; ++i)                                                              \
-        __asm__ volatile(step : [sum] "+" place(sums[i]), [term] "=&" place(term)                  \
+        __asm__ volatile(step                                                                      \
+                         : [sum] "+" place(sums[i]), [term] "=&" place(term)                       \
                          : [x] place(factor));                                                     \
     return unused;                                                                                 \
   }
