@@ -8,6 +8,7 @@ from pathlib import Path
 from onnx import defs
 
 OLDEST_OPSET = 7
+MICROSOFT = "onnx.com.microsoft."
 
 
 def versions() -> dict[str, list[int]]:
@@ -27,6 +28,7 @@ def page() -> str:
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     operators = versions()
     missing = [name for name in operators if f"onnx.{name}" not in table]
+    contributed = [name.removeprefix(MICROSOFT) for name in table if name.startswith(MICROSOFT)]
     rows = [
         f"| {name} | {', '.join(map(str, known))} |"
         for name, known in operators.items()
@@ -47,6 +49,14 @@ def page() -> str:
             "| Operator | Versions |",
             "|---|---|",
             *rows,
+            "",
+            "## com.microsoft",
+            "",
+            f"Pliant imports {len(contributed)} of "
+            "[ONNX Runtime's own operators](onnx.md#onnx-runtimes-operators), and the "
+            "SimplifiedLayerNormalization that it writes in the default domain.",
+            "",
+            f"{', '.join(contributed)}.",
             "",
         ]
     )

@@ -264,13 +264,14 @@ def test_a_length_that_does_not_fit_the_cache_is_an_error(last, total, message):
         run("GroupQueryAttention", [[*step(1, 4, [5])[:5], i32([last]), i32(total)]], **HEADS)
 
 
-def test_linear_attention():
+@pytest.mark.parametrize("heads", [(8, 4, 4), (2, 2, 4)], ids=str)
+def test_linear_attention(heads):
     calls = [
-        [floats(b, s, 16, seed=n, scale=0.3) for n in range(3)]
-        + [floats(b, 2, 8, 8), -scales(b, s, 2), scales(b, s, 2, seed=1) * 30]
+        [floats(b, s, 8 * count, seed=n, scale=0.3) for n, count in enumerate(heads)]
+        + [floats(b, 4, 8, 8), -scales(b, s, 4), scales(b, s, 4, seed=1) * 30]
         for b, s in SHAPES
     ]
-    compare("LinearAttention", calls, outputs=2, q_num_heads=2, kv_num_heads=2)
+    compare("LinearAttention", calls, outputs=2, q_num_heads=heads[0], kv_num_heads=4)
 
 
 def test_the_gates_of_linear_attention():

@@ -205,6 +205,20 @@ def test_each_layout_of_a_gated_expert_gives_the_same():
     assert_same(run("MoE", separate, activation_type="silu", k=2), expected, 1e-5)
 
 
+def test_an_expert_that_is_gated_by_gelu():
+    """ONNX Runtime has it only on GPUs."""
+    gate, linear, down = floats(4, 16, 32), floats(4, 16, 32, seed=1), floats(4, 32, 16)
+    calls = routed(Stored(np.concatenate([gate, linear], 1)), None, Stored(down))
+    results = run(
+        "MoE", calls, activation_type="geglu", swiglu_fusion=2, normalize_routing_weights=1
+    )
+    for (x, logits, *_), [y] in zip(calls, results, strict=True):
+        chosen, tokens = logits.argmax(1), x.reshape(-1, 32, 1)
+        opening = torch.nn.functional.gelu(torch.tensor(gate[chosen] @ tokens), approximate="tanh")
+        expected = down[chosen] @ (opening.numpy() * (linear[chosen] @ tokens))
+        assert_same(y, expected.reshape(x.shape), 1e-5)
+
+
 @pytest.mark.parametrize(
     ("bits", "block", "has_zeros", "has_shares", "normalizes"),
     [

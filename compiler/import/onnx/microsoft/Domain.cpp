@@ -19,9 +19,13 @@ Tensor asStandard(llvm::StringRef op, Node &node) {
 }
 
 Tensor asStandard(llvm::StringRef op, const Tensors &inputs, Attributes attributes) {
+  return importStandard(op, inputs, std::move(attributes)).values.front().tensor();
+}
+
+Results importStandard(llvm::StringRef op, const Tensors &inputs, Attributes attributes) {
   Decisions none;
   Node node(kNewestOpset, Values(inputs.begin(), inputs.end()), std::move(attributes), 1, none);
-  return asStandard(op, node);
+  return findOp(op)->import(node);
 }
 
 Attributes windowAttributes(Node &node) {

@@ -29,6 +29,8 @@ Ops stateOps();
 Tensor asStandard(llvm::StringRef op, Node &node);
 /// The same on other inputs and attributes, at the newest opset.
 Tensor asStandard(llvm::StringRef op, const Tensors &inputs, Attributes attributes = {});
+/// The same, with all results.
+Results importStandard(llvm::StringRef op, const Tensors &inputs, Attributes attributes);
 /// Those of a convolution or a pool.
 Attributes windowAttributes(Node &node);
 

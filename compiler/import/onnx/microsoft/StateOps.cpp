@@ -2,11 +2,12 @@
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Activations.h"
+#include "compiler/builder/ops/Attention.h"
 #include "compiler/import/onnx/microsoft/Domain.h"
 
 namespace pliant::onnx::microsoft {
 
-/// ONNX has taken over these two in their plain forms.
+/// ONNX has taken over its plain form.
 static Results causalConv(Node &node) {
   requireAttr(node, "ndim", 1);
   requireAttr(node, "state_channels_last", -1);
@@ -18,10 +19,23 @@ static Results causalConv(Node &node) {
 
 static Results linearAttention(Node &node) {
   requireAttr(node, "state_window", 0);
-  // The size of a chunk is a hint for GPUs, and an update rule may need neither gate.
+  // The size of a chunk is a hint for GPUs.
   disregard(node, "chunk_size");
-  disregard(node, {4, 5});
-  return findOp("LinearAttention")->import(node);
+  Attributes attributes{{"q_num_heads", node.positive("q_num_heads")},
+                        {"kv_num_heads", node.positive("kv_num_heads")},
+                        {"scale", node.attr("scale", 0.0)},
+                        {"update_rule", node.attrOr<std::string>("update_rule", "gated_delta")}};
+  Tensors inputs;
+  for (size_t index = 0; index < 6; ++index)
+    inputs.push_back(node.optionalInput(index));
+
+  // The keys may have fewer heads than the values, which only their width tells.
+  Size features = splitHeads(node.input(0), node.positive("q_num_heads")).dim(3);
+  Size keyHeads = divideEvenly(node.input(1, Rank{3}).dim(2), features,
+                               "keys of {0} features do not divide into heads of {1}");
+  inputs[1] =
+      mergeHeads(repeatHeads(splitHeads(inputs[1], keyHeads), 1, node.positive("kv_num_heads")));
+  return importStandard("LinearAttention", inputs, std::move(attributes));
 }
 
 /// The logarithm of the decay, and the rate of the update.
