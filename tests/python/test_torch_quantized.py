@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
 from torch import nn
+from torch._higher_order_ops.out_dtype import out_dtype
 from torch.export import Dim
 
 import pliant
@@ -137,6 +138,16 @@ def test_int_mm_is_exact_at_the_extremes():
     module = dynamic(lambda a: torch._int_mm(a, b), codes(3, 2000))
     for a in codes(0, 2000), codes(1, 2000), codes(40, 2000), codes(5, 2000, high=-126):
         agree(module, lambda a: (a.long() @ b.long()).int(), a)
+
+
+def test_out_dtype_widens_before_it_multiplies():
+    w = codes(300, 8)
+
+    def product(a):
+        return out_dtype(aten.mm.default, torch.int32, a, w)
+
+    agree_on_rows(product, lambda rows: codes(rows, 300))
+    agree(torch.compile(product, backend="pliant"), product, codes(3, 300))
 
 
 def test_int8_weights_with_a_scale_for_each_row():

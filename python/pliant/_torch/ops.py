@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._higher_order_ops.out_dtype import out_dtype
 from torch._ops import OpOverload
 
 from pliant._command import EXECUTABLE
@@ -36,5 +37,5 @@ def decompositions() -> dict[OpOverload, Callable[..., Any]]:
     return {
         op: function
         for op, function in everything.items()
-        if isinstance(op, OpOverload) and not is_supported(op)
+        if op is out_dtype or (isinstance(op, OpOverload) and not is_supported(op))
     }
