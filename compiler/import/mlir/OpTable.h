@@ -62,6 +62,9 @@ Ops quantizedOps();
 Ops randomOps();
 Ops reductionOps();
 Ops shapeOps();
+/// Puts `uniform_dequantize` before and `uniform_quantize` after each op that computes with what
+/// codes stand for, so that its row sees only floats.
+void expandQuantizedOps(mlir::ModuleOp module);
 } // namespace hlo
 namespace upstream {
 Ops arithOps();

@@ -5,7 +5,6 @@
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/mlir/Syntax.h"
 #include "compiler/import/mlir/Types.h"
-#include "compiler/import/stablehlo/Quantized.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/IR/Dominance.h"

@@ -8,7 +8,7 @@
 // of two quantized tensors, which are summed in integers.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/import/mlir/Queries.h"
+#include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/stablehlo/Quantized.h"
 
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"

@@ -7,7 +7,7 @@
 #include "compiler/builder/ops/Codes.h"
 #include "compiler/builder/ops/Quantization.h"
 
-#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Types.h"
 
 namespace pliant::text::hlo {
 
@@ -34,9 +34,5 @@ struct Uniform {
 
 /// `x`, a tensor of the type `from`, as one of the type `to`. Either may be quantized.
 Tensor convertBetween(const Tensor &x, mlir::Type from, mlir::Type to);
-
-/// Puts `uniform_dequantize` before and `uniform_quantize` after each op that computes with what
-/// codes stand for, so that its row sees only floats. In ExpandQuantizedOps.cpp.
-void expandQuantizedOps(mlir::ModuleOp module);
 
 } // namespace pliant::text::hlo

@@ -8,6 +8,8 @@
 #include "compiler/import/torch/Promotion.h"
 #include "compiler/import/torch/QuantizationOps.h"
 
+#include <cmath>
+
 namespace pliant::torch {
 
 using enum DType;

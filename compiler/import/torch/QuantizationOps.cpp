@@ -10,6 +10,8 @@
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
+#include <cmath>
+
 namespace pliant::torch {
 
 using enum AddZero;
