@@ -18,16 +18,22 @@ inline Prefetch prefetchOn(int64_t threads, const Plan &plan) {
 }
 
 /// Blocks of even sizes, none larger than the plan and its cache budget allow.
-template <typename Sum>
+template <typename Op>
 struct Blocks {
-  explicit Blocks(const Contraction &problem) {
+  using Sum = Op::Sum;
+  using Step = Op::Step;
+
+  explicit Blocks(const Contraction &problem) : steps(ceilDiv(problem.k, Op::kTerms)) {
     const Plan &plan = *problem.plan;
-    depth = roundUp(evenShare(max(problem.k, 1), plan.blockDepth), kLanes<Sum>);
+    // Whole vectors of A, and whole words of any B.
+    constexpr int64_t kMultiple = max(kLanes<Sum>, termsPerWord(4));
+    depth = roundUp(evenShare(max(steps, 1), plan.blockDepth), kMultiple);
     rows = plan.blockRows;
     if (bytesOfRows(rows, depth) > plan.cache.aBytes)
       rows = plan.cache.aBytes / bytesOfRows(1, depth);
-    int64_t termsPerCarry = plan.runsPerCarry * min(depth, plan.run);
-    blocksPerCarry = problem.k > termsPerCarry ? max(termsPerCarry / depth, 1) : 0;
+    int64_t stepsPerCarry = plan.runsPerCarry * min(depth, plan.run);
+    bool carries = !__is_same(Sum, I32) && steps > stepsPerCarry;
+    blocksPerCarry = carries ? max(stepsPerCarry / depth, 1) : 0;
   }
 
   /// The extent along n of the blocks of `part`, which is at most `rows` high. In whole panels.
@@ -44,18 +50,24 @@ struct Blocks {
       widest = min(widest, kShape<Sum>.columnsThatFit(cache.bBytes, depth));
     // Wide blocks save preparing A again. With one block of k that happens once anyway, and narrow
     // ones are still hot for their epilogue.
-    if (problem.k <= depth) {
+    if (steps <= depth) {
       int64_t hotColumns = kShape<Sum>.columnsThatFit(cache.hotBytes, part.rows);
       widest = min(widest, max(hotColumns, cache.leastHotColumns));
     }
     return roundUp(evenShare(part.columns, widest), kPanelWidth<Sum>);
   }
 
-  static int64_t bytesOfRows(int64_t rows, int64_t columns) {
-    return rows * kShape<Sum>.paddedStride(columns) * kBytes<Sum>;
+  /// For a block of A that is `depth` steps deep.
+  static int64_t strideOfRows(int64_t depth) {
+    return __is_same(Step, Sum) ? kShape<Sum>.paddedStride(depth) : depth;
+  }
+  static int64_t bytesOfRows(int64_t rows, int64_t depth) {
+    return rows * strideOfRows(depth) * kBytes<Step>;
   }
 
-  /// The greatest extents along m and k.
+  /// Of the whole product.
+  int64_t steps;
+  /// The most rows and steps in a block.
   int64_t rows, depth;
   /// After so many blocks of k, the sums so far are carried into totals. 0 if there are too few.
   int64_t blocksPerCarry;

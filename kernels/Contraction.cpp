@@ -2,6 +2,7 @@
 // From the outside in: Partition.h cuts a contraction into parts for the threads,
 // this file cuts those into blocks of rows, RowBlock.h loops over a block's
 // columns and terms, Multiply.h covers a panel with tiles, and Tiles.h has those.
+// Runs.h, Squares.h and ScaledTiles.h have those that only codes need.
 //===----------------------------------------------------------------------===//
 #include "kernels/Contraction.h"
 
@@ -24,7 +25,7 @@ public:
   static void runWhole(const Contraction &problem) {
     if (isEmpty(problem))
       return;
-    if constexpr (__is_same(A, Sum))
+    if constexpr (__is_same(A, Sum) && kIsFloat<B>)
       if (problem.plan->blockRows == 0)
         return runWithoutBlocks(problem);
     runOnThreads(problem);
@@ -33,7 +34,7 @@ public:
   static void runRows(const Contraction &problem, int64_t begin, int64_t end, void *workspace) {
     if (isEmpty(problem))
       return;
-    const Blocks<Sum> blocks(problem);
+    const Blocks<Op> blocks(problem);
     while (begin < end) {
       int64_t row = begin % problem.m;
       int64_t rows = min(problem.m - row, end - begin);
@@ -48,7 +49,7 @@ private:
     const Plan &plan = *problem.plan;
     for (int64_t batch = 0; batch < problem.batches; ++batch) {
       const Matrix<Sum> a = locate<Sum>(problem, problem.a, Access::InPlace, batch);
-      const RightFactor<Sum, B> b(problem, batch);
+      const RightFactor<Op, B> b(problem, batch);
       const Rows<Sum> c = locateResult<Sum>(problem, batch);
       for (int64_t j = 0, columns = 0; j < problem.n; j += columns) {
         columns = columnsOfNextProduct<Sum>(plan.tile, problem.n - j);
@@ -68,8 +69,8 @@ private:
 
   [[gnu::noinline]] static void runOnThreads(const Contraction &problem) {
     abi::Call *call = problem.call;
-    const Blocks<Sum> blocks(problem);
-    const Partition<Sum> parts(problem, blocks.rows, call->threads);
+    const Blocks<Op> blocks(problem);
+    const Partition<Op> parts(problem, blocks.rows, call->threads);
     auto runParts = [&](int64_t begin, int64_t end, void *workspace) {
       for (int64_t index = begin; index < end && !isCancelled(problem); ++index)
         runPart(problem, blocks, parts[index], workspace);
@@ -82,7 +83,7 @@ private:
   }
 
   /// Cuts `part` into blocks of rows, of even heights.
-  static void runPart(const Contraction &problem, const Blocks<Sum> &blocks, Part part,
+  static void runPart(const Contraction &problem, const Blocks<Op> &blocks, Part part,
                       void *workspace) {
     const int64_t end = part.row + part.rows;
     for (int64_t left = ceilDiv(part.rows, blocks.rows); left > 0 && !isCancelled(problem);
@@ -107,7 +108,7 @@ void withKernel(auto run) {
 } // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
-#define PLIANT_TILE_KERNEL(sets, Instruction, A, B, Sums)                                          \
+#define PLIANT_TILE_KERNEL(sets, needs, Instruction, A, B, Sums)                                   \
   void pliant_contract_##Instruction##_##A##_##B##_##Sums(const Contraction *problem) {            \
     withKernel<(sets), Instruction<Sums>, A, B>([&](auto kernel) { kernel.runWhole(*problem); });  \
   }                                                                                                \

@@ -14,7 +14,8 @@
 
 namespace pliant::kernels {
 
-/// A rectangle of one matrix of the batch, and memory for it in the type of the sums.
+/// A rectangle of one matrix of the batch, and memory for it: bytes for a factor of an integer
+/// product, and otherwise the type of the sums.
 /// Entry (row + i, column + j) is `data[i * stride + j]`. Never empty.
 struct Block {
   int64_t batch;
@@ -36,6 +37,9 @@ struct Factor {
   /// If it is computed: writes any block that is asked for. Working in row-major order, it may
   /// write whole vectors, and so past the end of a row.
   BlockFunction compute;
+  /// If it is scaled. A's scales are f32, and lie as densely as its codes. B's are packed, and so
+  /// are its zero points if the plan says that it has any.
+  LocateFunction locateScales, locateZeros;
 };
 
 /// Memory with contiguous rows of the sums' type. A separate epilogue needs none.
@@ -68,7 +72,7 @@ inline constexpr const char *kWholePrefix = "pliant_contract_";
 inline constexpr const char *kRowsPrefix = "pliant_contract_rows_";
 
 extern "C" {
-#define PLIANT_TILE_KERNEL(sets, Instruction, A, B, Sums)                                          \
+#define PLIANT_TILE_KERNEL(sets, needs, Instruction, A, B, Sums)                                   \
   WholeEntry pliant_contract_##Instruction##_##A##_##B##_##Sums;                                   \
   RowsEntry pliant_contract_rows_##Instruction##_##A##_##B##_##Sums;
 #include "kernels/Table.def"

@@ -16,8 +16,10 @@ Matrix<T> locate(const Contraction &problem, const Factor &factor, Access access
 }
 
 /// The rows of A, stored as `T`, that one part of the result needs.
-template <typename Sum, typename T>
+template <typename Op, typename T>
 class LeftFactor {
+  using Sum = Op::Sum;
+
 public:
   LeftFactor(const Contraction &problem, const Part &part, Sum *space)
       : stored(locate<T>(problem, problem.a, problem.plan->a, part.batch)), problem(problem),
@@ -55,8 +57,10 @@ private:
 };
 
 /// One matrix B of the batch, stored as `T`.
-template <typename Sum, typename T>
+template <typename Op, typename T>
 class RightFactor {
+  using Sum = Op::Sum;
+
 public:
   RightFactor(const Contraction &problem, int64_t batch)
       : problem(problem), plan(*problem.plan), batch(batch),
@@ -70,11 +74,8 @@ public:
     return Panel<T>{{strip, kStripWidth<Sum>, 1}, problem.k, problem.k}.below(k);
   }
 
-  /// Whether `rows` of A should be multiplied with copies of the panels.
-  [[nodiscard]] bool isCopiedFor(int64_t rows) const {
-    bool widensOnce = plan.widenAboveRows > 0 && rows > plan.widenAboveRows;
-    return plan.b == Access::Copied || widensOnce;
-  }
+  /// The rows of a panel that hold so many steps.
+  static int64_t rowsIn(int64_t steps) { return steps; }
 
   /// Whether the tiles would read past the end of a panel of `columns`, unless it is copied. An
   /// outer tile reads whole vectors, and only a packed B is padded to those.

@@ -8,7 +8,22 @@ namespace pliant::kernels {
 /// Each has a build of the kernels, in CMakeLists.txt.
 enum class InstructionSet : uint8_t { Avx2, Avx512, Neon };
 
-/// The vector registers. They are all that the kernels' source knows of an instruction set.
+/// Instructions that only some processors of a set have. Each build holds the kernels for all of
+/// its extensions, and a module is linked with those that its target allows.
+enum Extension : uint8_t {
+  Plain = 0,
+  /// `vpdpbusd`, as AVX-VNNI or as AVX-512 VNNI.
+  HasVnni = 1 << 0,
+  /// `sdot`.
+  HasDot = 1 << 1,
+  /// `smmla`.
+  HasI8mm = 1 << 2,
+  /// `vdpbf16ps` or `bfdot`.
+  HasBf16 = 1 << 3,
+};
+using Extensions = unsigned;
+
+/// The vector registers, from which the shapes of the tiles follow.
 struct RegisterFile {
   int64_t vectorBytes;
   int count;

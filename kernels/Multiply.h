@@ -34,6 +34,16 @@ void runTiles(const Product<Op, T> &product, Choose tileOfHeight, Extra &...extr
   }
 }
 
+/// Covers a product that is at most a panel wide with instances of `Tile<Width, Height>`.
+template <template <int, int> class Tile, int MaxHeight, typename Op, typename T>
+void runTilesOfAnyShape(const Product<Op, T> &product, auto &...extra) {
+  auto tileOfHeight = [&]<int Height> {
+    return withConstant<kPanelVectors>(ceilDiv(product.columns, kLanes<typename Op::Sum>),
+                                       []<int Width> { return &Tile<Width, Height>::run; });
+  };
+  runTiles<MaxHeight>(product, tileOfHeight, extra...);
+}
+
 /// The instance of the outer tile that suits `b`.
 template <typename Op, int Width, int Height, typename T>
 auto *outerTileFor(const Panel<T> &b) {
@@ -103,8 +113,9 @@ template <typename Op, typename T>
 [[gnu::always_inline]] inline void multiply(Product<Op, T> &product, Tile tile, bool isCold,
                                             auto aim) {
   bool hasWholePanels = product.columns >= kPanelWidth<typename Op::Sum>;
-  if (tile == Tile::Dot)
-    return runDotTiles(product);
+  if constexpr (kIsFloat<T>)
+    if (tile == Tile::Dot)
+      return runDotTiles(product);
   if (tile == Tile::Row && hasWholePanels)
     return runRowTile(product, isCold);
   if (isCold && hasWholePanels) {

@@ -6,13 +6,13 @@
 namespace pliant::kernels {
 
 // The linker reads an object's headers where they are, so they have to be aligned.
-alignas(16) static constexpr unsigned char kAvx2[] = {
+alignas(16) static constexpr unsigned char kAvx2Object[] = {
 #embed "Avx2.o"
 };
-alignas(16) static constexpr unsigned char kAvx512[] = {
+alignas(16) static constexpr unsigned char kAvx512Object[] = {
 #embed "Avx512.o"
 };
-alignas(16) static constexpr unsigned char kNeon[] = {
+alignas(16) static constexpr unsigned char kNeonObject[] = {
 #embed "Neon.o"
 };
 
@@ -23,11 +23,11 @@ static std::string_view view(std::span<const unsigned char> bytes) {
 std::string_view objectCode(InstructionSet set) {
   switch (set) {
   case InstructionSet::Avx2:
-    return view(kAvx2);
+    return view(kAvx2Object);
   case InstructionSet::Avx512:
-    return view(kAvx512);
+    return view(kAvx512Object);
   case InstructionSet::Neon:
-    return view(kNeon);
+    return view(kNeonObject);
   }
   __builtin_unreachable();
 }

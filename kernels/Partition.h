@@ -11,8 +11,10 @@ namespace pliant::kernels {
 
 /// Cuts each product of the batch into a grid of parts. A thread takes a *piece* of consecutive
 /// parts at a time.
-template <typename Sum>
+template <typename Op>
 class Partition {
+  using Sum = Op::Sum;
+
 public:
   Partition(const Contraction &problem, int64_t blockRows, int64_t threads)
       : problem(problem), plan(*problem.plan), panels(ceilDiv(problem.n, kPanelWidth<Sum>)) {
@@ -56,7 +58,8 @@ private:
 
   /// The multiply-adds of a part for each k, with reading its factors priced in the same unit.
   [[nodiscard]] double costOfPart(int64_t rows, int64_t columns) const {
-    bool rowsStayCached = rows * problem.k * kBytes<Sum> <= plan.cache.aBytes;
+    bool rowsStayCached =
+        rows * problem.k / Op::kTerms * kBytes<typename Op::Step> <= plan.cache.aBytes;
     return real(rows + plan.costs.b) *
            real(columns + (rowsStayCached ? plan.costs.cachedA : plan.costs.a));
   }

@@ -8,7 +8,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include <cstdint>
+#include "kernels/Table.h"
 
 namespace pliant::kernels {
 
@@ -89,20 +89,33 @@ struct ReadCosts {
   int64_t b;
 };
 
+/// How a scaled B is decoded.
+struct Scaling {
+  /// The terms that share a scale and a zero point: whole words, and whole steps.
+  int64_t terms;
+  /// Floats, or for the zero points also U8.
+  Encoding scales, zeros;
+  /// Unless zero points are stored, they are all `zero`.
+  int64_t hasZeros, zero;
+};
+
 struct Plan {
   Tile tile;
   Access a, b;
   /// Whether B is in the strips of Table.h, rather than at strides.
   int64_t isPacked;
+  /// Whether the surveys of Survey.h follow those.
+  int64_t isSurveyed;
   Epilogue epilogue;
-  /// The greatest extents of a block along m and k. Without blocks, both are 0, and the tiles run
+  /// The most rows and steps in a block. Without blocks, both are 0, and the tiles run
   /// at once on the calling thread. That needs factors in place, outer or row tiles, one run of
   /// terms, and a result whose rows are whole vectors of sums.
   int64_t blockRows, blockDepth;
   /// A tile adds up a *run* of at most this many terms, and then adds that to the earlier ones.
   /// After so many runs, the sums are carried into totals with Kahan's compensation.
   int64_t run, runsPerCarry;
-  /// A block with more rows than this widens each panel of B once, in a copy. 0 if none does.
+  /// A block with more rows than this makes each panel of B ready once, for all its tiles: it
+  /// widens or decodes a copy. 0 if none does.
   int64_t widenAboveRows;
   Prefetch prefetch;
   /// On this many threads, a packed B is still in their caches from its last use, and is not
@@ -111,6 +124,7 @@ struct Plan {
   CacheBudget cache;
   Grain grain;
   ReadCosts costs;
+  Scaling scaling;
 };
 
 } // namespace pliant::kernels

@@ -9,8 +9,9 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "kernels/Factors.h"
-#include "kernels/Multiply.h"
+#include "kernels/Runs.h"
+#include "kernels/ScaledTiles.h"
+#include "kernels/Squares.h"
 
 namespace pliant::kernels {
 
@@ -28,16 +29,17 @@ Rows<Sum> locateResult(const Contraction &problem, int64_t batch) {
 template <typename Op, typename A, typename B>
 class RowBlock {
   using Sum = Op::Sum;
+  using Step = Op::Step;
 
 public:
-  RowBlock(const Contraction &problem, const Blocks<Sum> &blocks, const Part &part, void *memory)
+  RowBlock(const Contraction &problem, const Blocks<Op> &blocks, const Part &part, void *memory)
       : problem(problem), plan(*problem.plan), blocks(blocks), part(part),
         workspace(memory, plan.cache), a(problem, part, workspace.a), b(problem, part.batch),
         prefetch(prefetchOn(problem.call->threads, plan)) {}
 
   void run() {
-    if (problem.k > 0 && Blocks<Sum>::bytesOfRows(part.rows, problem.k) <= plan.cache.aBytes)
-      wholeA = a.prepare(0, problem.k);
+    if (blocks.steps > 0 && Blocks<Op>::bytesOfRows(part.rows, blocks.steps) <= plan.cache.aBytes)
+      wholeA = a.prepare(0, blocks.steps);
     int64_t width = blocks.widthFor(part, problem), end = part.column + part.columns;
     for (int64_t column = part.column; column < end; column += width) {
       ColumnBlock block = startBlock(column, min(width, end - column));
@@ -60,16 +62,16 @@ private:
     Rows<Sum> result;
   };
 
-  /// The terms [k, k + depth), and those columns of A as the tiles read them.
+  /// The steps [k, k + depth), and those columns of A as the tiles read them.
   struct TermBlock {
     int64_t k, depth;
-    Rows<const Sum> a;
+    Rows<const Step> a;
     /// Those of the block of columns if these are the last terms, or else 0.
     int64_t resultColumns;
   };
 
-  [[nodiscard]] int64_t depthAt(int64_t k) const { return min(blocks.depth, problem.k - k); }
-  [[nodiscard]] bool isLastBlock(int64_t k) const { return k + blocks.depth >= problem.k; }
+  [[nodiscard]] int64_t depthAt(int64_t k) const { return min(blocks.depth, blocks.steps - k); }
+  [[nodiscard]] bool isLastBlock(int64_t k) const { return k + blocks.depth >= blocks.steps; }
 
   [[nodiscard]] bool tilesStoreInResult() const {
     // A dot tile would store past the last column, and carried sums end up in their totals.
@@ -97,12 +99,13 @@ private:
 
   /// Returns false if the call was cancelled.
   bool addAllTerms(const ColumnBlock &block) {
-    for (int64_t k = 0, count = 1; k < problem.k; k += blocks.depth, ++count) {
+    for (int64_t k = 0, count = 1; k < blocks.steps; k += blocks.depth, ++count) {
       if (isCancelled(problem))
         return false;
       addBlockOfTerms(block, k);
-      if (blocks.blocksPerCarry && (isLastBlock(k) || count % blocks.blocksPerCarry == 0))
-        carry(block);
+      if constexpr (!__is_same(Sum, I32))
+        if (blocks.blocksPerCarry && (isLastBlock(k) || count % blocks.blocksPerCarry == 0))
+          carry(block);
     }
     return true;
   }
@@ -111,21 +114,27 @@ private:
     const int64_t depth = depthAt(k);
     const TermBlock terms{k, depth, wholeA.data ? wholeA.from(0, k) : a.prepare(k, depth),
                           isLastBlock(k) ? block.resultColumns : 0};
-    const bool isCopied = b.isCopiedFor(part.rows);
+    const bool widensOnce = plan.widenAboveRows > 0 && part.rows > plan.widenAboveRows;
+    const bool isCopied = plan.b == Access::Copied || widensOnce;
     Matrix<Sum> computed = {};
-    if (plan.b == Access::Computed)
-      computed = b.compute(k, depth, block.column, block.columns, workspace.b);
+    if constexpr (kIsFloat<B>)
+      if (plan.b == Access::Computed)
+        computed = b.compute(k, depth, block.column, block.columns, workspace.b);
 
     for (int64_t j = 0, columns = 0; j < block.columns; j += columns) {
       columns = columnsOfNextProduct<Sum>(plan.tile, block.columns - j);
       const int64_t column = block.column + j;
-      if (computed.data)
-        addPanel(block, terms, j, columns, Panel<Sum>{computed.from(0, j)});
+      auto add = [&](const auto &panel) {
+        [[clang::always_inline]] addPanel(block, terms, j, columns, panel);
+      };
+      if constexpr (!kIsFloat<B>)
+        b.visitPanel(k, depth, column, columns, isCopied, workspace.b, add);
+      else if (computed.data)
+        add(Panel<Sum>{computed.from(0, j)});
       else if (isCopied || b.needsPadding(columns))
-        addPanel(block, terms, j, columns,
-                 b.copyPanel(b.panelAt(k, column), depth, columns, workspace.b));
+        add(b.copyPanel(b.panelAt(k, column), depth, columns, workspace.b));
       else
-        addPanel(block, terms, j, columns, b.panelAt(k, column));
+        add(b.panelAt(k, column));
     }
   }
 
@@ -141,8 +150,10 @@ private:
                            .b = panel,
                            .c = j < terms.resultColumns ? block.result.from(0, j) : sums,
                            .earlier = terms.k > 0 ? sums : Rows<Sum>{}};
-    if (product.depth > plan.run) [[unlikely]]
-      addAllRunsButLast(product, sums);
+    // A block of codes is never deeper than a run.
+    if constexpr (kIsFloat<B>)
+      if (product.depth > plan.run) [[unlikely]]
+        addAllRunsButLast(product, sums);
     multiply(product, plan.tile, isCold(panel),
              [&](Prefetcher &prefetcher) { aim(prefetcher, block, terms.k, block.column + j); });
   }
@@ -217,11 +228,11 @@ private:
     }
     if (column >= problem.n)
       return;
-    Panel<B> next = b.panelAt(k, column);
+    const auto next = b.panelAt(k, column);
     workspace.prefetchedPanel = next.data;
     int64_t columns = min(kPanel, problem.n - column);
     if (next.isPacked())
-      prefetcher.aimAtStrips(next, depthAt(k), ceilDiv(columns, kStripWidth<Sum>));
+      prefetcher.aimAtStrips(next, b.rowsIn(depthAt(k)), ceilDiv(columns, kStripWidth<Sum>));
     else
       prefetcher.aimAt(next, depthAt(k), columns);
   }
@@ -233,7 +244,7 @@ private:
     if (row >= problem.m)
       return;
     if (plan.a != Access::Computed && problem.k >= problem.n) {
-      prefetcher.aimAt(a.stored.from(row, k), share, depthAt(k));
+      prefetcher.aimAt(a.stored.from(row, k * Op::kTerms), share, depthAt(k) * Op::kTerms);
     } else if (plan.epilogue != Epilogue::Separate) {
       Rows<Sum> result = locateResult<Sum>(problem, part.batch);
       prefetcher.aimAt(result.from(row, part.column).matrix(), share, part.columns);
@@ -242,14 +253,14 @@ private:
 
   const Contraction &problem;
   const Plan &plan;
-  const Blocks<Sum> blocks;
+  const Blocks<Op> blocks;
   const Part part;
   Workspace<Sum> workspace;
-  LeftFactor<Sum, A> a;
-  RightFactor<Sum, B> b;
+  LeftFactor<Op, A> a;
+  RightFactor<Op, B> b;
   Prefetch prefetch;
   /// The part's rows of A, if they fit the cache whole, and so are made ready only once.
-  Rows<const Sum> wholeA = {};
+  Rows<const Step> wholeA = {};
 };
 
 } // namespace pliant::kernels

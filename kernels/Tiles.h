@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "kernels/Instructions.h"
 #include "kernels/Prefetcher.h"
 
 namespace pliant::kernels {
@@ -17,7 +18,7 @@ struct Product {
   using Sum = Op::Sum;
 
   int64_t rows, columns, depth;
-  Rows<const Sum> a;
+  Rows<const typename Op::Step> a;
   Panel<T> b;
   Rows<Sum> c, earlier;
 
@@ -34,6 +35,23 @@ struct Product {
     b = b.below(count);
   }
 };
+
+/// Calls `visit(i)` or `visit(i, j)` in straight code, so that arrays stay in registers.
+template <int Count>
+[[gnu::always_inline]] inline void unrolled(auto visit) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) [[clang::always_inline]]
+    visit(i);
+}
+template <int Height, int Width>
+[[gnu::always_inline]] inline void unrolled(auto visit) {
+#pragma unroll
+  for (int i = 0; i < Height; ++i) {
+#pragma unroll
+    for (int j = 0; j < Width; ++j) [[clang::always_inline]]
+      visit(i, j);
+  }
+}
 
 /// The trips of an outer tile's loop between two steps of the prefetcher.
 inline constexpr int64_t kTripsPerStep = 8;
@@ -119,14 +137,7 @@ struct OuterTile {
         prefetch(b + strip * stripStride);
   }
 
-  [[gnu::always_inline]] static void forEachSum(auto visit) {
-#pragma unroll
-    for (int i = 0; i < Height; ++i) {
-#pragma unroll
-      for (int j = 0; j < Width; ++j)
-        visit(i, j);
-    }
-  }
+  [[gnu::always_inline]] static void forEachSum(auto visit) { unrolled<Height, Width>(visit); }
 
   [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][Width],
                                                  Rows<const Sum> a, const T *b,

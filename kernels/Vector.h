@@ -28,7 +28,18 @@ using F16 = _Float16;
 using BF16 = uint16_t;
 using F32 = float;
 using F64 = double;
+using I8 = int8_t;
+using U8 = uint8_t;
+using I32 = int32_t;
+/// These stand for codes together with their scales.
+struct ScaledI8;
+template <int Bits>
+struct Scaled;
+using ScaledU4 = Scaled<4>;
+using ScaledU8 = Scaled<8>;
 
+template <typename T>
+inline constexpr bool kIsFloat = __is_floating_point(T) || __is_same(T, F16) || __is_same(T, BF16);
 template <typename T>
 inline constexpr int64_t kBytes = sizeof(T);
 template <typename Sum>
@@ -54,15 +65,16 @@ using VectorOf [[clang::ext_vector_type(Lanes)]] = T;
 template <typename Sum>
 using Vector = VectorOf<Sum, kLanes<Sum>>;
 
-/// An instruction that the tiles multiply with, as the table names it. This one is for floats.
-template <typename Float>
-struct Fma {
-  using Sum = Float;
+/// One register of a narrower type.
+template <typename T>
+using Register = VectorOf<T, kRegisters.vectorBytes / kBytes<T>>;
+using Words = Vector<I32>;
 
-  static Vector<Sum> multiplyAdd(Vector<Sum> a, Vector<Sum> b, Vector<Sum> sums) {
-    return __builtin_elementwise_fma(a, b, sums);
-  }
-};
+/// The same bits, in lanes of `T`.
+template <typename T, typename V>
+Register<T> as(V vector) {
+  return __builtin_bit_cast(Register<T>, vector);
+}
 
 /// Decodes one entry for each lane.
 template <typename Sum, typename T>

@@ -52,6 +52,8 @@ void compile(const std::string &model, const std::string &output, const CompileO
     invalid("only a GPU can be emulated, and the target is {0}", options.target);
   if (options.reference && target.gpu)
     invalid("the reference runs on a CPU, and the target is {0}", target.name);
+  if (options.reference && options.weights != WeightFormat::AsGiven)
+    invalid("the reference is the model as it is written, so its weights cannot be narrowed");
   const Bytes file = mapFile(model);
   const llvm::StringRef contents(file.data.data(), file.data.size());
   rejectOtherFormats(contents);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/import/Options.h"
+#include "compiler/transforms/codes/WeightFormat.h"
 
 #include <memory>
 #include <string>
@@ -21,6 +22,8 @@ struct CompileOptions {
   Phase emit = Phase::Module;
   /// The plain reading of the model, which is slow: see codegen/cpu/Reference.cpp.
   bool reference = false;
+  /// How the weights of products and embeddings are stored.
+  WeightFormat weights = WeightFormat::AsGiven;
   /// For a GPU: its kernels are lowered to the CPU, to run there a lane at a time.
   bool emulate = false;
   /// Writes the GPU's instructions, if not the target's own vendor. Tests spoil code with it.

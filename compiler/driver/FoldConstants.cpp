@@ -1,21 +1,22 @@
 //===- FoldConstants.cpp - Compute formulas of weights ahead of time ------===//
-// A formula that reads only weights, such as a dequantized or concatenated one,
+// A formula that reads only weights, such as a packed or concatenated one,
 // becomes a weight itself. There is no interpreter: all such formulas make one
 // small program, which is compiled for this machine and loaded. Each runs when
 // its weight is written, so only one result is in memory at a time.
 //
-// Expects: views inlined, so that a mere transpose is left to the packing.
+// Expects: views inlined, so that a mere transpose is left to the packing, and
+//          decodings, so that no quantized weight is widened.
 // Leaves:  formulas that can fail, and those much larger than what they read.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/ScratchDirectory.h"
 #include "compiler/ir/Queries.h"
+#include "compiler/sizes/Size.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "pliant/runtime.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -23,19 +24,9 @@ using namespace mlir;
 
 namespace pliant {
 
-/// A result may be this many times as large as its weights, as when bytes become floats, and this
-/// many bytes more. It may never pass the last limit.
+/// A result may be this many times as large as its weights, as Winograd's filters are, and this
+/// many bytes more. It may pass the last limit only with as many bytes of weights behind it.
 static constexpr int64_t kMostGrowth = 4, kFreeBytes = 4 << 20, kMostBytes = 256 << 20;
-
-static int64_t bytesIn(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getNumElements() * bytesOf(elementTypeOf(tensor));
-}
-
-static SetVector<Value> inputsOf(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return inputs;
-}
 
 /// The ops whose results are the same in every call, each with the bytes of weights behind it.
 static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
@@ -43,18 +34,18 @@ static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
   program.module->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto weight = dyn_cast<ir::WeightOp>(op))
       constants[op] = bytesIn(weight);
-    if (!isa<ir::GenerateOp, ir::ReshapeOp, arith::ConstantOp>(op))
+    if (!isFoldable(op))
       return isa<ir::UpdateOp, ir::ReduceOp>(op) ? WalkResult::skip() : WalkResult::advance();
     int64_t read = 0;
     for (Value input : inputsOf(op)) {
       if (!constants.contains(input.getDefiningOp()))
         return WalkResult::skip();
-      read = std::min(read + constants[input.getDefiningOp()], kMostBytes);
+      read = std::min(read + constants[input.getDefiningOp()], kLargestSize);
     }
     auto fits = [&](Value result) {
       auto type = dyn_cast<ShapedType>(result.getType());
-      return !type || (type.hasStaticShape() &&
-                       bytesIn(result) <= std::min(kMostGrowth * read + kFreeBytes, kMostBytes));
+      const int64_t most = std::min(kMostGrowth * read, std::max(read, kMostBytes)) + kFreeBytes;
+      return !type || (type.hasStaticShape() && bytesIn(result) <= most);
     };
     if (!holds<ir::CheckOp>(op) && llvm::all_of(op->getResults(), fits))
       constants[op] = read;
@@ -65,10 +56,7 @@ static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
 
 static ValueSignature signatureOf(Value tensor) {
   ValueSignature signature;
-  for (DType dtype : {DType::Bool, DType::I8, DType::I16, DType::I32, DType::I64, DType::F16,
-                      DType::BF16, DType::F32, DType::F64})
-    if (storageType(dtype, tensor.getContext()) == elementTypeOf(tensor))
-      signature.dtype = dtype;
+  signature.dtype = dtypeOf(elementTypeOf(tensor));
   for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
     signature.shape.push_back({size, ""});
   return signature;

@@ -58,7 +58,18 @@ static void verifyAndOptimize(llvm::Module &module, const Target &target) {
   optimize(module, target);
 }
 
-static void fuse(const Runner &run) {
+static void narrowWeights(const Runner &run, WeightFormat format) {
+  run(foldConstants);
+  run(simplify);
+  quantizeWeights(run.program, run.target, format);
+  run(simplify);
+  run(inlineViews);
+  run(simplify);
+  run(inlineDecodings);
+  run(simplify);
+}
+
+static void fuse(const Runner &run, WeightFormat weights) {
   // Each formula is still one of the model's tensors, so this sees where the model rounds.
   run(roundForDecisions);
 
@@ -69,8 +80,14 @@ static void fuse(const Runner &run) {
   // each factor of a product depends on, and which formulas read nothing but weights.
   run(inlineViews);
   run(simplify);
+  run(inlineDecodings);
+  run(simplify);
   run(fuseSummedProducts);
   run(findContractions);
+  if (weights != WeightFormat::AsGiven)
+    narrowWeights(run, weights);
+  run(sumCodes);
+  run(dropUnused);
 
   // An algorithm may transform weights, which is then done here and not in each call.
   run(chooseAlgorithms);
@@ -90,9 +107,13 @@ static void fuse(const Runner &run) {
   run(chooseLayouts);
   run(fuseAttention);
   run(orderWeights);
+  run(packCodes);
+  run(dropUnused);
   run(foldConstants);
+  run(surveyBytes);
   run(packWeights);
   run(simplify);
+  run(shareDerivedWeights);
 
   // Nothing may reorder or merge the host's ops after this, as kernels update buffers in place.
   run(formKernels);
@@ -147,8 +168,8 @@ void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << *program.module << '\n'; });
   };
 
-  // Up to the schedule, passes ask only whether there is a GPU. So one run serves all levels, and
-  // gives them the same weights.
+  // Up to the schedule, passes ask nothing in which the levels differ. So one run serves them all,
+  // and gives them the same weights.
   const Runner run{program, levels.front()};
   // The builder leaves behind the formulas that it has evaluated, so verifying starts after those
   // go.
@@ -162,8 +183,7 @@ void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions
     run(formPlainKernels);
   } else {
     run(shareWeights);
-    fuse(run);
-    run(shareWeightsAcrossFunctions);
+    fuse(run, options.weights);
   }
   if (options.emit == Phase::Fused)
     return writeProgram();

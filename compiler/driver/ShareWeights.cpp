@@ -61,10 +61,14 @@ void shareWeights(Program &program) {
     share(candidates, program.weights);
 }
 
-void shareWeightsAcrossFunctions(Program &program) {
-  auto functionOf = [](ir::WeightOp weight) { return weight->getParentOfType<func::FuncOp>(); };
+void shareDerivedWeights(Program &program) {
+  auto useOf = [](ir::WeightOp weight) {
+    auto isFactor = [](Operation *user) { return isa<ir::ContractOp>(user->getParentOp()); };
+    return std::pair(weight->getParentOfType<func::FuncOp>(),
+                     llvm::any_of(weight->getUsers(), isFactor));
+  };
   for (const Candidates &candidates : candidatesIn(program))
-    if (!llvm::all_equal(llvm::map_range(candidates, functionOf)))
+    if (!llvm::all_equal(llvm::map_range(candidates, useOf)))
       share(candidates, program.weights);
 }
 

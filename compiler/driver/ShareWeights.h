@@ -9,7 +9,8 @@ namespace pliant {
 void shareWeights(Program &program);
 
 /// For what folding and packing have made. Those are computed to be compared, and again to be
-/// written, so this looks only where it can gain: among the weights of different functions.
-void shareWeightsAcrossFunctions(Program &program);
+/// written, so this looks only where it can gain: between functions, and between a factor and a
+/// table.
+void shareDerivedWeights(Program &program);
 
 } // namespace pliant

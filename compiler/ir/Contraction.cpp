@@ -15,6 +15,38 @@ static SmallVector<int64_t> axesOf(ValueRange index) {
   return axes;
 }
 
+static StringRef attributeOf(Plane plane) {
+  constexpr std::array<StringLiteral, 5> kNames{kPackedAttribute, "packed_scales", "packed_zeros",
+                                                "codes", "scales"};
+  return kNames[static_cast<size_t>(plane)];
+}
+
+void markAs(ir::LoadOp load, Plane plane) {
+  load->setAttr(attributeOf(plane), UnitAttr::get(load.getContext()));
+}
+
+ir::LoadOp planeOf(ir::ContractOp sum, Plane plane) {
+  for (ir::LoadOp load : sum.getOps<ir::LoadOp>())
+    if (load->hasAttr(attributeOf(plane)))
+      return load;
+  return nullptr;
+}
+
+static constexpr StringLiteral kBits = "code_bits", kTerms = "terms_per_scale", kZero = "zero";
+
+void setScaling(ir::ContractOp sum, const Scaling &scaling) {
+  for (auto [name, value] : {std::pair(kBits, scaling.bits), std::pair(kTerms, scaling.terms),
+                             std::pair(kZero, scaling.zero)})
+    sum->setAttr(name, OpBuilder(sum).getI64IntegerAttr(value));
+}
+
+std::optional<Scaling> scalingOf(ir::ContractOp sum) {
+  if (!sum->hasAttr(kBits))
+    return std::nullopt;
+  auto get = [&](StringRef name) { return sum->getAttrOfType<IntegerAttr>(name).getInt(); };
+  return Scaling{.bits = get(kBits), .terms = get(kTerms), .zero = get(kZero)};
+}
+
 Contraction::Contraction(ir::ContractOp op)
     : stage(op.getParentOp()), sum(op), a(op.getA()), b(op.getB()), batch(axesOf(op.getBatch())),
       rows(axesOf(op.getRows())), columns(axesOf(op.getColumns())) {}
@@ -24,9 +56,7 @@ std::optional<Contraction> contractionOf(Operation *stage) {
   return sums.empty() ? std::nullopt : std::optional(Contraction(*sums.begin()));
 }
 
-bool Contraction::isPacked() const {
-  return b.getDefiningOp() && b.getDefiningOp()->hasAttr(kPackedAttribute);
-}
+bool Contraction::isPacked() const { return static_cast<bool>(planeOf(sum, Plane::Words)); }
 
 SmallVector<Value> Contraction::indexOf(ArrayRef<int64_t> axes) const {
   return llvm::map_to_vector(

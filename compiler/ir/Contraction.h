@@ -15,10 +15,30 @@
 
 namespace pliant {
 
-/// Marks the load of a B that is stored as the tile kernels' strips.
+/// Marks the load of a B that is stored as the tile kernels' strips, or of its words of codes.
 inline constexpr llvm::StringLiteral kPackedAttribute = "packed";
+/// On such a load of bytes, that the surveys of kernels/Survey.h follow each matrix.
+inline constexpr llvm::StringLiteral kSurveyedAttribute = "surveyed";
 /// On such a load, the bytes of all packed weights that are read before it is read again.
 inline constexpr llvm::StringLiteral kCycleAttribute = "cycle_bytes";
+
+/// What a load reads of an encoded factor, which is stored as the tile kernels read it.
+enum class Plane : uint8_t { Words, Scales, Zeros, CodesOfA, ScalesOfA };
+void markAs(ir::LoadOp load, Plane plane);
+/// Null if `sum` has none.
+ir::LoadOp planeOf(ir::ContractOp sum, Plane plane);
+
+/// What the formula of a packed B with scales comes to, for the tiles, which do not run it.
+struct Scaling {
+  /// Of a code.
+  int64_t bits;
+  /// That share a scale and a zero point.
+  int64_t terms;
+  /// Unless there is a plane of them.
+  int64_t zero = 0;
+};
+void setScaling(ir::ContractOp sum, const Scaling &scaling);
+std::optional<Scaling> scalingOf(ir::ContractOp sum);
 
 struct Contraction {
   explicit Contraction(ir::ContractOp op);

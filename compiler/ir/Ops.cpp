@@ -63,6 +63,14 @@ Type storageType(DType dtype, MLIRContext *context) {
   }
 }
 
+DType dtypeOf(Type type, bool isUnsigned) {
+  using enum DType;
+  static constexpr std::array kSigned{Bool, I8, I16, I32, I64, F16, BF16, F32, F64};
+  static constexpr std::array kUnsigned{Bool, U8, U16, U32, U64, F16, BF16, F32, F64};
+  return *llvm::find_if(isUnsigned ? kUnsigned : kSigned,
+                        [&](DType dtype) { return storageType(dtype, type.getContext()) == type; });
+}
+
 Type computeType(Type storage) {
   return storage.isF16() || storage.isBF16() ? Float32Type::get(storage.getContext()) : storage;
 }
@@ -89,6 +97,10 @@ static Value twinOf(Value tensor) {
   if (auto opaque = tensor.getDefiningOp<ir::OpaqueOp>())
     return opaque.getValue();
   return {};
+}
+
+int64_t bytesIn(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getNumElements() * bytesOf(elementTypeOf(tensor));
 }
 
 std::optional<ValueRange> sizeOperandsOf(Value tensor) {

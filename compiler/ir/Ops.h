@@ -23,11 +23,15 @@ void registerCoreDialects(mlir::DialectRegistry &registry);
 
 /// The element type of a tensor of `dtype`. Narrow types are bytes.
 mlir::Type storageType(DType dtype, mlir::MLIRContext *context);
+/// The dtype that is stored as `type` and has arithmetic.
+DType dtypeOf(mlir::Type type, bool isUnsigned = false);
 /// The type in which elements of that type are read and written.
 mlir::Type computeType(mlir::Type storage);
 mlir::Type elementTypeOf(mlir::Value tensor);
 size_t rankOf(mlir::Value tensor);
 int64_t bytesOf(mlir::Type storage);
+/// Of a tensor of a static shape.
+int64_t bytesIn(mlir::Value tensor);
 
 /// The operands that give the sizes of `tensor`. Nothing if only its static type does.
 std::optional<mlir::ValueRange> sizeOperandsOf(mlir::Value tensor);

@@ -170,14 +170,17 @@ def ContractOp : Pliant_Op<"contract", [RecursiveMemoryEffects, SingleBlock,
 
     It is a scalar in a formula so that fusion stays substitution: it moves into its reader with
     the rest of its formula, and the reader becomes more of the epilogue.
+
+    The factors have the type of the sum. Those of an i32 sum may also be bytes, which are signed
+    but for an `unsigned_a`.
   }];
   let arguments = (ins Variadic<I64>:$sizes, Variadic<I64>:$batch, Variadic<I64>:$rows,
-                       Variadic<I64>:$columns);
+                       Variadic<I64>:$columns, UnitAttr:$unsigned_a);
   let results = (outs AnyScalar:$result);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     ` ` `[` $sizes `]` (`batch` `(` $batch^ `)`)? (`rows` `(` $rows^ `)`)? `columns` `(` $columns `)`
-    `->` type($result) attr-dict-with-keyword $region
+    (`unsigned_a` $unsigned_a^)? `->` type($result) attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
     mlir::Block::BlockArgListType getIndex() { return getBody()->getArguments(); }

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -24,6 +25,30 @@ SetVector<Value> sourcesOf(Value root, Operation *scope) {
     if (Operation *op = sources[i].getDefiningOp(); op && scope->isProperAncestor(op))
       op->walk([&](Operation *inner) { sources.insert_range(inner->getOperands()); });
   return sources;
+}
+
+SetVector<Value> inputsOf(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+bool isFoldable(Operation *op) {
+  return isa<ir::GenerateOp, ir::ReshapeOp, ir::FloorDivOp>(op) ||
+         isa<arith::ArithDialect>(op->getDialect());
+}
+
+bool isMadeOfWeights(Value value) {
+  constexpr size_t kMostValues = 256;
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (i == kMostValues || !op || !(isa<ir::WeightOp>(op) || isFoldable(op)))
+      return false;
+    sources.insert_range(inputsOf(op));
+  }
+  return true;
 }
 
 int64_t countOps(Operation *op) {

@@ -20,6 +20,13 @@ llvm::SetVector<mlir::Value> sourcesOf(mlir::Value root, mlir::Operation *scope)
 /// Whether one of `values` is among those.
 bool dependsOn(mlir::Value root, mlir::ValueRange values, mlir::Operation *scope);
 
+/// The values from outside `op` that it uses, in its regions too.
+llvm::SetVector<mlir::Value> inputsOf(mlir::Operation *op);
+/// Whether `op` can be computed ahead of time if its inputs can.
+bool isFoldable(mlir::Operation *op);
+/// Whether `value` is seen to be the same in every call: a weight, or a few steps from weights.
+bool isMadeOfWeights(mlir::Value value);
+
 /// Whether `op` holds an op of one of these kinds, at any depth.
 template <typename... Kinds>
 bool holds(mlir::Operation *op) {

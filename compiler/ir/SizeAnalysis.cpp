@@ -46,6 +46,13 @@ Size SizeAnalysis::addressOf(Value tensor, ValueRange index) {
   return flatten(of(index), shapeOf(tensor));
 }
 
+bool SizeAnalysis::seesThrough(Value value) {
+  if (!value.getType().isInteger(64))
+    return false;
+  const Atom *atom = of(value).atom();
+  return !atom || valueOf(*atom) != value;
+}
+
 Size SizeAnalysis::declare(Value value, Range range, std::string name) {
   return known[value] = atoms.symbol(range, std::move(name), value.getAsOpaquePointer());
 }

@@ -20,6 +20,9 @@ public:
   /// The position in `tensor`'s memory of the element at `index`.
   Size addressOf(mlir::Value tensor, mlir::ValueRange index);
 
+  /// Whether `value` is size arithmetic, and so a function of other symbols.
+  bool seesThrough(mlir::Value value);
+
   /// Makes `value` a symbol with more than its defining op tells.
   Size declare(mlir::Value value, Range range, std::string name);
   /// The same for a loop's index.

@@ -175,9 +175,13 @@ static LogicalResult verifyRoles(ir::ContractOp sum) {
 }
 
 LogicalResult ir::ContractOp::verify() {
-  if (!getType().isF32() && !getType().isF64())
-    return emitOpError("needs sums of f32 or f64");
-  if (failed(verifyBody(*this, getSizes().size(), {}, {getType(), getType()})))
+  if (!getType().isF32() && !getType().isF64() && !getType().isInteger(32))
+    return emitOpError("needs sums of f32, f64 or i32");
+  const Type byte = IntegerType::get(getContext(), 8);
+  const bool hasBytes = getType().isInteger() && !getBody()->empty() &&
+                        llvm::is_contained(getBody()->back().getOperandTypes(), byte);
+  const Type factor = hasBytes ? byte : getType();
+  if (failed(verifyBody(*this, getSizes().size(), {}, {factor, factor})))
     return failure();
   ir::GenerateOp stage = getParentOp();
   if (holds<ir::ReduceOp>(stage) || !llvm::hasSingleElement(stage.getOps<ir::ContractOp>()))

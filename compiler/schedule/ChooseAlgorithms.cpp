@@ -25,9 +25,7 @@ namespace pliant {
 
 /// Writes the sums of `contraction` by Winograd's algorithm, if that suits it, and returns them.
 static mlir::Value tryWinograd(Contraction contraction, Program &program) {
-  Builder builder(program, contraction.stage->getBlock());
-  builder.ops.setInsertionPoint(contraction.stage);
-  builder.location = contraction.stage.getLoc();
+  Builder builder(program, contraction.stage);
   const std::optional<Convolution3x3> convolution = Convolution3x3::of(contraction, builder.sizes);
   const int64_t tile =
       convolution ? costs::winogradTileFor(convolution->inputs, convolution->outputs) : 0;

@@ -5,7 +5,6 @@
 #include "compiler/builder/core/Known.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
 namespace pliant {
@@ -14,15 +13,6 @@ namespace arith = mlir::arith;
 using mlir::Operation, mlir::Value;
 
 static constexpr int64_t kTaps = 3;
-
-/// Whether the algebra sees through `op`, so that its result is a function of other symbols.
-static bool isSizeArithmetic(Operation *op, SizeAnalysis &sizes) {
-  Value result = op->getResult(0);
-  if (!result.getType().isInteger(64))
-    return false;
-  const Atom *atom = sizes.of(result).atom();
-  return !atom || SizeAnalysis::valueOf(*atom) != result;
-}
 
 //===----------------------------------------------------------------------===//
 // Recognizing it
@@ -41,7 +31,7 @@ bool Convolution3x3::slidesAlong(const Axis &axis) const {
            sizes.of(operand).substitute(move) == sizes.of(operand);
   };
   return llvm::all_of(product.opsFor(product.sum.getA()), [&](Operation *op) {
-    return isSizeArithmetic(op, sizes) || llvm::all_of(op->getOperands(), staysSame);
+    return sizes.seesThrough(op->getResult(0)) || llvm::all_of(op->getOperands(), staysSame);
   });
 }
 
@@ -106,36 +96,9 @@ bool Convolution3x3::isFromStage(const Atom &atom) const {
 /// Writes the formula of `root` again, with `bindings` for its index variables, and with the
 /// condition `assumed` taken to hold.
 Scalar Convolution3x3::copy(Value root, const Bindings &bindings, Value assumed) const {
-  Builder &builder = Builder::current();
-  mlir::IRMapping mapping;
-  if (assumed)
-    mapping.map(assumed, Scalar(true).value());
-  auto rebind = [&](const Atom &atom) -> std::optional<Size> {
-    Value symbol = SizeAnalysis::valueOf(atom);
-    for (const auto &[index, size] : bindings)
-      if (index == symbol)
-        return size;
-    // A loop of one trip has no role, and its index is 0.
-    if (mlir::isa_and_present<mlir::BlockArgument>(symbol) && isFromStage(atom))
-      return 0;
-    Value copied = symbol ? mapping.lookupOrNull(symbol) : Value();
-    return copied ? std::optional(sizes.of(copied)) : std::nullopt;
-  };
-  for (Operation *op : product.opsFor(root)) {
-    if (op->getResult(0) == assumed || isSizeArithmetic(op, sizes))
-      continue;
-    // Sizes are written from their polynomials, which are what `slidesAlong` has looked at.
-    llvm::SmallVector<Value> operands;
-    for (Value operand : op->getOperands())
-      operands.push_back(operand.getType().isInteger(64)
-                             ? builder.valueOf(sizes.of(operand).substitute(rebind))
-                             : mapping.lookupOrDefault(operand));
-    Operation *twin = builder.ops.clone(*op, mapping);
-    twin->setOperands(operands);
-    if (auto load = mlir::dyn_cast<ir::LoadOp>(op); load && assumed && load.getGuard() == assumed)
-      mlir::cast<ir::LoadOp>(twin).getGuardMutable().clear();
-  }
-  return {mapping.lookupOrDefault(root), DType::F32};
+  Restatement restated(product.stage, bindings);
+  restated.assume(assumed);
+  return restated(root);
 }
 
 /// Narrows `bounds` to where `condition` holds. Fails unless it says nothing else.

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "compiler/analysis/Stages.h"
-#include "compiler/builder/core/Tensor.h"
+#include "compiler/transforms/Restatement.h"
 
 #include <array>
 
@@ -45,7 +45,7 @@ private:
   struct Bounds {
     Size begin, end;
   };
-  using Bindings = llvm::SmallVector<std::pair<mlir::Value, Size>>;
+  using Bindings = Restatement::Bindings;
 
   Convolution3x3(const Contraction &contraction, SizeAnalysis &sizes)
       : product(contraction, sizes), sizes(sizes) {}

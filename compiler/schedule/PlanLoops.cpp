@@ -140,6 +140,21 @@ static bool peelGuards(const Nest &nest, SizeAnalysis &sizes) {
   return true;
 }
 
+/// Whether the inner loop of `nest` has nothing wider than bytes, apart from its positions, and
+/// reads them in runs.
+static bool movesBytes(const Nest &nest) {
+  auto isNarrow = [](Type type) { return type.isInteger(1) || type.isInteger(8); };
+  bool hasBytes = false;
+  for (Operation *op : nest.varying) {
+    hasBytes |= llvm::any_of(op->getResultTypes(), [](Type type) { return type.isInteger(8); });
+    const bool isPosition = op->getNumResults() == 1 && op->getResult(0).getType().isInteger(64);
+    if (op->getNumRegions() != 0 || isa<arith::CmpIOp, arith::TruncIOp>(op) ||
+        !((isPosition && !isa<ir::LoadOp>(op)) || llvm::all_of(op->getResultTypes(), isNarrow)))
+      return false;
+  }
+  return hasBytes && nest.contiguity > 0;
+}
+
 static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRContext *context,
                                                          SizeAnalysis &sizes,
                                                          const Target &target) {
@@ -152,7 +167,9 @@ static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRC
   const int64_t lanes = costs::lanesOf(target);
 
   SmallVector<plan::StretchAttr> stretches;
-  if (peelGuards(nest, sizes))
+  if (movesBytes(nest) && tripsOf(nest.inner, sizes).range().highest >= target.vectorBytes)
+    stretches.push_back(plan::StretchAttr::get(context, target.vectorBytes, Whole));
+  else if (peelGuards(nest, sizes))
     stretches.push_back(plan::StretchAttr::get(context, isPaired ? 2 * lanes : lanes, Interior));
   else if (isPaired)
     stretches.push_back(plan::StretchAttr::get(context, 2 * lanes, Whole));

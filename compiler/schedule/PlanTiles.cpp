@@ -47,26 +47,64 @@ static std::optional<Encoding> encodingOf(const std::optional<TileOperands::Stor
   return factor ? encodingOf(elementTypeOf(factor->load.getTensor())) : std::nullopt;
 }
 
+/// Codes have been packed for one row. A is computed, and so is taken out of `operands`, unless
+/// that row reads it as it is stored.
+static const kernels::TileKernel *chooseKernelForCodes(TileOperands &operands, ir::ContractOp sum,
+                                                       const Target &target) {
+  auto find = [&](Encoding a, Encoding b, Encoding sums) {
+    return kernels::findTileKernel(target.instructionSet, target.extensions, a, b, sums);
+  };
+  if (const std::optional<Scaling> scaling = scalingOf(sum)) {
+    const bool isScaled = static_cast<bool>(planeOf(sum, Plane::CodesOfA));
+    if (!isScaled && encodingOf(operands.a) != Encoding::F32)
+      operands.a.reset();
+    return find(isScaled ? Encoding::ScaledI8 : Encoding::F32,
+                scaling->bits == 4 ? Encoding::ScaledU4 : Encoding::ScaledU8, Encoding::F32);
+  }
+  const int64_t word = kernels::termsPerStep(Encoding::I8);
+  if (operands.a && !(operands.a->columnStride == 1 && isMultipleOf(operands.k, word) &&
+                      isMultipleOf(operands.a->rowStride, word)))
+    operands.a.reset();
+  const bool isPacked = static_cast<bool>(planeOf(sum, Plane::Words));
+  return isPacked
+             ? find(sum.getUnsignedA() ? Encoding::U8 : Encoding::I8, Encoding::I8, Encoding::I32)
+             : nullptr;
+}
+
 /// Prefers a row that reads both factors as they are stored, and then one that reads B so. Any
 /// other factor is computed, in the type of the sums, and so is taken out of `operands`.
-static const kernels::TileKernel &chooseKernel(TileOperands &operands, Type sumType,
-                                               const Target &target) {
-  const std::optional<Encoding> sums = encodingOf(sumType);
+static const kernels::TileKernel *chooseKernelForFloats(TileOperands &operands, Type sumType,
+                                                        const Target &target) {
+  const Encoding sums = *encodingOf(sumType);
   for (bool readsB : {true, false})
     for (bool readsA : {true, false}) {
       std::optional<Encoding> a = readsA ? encodingOf(operands.a) : sums;
       std::optional<Encoding> b = readsB ? encodingOf(operands.b) : sums;
       const kernels::TileKernel *row =
-          a && b && sums ? kernels::findTileKernel(target.instructionSet, *a, *b, *sums) : nullptr;
+          a && b ? kernels::findTileKernel(target.instructionSet, target.extensions, *a, *b, sums)
+                 : nullptr;
       if (!row)
         continue;
       if (!readsA)
         operands.a.reset();
       if (!readsB)
         operands.b.reset();
-      return *row;
+      return row;
     }
-  unsupported("the target {0} has no tile kernel for sums of {1}", target.name, sumType);
+  return nullptr;
+}
+
+static bool hasCodes(ir::ContractOp sum) { return sum.getType().isInteger() || scalingOf(sum); }
+
+static const kernels::TileKernel &chooseKernel(TileOperands &operands, ir::ContractOp sum,
+                                               const Target &target) {
+  const kernels::TileKernel *row = hasCodes(sum)
+                                       ? chooseKernelForCodes(operands, sum, target)
+                                       : chooseKernelForFloats(operands, sum.getType(), target);
+  if (!row)
+    unsupported("the target {0} has no tile kernel for these sums of {1}", target.name,
+                sum.getType());
+  return *row;
 }
 
 //===----------------------------------------------------------------------===//
@@ -125,8 +163,8 @@ class Planner {
 public:
   Planner(const ProductLoops &loops, const Target &target)
       : loops(loops), target(target), context(loops.stage.getContext()), operands(loops),
-        kernel(chooseKernel(operands, loops.sum.getType(), target)),
-        model(target, kernels::bytesOf(kernel.sums)), shape(model.shape) {
+        kernel(chooseKernel(operands, loops.sum, target)), model(target, kernel),
+        shape(model.shape) {
     if (operands.b && operands.b->load->hasAttr(kPackedAttribute)) {
       auto cycle = operands.b->load->getAttrOfType<IntegerAttr>(kCycleAttribute);
       warmThreads = model.threadsToHold(cycle ? cycle.getInt() : kLargestSize);
@@ -141,7 +179,13 @@ public:
   }
 
   plan::TilesAttr run() {
-    if (operands.b) {
+    if (const std::optional<Scaling> scaling = scalingOf(loops.sum)) {
+      addScaledB(*scaling);
+    } else if (hasCodes(loops.sum) && target.sumsBytesInRuns()) {
+      addBytesInRuns();
+    } else if (hasCodes(loops.sum)) {
+      addPackedB();
+    } else if (operands.b) {
       addTinyProducts();
       addFewColumns();
       isPacked() ? addPackedB() : addStridedB();
@@ -168,8 +212,8 @@ private:
   Access accessToA() const {
     if (!operands.a)
       return Access::Computed;
-    bool hasRowsOfSums = kernel.a == kernel.sums && operands.a->columnStride == 1;
-    return hasRowsOfSums ? Access::InPlace : Access::Copied;
+    bool hasRows = kernel.a == kernel.sums && operands.a->columnStride == 1;
+    return hasRows || kernels::bitsOf(kernel.a) == 8 ? Access::InPlace : Access::Copied;
   }
 
   Epilogue epilogue() const {
@@ -222,6 +266,29 @@ private:
     addOuterTilesInPlace({});
   }
 
+  void addBytesInRuns() {
+    add({}, {.tile = Tile::Outer,
+             .rows = model.blockRows(/*remakesB=*/true),
+             .depth = model.digitsDepth(),
+             .prefetch = Prefetch::NextPanel,
+             .widenAboveRows = TileCosts::kMostRowsWithoutDigits});
+  }
+
+  /// Its tiles prefetch for themselves.
+  void addScaledB(const Scaling &scaling) {
+    if (kernel.a == Encoding::ScaledI8)
+      return add({}, {.tile = Tile::Outer,
+                      .rows = model.blockRows(/*remakesB=*/false),
+                      .depth = model.scaledDepth()});
+    const int64_t few = TileCosts::kMostRowsThatDecode;
+    add({atMost(Quantity::M, few),
+         {Quantity::K, Relation::MultipleOf, kernels::termsPerWord(scaling.bits)}},
+        {.tile = Tile::Outer, .rows = few, .depth = model.decodingDepth(scaling.terms)});
+    Method decoded = outerTiles(Access::Copied);
+    decoded.prefetch = Prefetch::None;
+    add({}, decoded);
+  }
+
   void addStridedB() {
     if (operands.b->rowStride == 1) {
       // If k is known, one bound on m says it all.
@@ -253,7 +320,7 @@ private:
 
   void addOuterTilesInPlace(const Conditions &conditions) {
     Method method = outerTiles(Access::InPlace);
-    if (kernel.b != kernel.sums)
+    if (kernels::bitsOf(kernel.b) == 16)
       method.widenAboveRows = model.mostRowsWithoutWidening();
     Method tall = method;
     tall.prefetch = Prefetch::NextRows;

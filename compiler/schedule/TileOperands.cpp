@@ -6,9 +6,13 @@ using namespace mlir;
 
 namespace pliant {
 
+/// `codes` is the plane that holds the factor if it is encoded.
 static std::optional<TileOperands::Stored> storedFactor(const ProductLoops &loops, Value factor,
-                                                        const Loops &down, const Loops &across) {
-  ir::LoadOp load = loops.loadOf(factor);
+                                                        Plane codes, const Loops &down,
+                                                        const Loops &across) {
+  ir::LoadOp load = planeOf(loops.sum, codes);
+  if (!load)
+    load = loops.loadOf(factor);
   if (!load)
     return std::nullopt;
   if (load->hasAttr(kPackedAttribute))
@@ -36,8 +40,8 @@ static std::optional<TileOperands::Result> resultOf(const ProductLoops &loops) {
 TileOperands::TileOperands(const ProductLoops &loops)
     : batches(tripsOf(loops.batch, loops.sizes)), m(tripsOf(loops.rows, loops.sizes)),
       n(tripsOf(loops.columns, loops.sizes)), k(tripsOf(loops.terms, loops.sizes)),
-      a(storedFactor(loops, loops.sum.getA(), loops.rows, loops.terms)),
-      b(storedFactor(loops, loops.sum.getB(), loops.terms, loops.columns)),
+      a(storedFactor(loops, loops.sum.getA(), Plane::CodesOfA, loops.rows, loops.terms)),
+      b(storedFactor(loops, loops.sum.getB(), Plane::Words, loops.terms, loops.columns)),
       result(resultOf(loops)) {}
 
 Size TileOperands::valueOf(plan::Quantity quantity, plan::TileGrainAttr grain) const {

@@ -49,29 +49,46 @@ Target aarch64() {
           .cacheBytes = 512 << 10};
 }
 
-/// The best level that this machine reaches, and those of its extensions that tensor code can use.
-/// The CPU's own name would also enable others, which the loader could not check.
-Target x86Host() {
-  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  auto has = [&](llvm::StringRef feature) { return present.lookup(feature.drop_front()); };
-
-  Target target = llvm::all_of(x86V4().features, has) ? x86V4() : x86V3();
-  for (llvm::StringRef feature : target.features)
-    if (!has(feature))
-      unsupported("this CPU lacks {0}; Pliant needs x86-64-v3, which has AVX2, FMA and F16C",
-                  feature.drop_front());
-  if (target.instructionSet == InstructionSet::Avx512)
-    for (const char *feature : {"+avx512vbmi", "+avx512vnni"})
-      if (has(feature))
-        target.features.emplace_back(feature);
+/// `target` with one more extension, by its name in LLVM.
+Target extended(Target target, const char *name, kernels::Extension extension,
+                const char *feature) {
+  target.name = name;
+  target.extensions |= extension;
+  target.features.emplace_back(feature);
   return target;
 }
 
+/// From the plainest to the best.
+std::vector<Target> x86Levels() {
+  return {x86V3(), extended(x86V3(), "x86-64-v3-vnni", kernels::HasVnni, "+avxvnni"), x86V4(),
+          extended(x86V4(), "x86-64-v4-vnni", kernels::HasVnni, "+avx512vnni")};
+}
+
+std::vector<Target> aarch64Levels() {
+  const Target dot = extended(aarch64(), "aarch64-dot", kernels::HasDot, "+dotprod");
+  return {aarch64(), dot, extended(dot, "aarch64-i8mm", kernels::HasI8mm, "+i8mm")};
+}
+
+/// The best level that this machine reaches. The CPU's own name would also enable extensions that
+/// the loader could not check.
 Target host() {
   const llvm::Triple triple(llvm::sys::getProcessTriple());
   if (triple.getArch() != llvm::Triple::x86_64 && triple.getArch() != llvm::Triple::aarch64)
     unsupported("Pliant cannot generate code for this machine ({0})", triple.getArchName());
-  Target target = triple.isX86() ? x86Host() : aarch64();
+  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  auto has = [&](llvm::StringRef feature) { return present.lookup(feature.drop_front()); };
+
+  const std::vector<Target> levels = triple.isX86() ? x86Levels() : aarch64Levels();
+  Target target = levels.front();
+  for (llvm::StringRef feature : target.features)
+    if (triple.isX86() && !has(feature))
+      unsupported("this CPU lacks {0}; Pliant needs x86-64-v3, which has AVX2, FMA and F16C",
+                  feature.drop_front());
+  for (const Target &level : levels)
+    if (llvm::all_of(level.features, has))
+      target = level;
+  if (target.instructionSet == InstructionSet::Avx512 && has("+avx512vbmi"))
+    target.features.emplace_back("+avx512vbmi");
   target.name = "host";
   return target;
 }
@@ -90,8 +107,9 @@ Target Target::named(std::string_view name) {
   if (name == "host")
     return host();
   std::string known = "host, x86-64";
-  for (const Target &target : {x86V3(), x86V4(), aarch64(), withGpu(Gpu::amd()),
-                               withGpu(Gpu::nvidia(80)), withGpu(Gpu::nvidia(90))}) {
+  const std::vector<Target> gpus{withGpu(Gpu::amd()), withGpu(Gpu::nvidia(80)),
+                                 withGpu(Gpu::nvidia(90))};
+  for (const Target &target : llvm::concat<const Target>(x86Levels(), aarch64Levels(), gpus)) {
     if (target.name == name)
       return target;
     known += ", " + target.name;
@@ -101,7 +119,7 @@ Target Target::named(std::string_view name) {
 
 std::vector<Target> Target::levelsOf(std::string_view name) {
   if (name == "x86-64")
-    return {x86V3(), x86V4()};
+    return x86Levels();
   return {named(name)};
 }
 

@@ -19,6 +19,14 @@ struct Target {
   /// named one alone, except for "x86-64".
   static std::vector<Target> levelsOf(std::string_view name);
 
+  /// Whether the left factor of a product of bytes has no sign. The right one always has.
+  bool multipliesUnsignedBytes() const { return instructionSet != kernels::InstructionSet::Neon; }
+
+  /// Whether their products have to be summed in runs: see kernels/Survey.h.
+  bool sumsBytesInRuns() const {
+    return multipliesUnsignedBytes() && (extensions & kernels::HasVnni) == 0;
+  }
+
   std::string name;
   /// As LLVM spells them.
   std::string triple, cpu;
@@ -29,6 +37,7 @@ struct Target {
   bool hasFreeMasks = false;
   /// Which build of the tile kernels to link.
   kernels::InstructionSet instructionSet = {};
+  kernels::Extensions extensions = kernels::Plain;
   /// A core's second cache: the smallest among the common processors with this instruction set.
   int64_t cacheBytes = 0;
   /// Where kernels run, unless it is null. The other fields describe the host.

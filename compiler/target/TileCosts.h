@@ -13,11 +13,12 @@
 
 namespace pliant::costs {
 
-/// For one target and one type of sums. A *depth* is a block's extent along k.
+/// For one target and one tile kernel. A *depth* is a block's extent along k, in steps.
 class TileCosts {
 public:
-  TileCosts(const Target &target, int64_t sumBytes)
-      : shape(target.instructionSet, sumBytes), cacheBytes(target.cacheBytes) {}
+  TileCosts(const Target &target, const kernels::TileKernel &kernel)
+      : shape(target.instructionSet, kernels::bytesOf(kernel.sums)), kernel(kernel),
+        cacheBytes(target.cacheBytes) {}
 
   const kernels::TileShape shape;
 
@@ -117,6 +118,28 @@ public:
   }
 
   //===--------------------------------------------------------------------===//
+  // Codes. These were timed on a Zen 3.
+  //===--------------------------------------------------------------------===//
+
+  /// Splitting a panel of bytes into digits takes as long as they save on this many rows.
+  static constexpr int64_t kMostRowsWithoutDigits = 4;
+  /// The two digits of such a panel share the first cache.
+  int64_t digitsDepth() const { return outerDepth(kernels::Access::InPlace) / 2; }
+
+  /// Decoding a code takes four ops, in each tile of four rows or once for a copy.
+  static constexpr int64_t kMostRowsThatDecode = 8;
+  /// A tile adds up each block of terms by itself, so with short blocks its depth can pass a run.
+  int64_t decodingDepth(int64_t termsPerScale) const {
+    constexpr int64_t kBlocksInRun = 8;
+    return termsPerScale <= kTermsPerLane ? kBlocksInRun * kTermsPerLane : kTermsPerLane;
+  }
+  /// For a scaled A: a panel of codes is as large as one of floats.
+  int64_t scaledDepth() const {
+    return outerDepth(kernels::Access::InPlace) * kernels::termsPerWord(kernels::bitsOf(kernel.b)) /
+           kernels::kTermsPerScaleOfA;
+  }
+
+  //===--------------------------------------------------------------------===//
   // Threads
   //===--------------------------------------------------------------------===//
 
@@ -125,12 +148,14 @@ public:
   /// them take longer on two threads than on one.
   kernels::Grain grain(int64_t epilogueOps) const {
     constexpr int64_t kLeastEpilogueWork = 8;
-    return {.leastSharedWork = 20'000 * shape.lanes,
-            .leastPieceWork = 80'000 * shape.lanes,
+    // Bytes are multiplied two to four times as fast.
+    const int64_t speed = kernels::bitsOf(kernel.a) == 8 ? 3 : 1;
+    return {.leastSharedWork = 20'000 * shape.lanes * speed,
+            .leastPieceWork = 80'000 * shape.lanes * speed,
             .mostPiecesPerThread = 16,
             .latenessPercent = 40,
             .readingWork = 8,
-            .epilogueWork = std::max(epilogueOps, kLeastEpilogueWork)};
+            .epilogueWork = std::max(epilogueOps, kLeastEpilogueWork) * speed};
   }
 
   // What it costs a part of the result to read one entry of a factor, in multiply-adds.
@@ -141,6 +166,7 @@ public:
   static constexpr int64_t kDistantRowsA = 512;
 
 private:
+  const kernels::TileKernel &kernel;
   int64_t cacheBytes;
 };
 

@@ -7,17 +7,21 @@
 //
 // Expects: views inlined, products fused into their sums, and sums that start
 //          from zero.
-// Leaves:  dot products, short sums of a vector times a matrix, sums of integers,
-//          sums that can fail, and those whose length varies with the element.
+// Leaves:  dot products, short sums of a vector times a matrix, sums of integers
+//          other than i32, sums that can fail, and those whose length varies with
+//          the element.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/transforms/FindContractions.h"
+#include "compiler/builder/core/Builder.h"
 #include "compiler/ir/Contraction.h"
 #include "compiler/target/LoopCosts.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 
@@ -35,18 +39,23 @@ struct Roles {
 
 } // namespace
 
-static bool isWeightLoad(Value value) {
-  auto load = value.getDefiningOp<ir::LoadOp>();
-  return load && load.getTensor().getDefiningOp<ir::WeightOp>();
+/// Whether `factor` reads weights, and nothing else.
+static bool isWeight(Value factor, ir::GenerateOp stage) {
+  SetVector<Value> tensors = sourcesOf(factor, stage);
+  tensors.remove_if([](Value source) { return !isa<TensorType>(source.getType()); });
+  return !tensors.empty() && llvm::all_of(tensors, isMadeOfWeights);
 }
 
 /// Vectors run along B's columns. B is the matrix, or else the weight, which can be packed ahead of
 /// time, or else the factor with the result's last axis.
-static bool shouldSwapFactors(const Roles &roles) {
+static bool shouldSwapFactors(const Roles &roles, ir::GenerateOp stage) {
   if (roles.hasVector())
     return roles.columns.empty();
-  if (isWeightLoad(roles.a) != isWeightLoad(roles.b))
-    return isWeightLoad(roles.a);
+  // Bytes have been given their signs.
+  if (roles.a.getType().isInteger(8))
+    return false;
+  if (const bool isLeft = isWeight(roles.a, stage); isLeft != isWeight(roles.b, stage))
+    return isLeft;
   return cast<BlockArgument>(roles.rows.back()).getArgNumber() >
          cast<BlockArgument>(roles.columns.back()).getArgNumber();
 }
@@ -72,7 +81,7 @@ static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b,
   if (SizeAnalysis sizes; roles.hasVector() &&
                           product(sizes.of(extents)).range().highest < costs::kFewestTermsForVector)
     return std::nullopt;
-  if (shouldSwapFactors(roles))
+  if (shouldSwapFactors(roles, stage))
     return Roles{b, a, roles.batch, roles.columns, roles.rows};
   return roles;
 }
@@ -90,23 +99,42 @@ static ir::ReduceOp soleFoldOf(ir::GenerateOp stage) {
 }
 
 /// The product that `fold` adds up from zero, if that is all that it does.
-static arith::MulFOp productSummedBy(ir::ReduceOp fold) {
-  if (fold.getNumResults() != 1 || !matchPattern(fold.getInitial().front(), m_AnyZeroFloat()))
-    return {};
-  return productInSum(fold, 0);
+static Operation *productSummedBy(ir::ReduceOp fold) {
+  if (fold.getNumResults() != 1)
+    return nullptr;
+  const Value initial = fold.getInitial().front();
+  if (matchPattern(initial, m_AnyZeroFloat()))
+    return productInSum(fold, 0);
+  auto add = dyn_cast_if_present<arith::AddIOp>(combinerOf(fold, 0));
+  if (!add || !initial.getType().isInteger(32) || !matchPattern(initial, m_Zero()))
+    return nullptr;
+  Value term = add->getOperand(add.getLhs() == fold.getRunning().front() ? 1 : 0);
+  return term.getParentBlock() == fold.getBody() ? term.getDefiningOp<arith::MulIOp>() : nullptr;
+}
+
+std::optional<SumOfProducts> sumOfProductsIn(ir::GenerateOp stage) {
+  if (std::optional<Contraction> contraction = contractionOf(stage))
+    return {{contraction->sum, llvm::to_vector_of<Value>(contraction->sum.getIndex()),
+             contraction->a, contraction->b}};
+  ir::ReduceOp fold = soleFoldOf(stage);
+  Operation *term = fold ? productSummedBy(fold) : nullptr;
+  if (!term)
+    return std::nullopt;
+  return {
+      {fold, llvm::to_vector_of<Value>(fold.getIndex()), term->getOperand(0), term->getOperand(1)}};
 }
 
 void findContraction(ir::GenerateOp stage) {
   ir::ReduceOp fold = soleFoldOf(stage);
-  arith::MulFOp term = fold ? productSummedBy(fold) : nullptr;
-  const std::optional<Roles> roles =
-      term ? rolesIn(stage, term.getLhs(), term.getRhs(), fold.getIndex(), fold.getSizes())
-           : std::nullopt;
+  Operation *term = fold ? productSummedBy(fold) : nullptr;
+  const std::optional<Roles> roles = term ? rolesIn(stage, term->getOperand(0), term->getOperand(1),
+                                                    fold.getIndex(), fold.getSizes())
+                                          : std::nullopt;
   if (!roles)
     return;
 
   OpBuilder builder(fold);
-  auto sum = ir::ContractOp::create(builder, fold.getLoc(), term.getType(), fold.getSizes(),
+  auto sum = ir::ContractOp::create(builder, fold.getLoc(), fold.getType(0), fold.getSizes(),
                                     roles->batch, roles->rows, roles->columns);
   Operation *add = combinerOf(fold, 0);
   sum.getRegion().takeBody(fold.getRegion());
@@ -114,10 +142,29 @@ void findContraction(ir::GenerateOp stage) {
   body.back().setOperands({roles->a, roles->b});
   add->erase();
   if (term->use_empty())
-    term.erase();
+    term->erase();
   body.eraseArgument(sum.getSizes().size());
   fold->replaceAllUsesWith(sum);
   fold.erase();
+}
+
+ir::ContractOp rewrite(ir::ContractOp sum, ArrayRef<Size> terms, DType dtype,
+                       function_ref<std::pair<Scalar, Scalar>(const Index &)> factors) {
+  Builder &builder = Builder::current();
+  Block *body = builder.newBlock();
+  {
+    const Builder::Inside inside(body);
+    const auto [a, b] = factors(builder.addIndex(terms));
+    builder.create<ir::YieldOp>(valuesOf({a, b}));
+  }
+  // The sizes belong outside the stage.
+  OpBuilder host(sum.getParentOp());
+  const SizeWriter writer{host, sum.getLoc(), nullptr, nullptr};
+  const auto sizes = llvm::map_to_vector(terms, [&](const Size &n) { return writer.write(n); });
+  auto made = builder.create<ir::ContractOp>(builder.computeType(dtype), sizes, sum.getBatch(),
+                                             sum.getRows(), sum.getColumns());
+  Builder::attach(body, made.getRegion());
+  return made;
 }
 
 void expand(ir::ContractOp sum) {
@@ -130,9 +177,13 @@ void expand(ir::ContractOp sum) {
   Operation *yield = &fold.getBody()->back();
   builder.setInsertionPoint(yield);
   Value running = fold.getBody()->addArgument(sum.getType(), location);
-  Value term = arith::MulFOp::create(builder, location, yield->getOperand(0), yield->getOperand(1));
-  Value next = arith::AddFOp::create(builder, location, running, term);
-  yield->setOperands(next);
+  Value a = yield->getOperand(0), b = yield->getOperand(1);
+  if (a.getType() != sum.getType()) {
+    a = convertScalarToDtype(builder, location, a, sum.getType(), sum.getUnsignedA());
+    b = convertScalarToDtype(builder, location, b, sum.getType(), /*isUnsignedCast=*/false);
+  }
+  ArithBuilder arithmetic(builder, location);
+  yield->setOperands(arithmetic.add(running, arithmetic.mul(a, b)));
   sum->replaceAllUsesWith(fold);
   sum.erase();
 }
@@ -140,7 +191,7 @@ void expand(ir::ContractOp sum) {
 void canonicalize(ir::ContractOp sum) {
   const std::optional<Roles> roles =
       rolesIn(sum.getParentOp(), sum.getA(), sum.getB(), sum.getIndex(), sum.getSizes());
-  if (!roles)
+  if (!roles || (sum.getUnsignedA() && roles->a != sum.getA()))
     return expand(sum);
   sum.getBatchMutable().assign(roles->batch);
   sum.getRowsMutable().assign(roles->rows);

@@ -41,6 +41,20 @@ struct Group {
 
 } // namespace
 
+/// Whether `stage` has one more axis than its rows, and folds a few elements for each place on that
+/// short axis, as when it finds the scales of a row's blocks.
+static bool foldsBlocksOfRow(ir::GenerateOp stage, size_t rowAxes) {
+  constexpr int64_t kLongestRow = 1 << 15;
+  const SmallVector<int64_t> axes = spanningAxes(stage);
+  auto folds = stage.getOps<ir::ReduceOp>();
+  if (axes.size() != rowAxes + 1 || !llvm::hasSingleElement(folds))
+    return false;
+  SizeAnalysis sizes;
+  const Sizes terms = sizes.of((*folds.begin()).getSizes());
+  return terms.size() == 1 &&
+         (terms.front() * sizes.of(stage.getSizes()[axes.back()])).range().highest <= kLongestRow;
+}
+
 /// Whether `stage` works well a block of `rows` at a time.
 static bool canRunByRows(ir::GenerateOp stage, ArrayRef<int64_t> rows) {
   if (std::optional<Contraction> contraction = contractionOf(stage)) {
@@ -49,7 +63,8 @@ static bool canRunByRows(ir::GenerateOp stage, ArrayRef<int64_t> rows) {
            llvm::equal(rows, llvm::concat<int64_t>(contraction->batch, contraction->rows));
   }
   // Splitting a reduction's results any more coarsely would leave threads idle.
-  return !holdsFold(stage) || rows.size() == spanningAxes(stage).size();
+  return !holdsFold(stage) || rows.size() == spanningAxes(stage).size() ||
+         foldsBlocksOfRow(stage, rows.size());
 }
 
 /// The axes of `reader` that `load` passes on unchanged as the leading axes of `producer`.

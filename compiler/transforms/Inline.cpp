@@ -1,19 +1,29 @@
 //===- Inline.cpp - Computing an element where it is read -----------------===//
 
 #include "compiler/transforms/Inline.h"
+#include "compiler/ir/SizeAnalysis.h"
+#include "compiler/transforms/InPlace.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace pliant {
 
+/// Whether `load` reads the first element of a tensor that has one, as of a scale for all of it.
+static bool isAlwaysSafe(ir::LoadOp load) {
+  auto type = cast<ShapedType>(load.getTensor().getType());
+  return type.hasStaticShape() && type.getNumElements() > 0 &&
+         llvm::all_of(load.getIndex(), [](Value i) { return matchPattern(i, m_Zero()); });
+}
+
 /// Where `guard` is false, the index is out of bounds: nothing may be read, and nothing may fail.
 static void putUnderGuard(Operation *op, Value guard) {
   OpBuilder builder(op);
   Location location = op->getLoc();
-  if (auto load = dyn_cast<ir::LoadOp>(op)) {
+  if (auto load = dyn_cast<ir::LoadOp>(op); load && !isAlwaysSafe(load)) {
     if (load.getGuard())
       guard = arith::AndIOp::create(builder, location, guard, load.getGuard());
     load.getGuardMutable().assign(guard);
@@ -35,6 +45,30 @@ Value computeAt(ir::GenerateOp producer, ir::LoadOp load) {
   }
   unsigned which = cast<OpResult>(load.getTensor()).getResultNumber();
   return mapping.lookupOrDefault(producer.getBody()->back().getOperand(which));
+}
+
+void inlineIntoReaders(ir::GenerateOp producer) {
+  for (Operation *user : llvm::to_vector(producer->getUsers()))
+    if (auto load = dyn_cast<ir::LoadOp>(user); load && !readsWhatIsUpdatedBefore(producer, load)) {
+      load.replaceAllUsesWith(computeAt(producer, load));
+      load.erase();
+    }
+}
+
+Value copiedBy(ir::GenerateOp view) {
+  auto load = view.getBody()->back().getOperand(0).getDefiningOp<ir::LoadOp>();
+  if (view.getNumResults() != 1 || !load || load.getGuard() ||
+      elementTypeOf(load.getTensor()) != elementTypeOf(view.getResult(0)))
+    return {};
+  SizeAnalysis sizes;
+  Sizes shape = sizes.of(view.getSizes()), index = sizes.of(view.getBody()->getArguments());
+  Size distance = flatten(index, shape) - sizes.addressOf(load.getTensor(), load.getIndex());
+  // The index along an axis of size 1 is 0, whatever its coefficient.
+  for (auto [i, size] : llvm::zip_equal(index, shape))
+    if (std::optional<Size> step = distance.coefficientOf(*i.atom()); step && size == 1)
+      distance = distance - *step * i;
+  bool same = product(shape) == product(sizes.shapeOf(load.getTensor())) && distance == 0;
+  return same ? load.getTensor() : Value();
 }
 
 } // namespace pliant

@@ -9,4 +9,10 @@ namespace pliant {
 /// guard, and returns that element. Always sound; whether it pays is for the caller to say.
 mlir::Value computeAt(ir::GenerateOp producer, ir::LoadOp load);
 
+/// Does that for each load from `producer`, unless a loop has updated what it reads by then.
+void inlineIntoReaders(ir::GenerateOp producer);
+
+/// The tensor that `view` copies whole and in order, if it does.
+mlir::Value copiedBy(ir::GenerateOp view);
+
 } // namespace pliant

@@ -11,8 +11,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Queries.h"
-#include "compiler/ir/SizeAnalysis.h"
-#include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Inline.h"
 #include "compiler/transforms/Passes.h"
 
@@ -42,32 +40,11 @@ static bool isView(ir::GenerateOp formula) {
   return true;
 }
 
-/// The tensor that `view` copies whole and in order, if it does.
-static Value copiedBy(ir::GenerateOp view) {
-  auto load = view.getBody()->back().getOperand(0).getDefiningOp<ir::LoadOp>();
-  if (view.getNumResults() != 1 || !load || load.getGuard() ||
-      elementTypeOf(load.getTensor()) != elementTypeOf(view.getResult(0)))
-    return {};
-  SizeAnalysis sizes;
-  Sizes shape = sizes.of(view.getSizes()), index = sizes.of(view.getBody()->getArguments());
-  Size distance = flatten(index, shape) - sizes.addressOf(load.getTensor(), load.getIndex());
-  // The index along an axis of size 1 is 0, whatever its coefficient.
-  for (auto [i, size] : llvm::zip_equal(index, shape))
-    if (std::optional<Size> step = distance.coefficientOf(*i.atom()); step && size == 1)
-      distance = distance - *step * i;
-  bool same = product(shape) == product(sizes.shapeOf(load.getTensor())) && distance == 0;
-  return same ? load.getTensor() : Value();
-}
-
 void inlineViews(Program &program) {
   for (ir::GenerateOp view : formulasOf(*program.module)) {
     if (!isView(view))
       continue;
-    for (Operation *user : llvm::to_vector(view->getUsers()))
-      if (auto load = dyn_cast<ir::LoadOp>(user); load && !readsWhatIsUpdatedBefore(view, load)) {
-        load.replaceAllUsesWith(computeAt(view, load));
-        load.erase();
-      }
+    inlineIntoReaders(view);
     if (Value source = view->use_empty() ? Value() : copiedBy(view)) {
       OpBuilder builder(view);
       view->replaceAllUsesWith(

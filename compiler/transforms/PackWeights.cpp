@@ -224,7 +224,7 @@ static void packFactor(Contraction contraction, Program &program,
   redirect(load, packed, position(batch),
            flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())),
            position(contraction.columns));
-  load->setAttr(kPackedAttribute, builder.getUnitAttr());
+  markAs(load, Plane::Words);
 
   if (!isSharedTable(weight, packing))
     return;
@@ -239,7 +239,7 @@ static void packFactor(Contraction contraction, Program &program,
 static void noteCycles(Program &program) {
   llvm::MapVector<Operation *, SmallVector<ir::LoadOp>> loadsIn;
   program.module->walk([&](ir::LoadOp load) {
-    if (!load->hasAttr(kPackedAttribute))
+    if (!load->hasAttr(kPackedAttribute) || !load.getTensor().getDefiningOp<ir::WeightOp>())
       return;
     for (Operation *op = load; op; op = op->getParentOp())
       if (isa<scf::WhileOp, func::FuncOp>(op))

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/Program.h"
 #include "compiler/target/Target.h"
+#include "compiler/transforms/codes/WeightFormat.h"
 
 namespace pliant {
 
@@ -15,11 +16,16 @@ void simplify(Program &program);
 void roundForDecisions(Program &program);
 void delayUpdates(Program &program);
 void inlineViews(Program &program);
+void inlineDecodings(Program &program, const Target &target);
 void fuseSummedProducts(Program &program);
 void findContractions(Program &program);
+void quantizeWeights(Program &program, const Target &target, WeightFormat format);
+void sumCodes(Program &program, const Target &target);
 void moveScales(Program &program, const Target &target);
 void fuseProducers(Program &program, const Target &target);
 void chooseLayouts(Program &program);
+void packCodes(Program &program, const Target &target);
+void surveyBytes(Program &program, const Target &target);
 void packWeights(Program &program, const Target &target);
 void formKernels(Program &program, const Target &target);
 void formPlainKernels(Program &program);

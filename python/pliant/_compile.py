@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pliant._command import compile_saved
 from pliant._errors import CompileError
@@ -33,6 +33,7 @@ def compile(
     model: "Model",
     *,
     target: str = "host",
+    weights: Literal["bf16", "int8", "int4"] | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     keep: Sequence[str] = (),
     reference: bool = False,
@@ -47,6 +48,8 @@ def compile(
         model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text; or MLIR text
             itself, an ONNX model, or a program from `torch.export` or `jax.export`.
         target: The machine to compile for. A module for another one can be saved but not called.
+        weights: Stores the weights of products and embeddings so, which changes the results a
+            little. The integers also let a product round its other factor to 8 bits, by blocks.
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
         keep: The names of intermediate values, which `run` then returns after the model's outputs.
         reference: Compiles the plain, slow reading of the model, to check the default against.
@@ -57,6 +60,7 @@ def compile(
     """
     options = LoadOptions(threads, memory_limit, target != "host", results_on_device)
     flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
+    flags += [] if weights is None else [f"--weights={weights}"]
     flags += ["--reference"] if reference else []
     flags += [f"--keep={name}" for name in ([keep] if isinstance(keep, str) else keep)]
     for name, size in (dims or {}).items():

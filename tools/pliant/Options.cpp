@@ -27,7 +27,9 @@ Options:
                      with --emit
   --emit PHASE       write core, fused, scheduled, llvm or asm as text, or list the
                      values to --keep
-  --target T         host (default), x86-64, x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90
+  --target T         host (default), x86-64, x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90;
+                     also x86-64-v3-vnni, x86-64-v4-vnni, aarch64-dot or aarch64-i8mm
+  --weights W        store the weights of products and embeddings as bf16, int8 or int4
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
   --reference        compile the plain, slow reading of the model, to check the default against
   --dim NAME=N       pin every input dimension called NAME
@@ -92,6 +94,17 @@ void setPhase(Options &options, StringRef text) {
     misused("--emit takes values, core, fused, scheduled, llvm or asm, not '{0}'", text);
 }
 
+void setWeights(Options &options, StringRef text) {
+  options.compile.weights = llvm::StringSwitch<WeightFormat>(text)
+                                .Case("bf16", WeightFormat::BF16)
+                                .Case("int8", WeightFormat::Int8)
+                                .Case("int4", WeightFormat::Int4)
+                                .Default(WeightFormat::AsGiven);
+  if (options.compile.weights == WeightFormat::AsGiven)
+    misused("--weights takes bf16, int8 or int4, not '{0}'", text);
+  options.hasCompileFlags = true;
+}
+
 void setThreads(Options &options, StringRef text) {
   if (text.getAsInteger(10, options.threads) || options.threads == 0)
     misused("--threads takes a positive number, not '{0}'", text);
@@ -126,6 +139,7 @@ constexpr Flag kFlags[] = {
     {"--list-reads", maskOf(Compile), assign<&Options::listOfReads>},
     {"--emit", maskOf(Compile), setPhase},
     {"--target", maskOf(Compile, Run, Bench, Inspect, Check), setTarget},
+    {"--weights", maskOf(Compile, Run, Bench, Inspect), setWeights},
     {"--dim", maskOf(Compile, Run, Bench, Inspect), setDimension},
     {"--keep", maskOf(Compile, Run, Bench, Inspect),
      [](Options &options, StringRef name) {

@@ -18,6 +18,11 @@ class Builder {
 public:
   /// Becomes the current builder, and appends to `entry`.
   Builder(Program &program, mlir::Block *entry);
+  /// Or writes ahead of `formula`, in its name.
+  Builder(Program &program, ir::GenerateOp formula) : Builder(program, formula->getBlock()) {
+    ops.setInsertionPoint(formula);
+    location = formula.getLoc();
+  }
   ~Builder();
   Builder(const Builder &) = delete;
   Builder &operator=(const Builder &) = delete;

@@ -1,6 +1,7 @@
 //===- Quantization.cpp - Between floats and scaled integers --------------===//
 #include "compiler/builder/ops/Quantization.h"
 
+#include "compiler/builder/core/Bits.h"
 #include "compiler/builder/core/NarrowTypes.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
@@ -34,12 +35,26 @@ static Tensor zeroPointOf(const Quantization &quantization, DType dtype) {
   return quantization.zero.exists() ? cast(quantization.zero, dtype) : zeros({}, dtype);
 }
 
+/// `steps` rounded to nearest even, plus `zero`, within the range of an integer `dtype` of up to 16
+/// bits. NaN gives the lowest. Adding 1.5 * 2^23 leaves the nearest integer in an f32's low bits.
+static Scalar saturatedCode(Scalar steps, Scalar zero, DType dtype) {
+  constexpr double kRounder = 0x1.8p23;
+  const int codes = 1 << bitWidth(dtype), lowest = isSigned(dtype) ? -codes / 2 : 0;
+  const Scalar low = lowest - zero, high = lowest + codes - 1 - zero;
+  steps = select(steps > low, steps, low);
+  steps = select(steps < high, steps, high);
+  const Scalar offset = bitcast(zero + kRounder, DType::I32);
+  return cast(bitcast(steps + kRounder, DType::I32) + offset, dtype);
+}
+
 Tensor quantize(const Tensor &x, const Quantization &quantization, DType dtype, bool saturate) {
   DType precision = requireFloats(quantization.scale, "the scale").dtype();
   DType wide = bitWidth(dtype) > 16 ? DType::F64 : atLeastF32(precision);
   auto encode = [&](Scalar value, Scalar scale, Scalar zero) {
     Scalar quotient = cast(value, atLeastF32(precision)) / cast(scale, atLeastF32(precision));
     Scalar steps = cast(cast(quotient, precision), wide);
+    if (isInteger(dtype) && wide == DType::F32)
+      return saturatedCode(steps, zero, dtype);
     // Adding 0 would lose the sign of -0.
     Scalar code =
         isInteger(dtype) ? roundEven(steps) + zero : select(equal(zero, 0), steps, steps + zero);
@@ -73,29 +88,92 @@ Tensor requantize(const Tensor &sums, const Tensor &scale, const Quantization &r
 
 Quantized quantizeToRange(const Tensor &x) {
   constexpr int kSteps = 255;
-  Tensor low = min(smallest(x, axesFrom(0, x)), 0);
-  Tensor range = max(largest(x, axesFrom(0, x)), 0) - low;
+  // Each row's range comes first, which a kernel that makes rows can find as it goes.
+  Tensors ends{x, x};
+  for (int64_t last : {x.rank() - 1, int64_t{0}}) {
+    const Scalar zero = Scalar::floating(0, x.dtype());
+    ends = reduceAll(ends, axesFrom(std::max<int64_t>(last, 0), ends[0]), DropDims, {zero, zero},
+                     [](const Scalars &range, const Scalars &next, const Index &) {
+                       return Scalars{minNumber(range[0], next[0]), maxNumber(range[1], next[1])};
+                     });
+  }
+  Tensor low = ends[0], range = ends[1] - low;
   Tensor scale =
       map([](Scalar width) { return select(equal(width, 0), 1, width / kSteps); }, range);
   Tensor zero = quantize(-low, {scale, {}}, DType::U8);
   return {quantize(x, {scale, zero}, DType::U8), {scale, zero}};
 }
 
+namespace {
+
+/// Inside a formula: the elements of `x` that share the scale at `index`.
+struct Block {
+  Scalar fold(Scalar initial, llvm::function_ref<Scalar(Scalar, Scalar)> step) const {
+    const Size first = index[axis] * size, length = x.dim(axis);
+    const Size count = exactQuotient(length, size) ? size : min(size, length - first);
+    return foldOver({count}, initial, [&](const Index &k, Scalar running) {
+      return step(running, x.at(replaced(index, axis, first + k[0])));
+    });
+  }
+
+  const Tensor &x;
+  int64_t axis;
+  Size size;
+  const Index &index;
+};
+
+} // namespace
+
+static Quantized quantizeWith(const Tensor &x, int64_t axis, int64_t blockSize, DType dtype,
+                              llvm::function_ref<Scalar(const Block &)> scaleOf) {
+  const Size size = std::min(blockSize, kLargestSize);
+  const Tensor scales = generate(replaced(x.shape(), axis, ceilDiv(x.dim(axis), size)),
+                                 [&](const Index &i) { return scaleOf({x, axis, size, i}); });
+  const Quantization blocks{castLike(spreadParameter(scales, x, axis, blockSize), x), {}};
+  return {quantize(x, blocks, dtype), blocks};
+}
+
+Quantized quantizeByBlocks(const Tensor &x, int64_t axis, int64_t blockSize, DType dtype) {
+  constexpr int kTries = 20;
+  const int lowest = -(1 << (bitWidth(dtype) - 1)), highest = -lowest - 1;
+  // The extreme is tried from one step beyond the lowest code, inwards.
+  const double stride = bitWidth(dtype) <= 4 ? 0.11 : 0.55;
+  return quantizeWith(cast(x, DType::F32), x.axis(axis), blockSize, dtype, [&](const Block &block) {
+    const Scalar zero = Scalar::floating(0, DType::F32);
+    const Scalar most = block.fold(zero, [](Scalar a, Scalar b) { return max(a, b); });
+    const Scalar least = block.fold(zero, [](Scalar a, Scalar b) { return min(a, b); });
+    const Scalar extreme = select(most > -least, most, least);
+    auto attempt = [&](const Index &number, const Scalars &best) -> Scalars {
+      const Scalar reach = cast(number[0], DType::F32) * stride + (lowest - 1);
+      const Scalar scale = cast(cast(extreme / reach, DType::BF16), DType::F32),
+                   inverse = 1 / scale;
+      const Scalar squares = block.fold(zero, [&](Scalar total, Scalar value) {
+        const Scalar steps = value * inverse;
+        const Scalar missed = steps - clamp(roundEven(steps), lowest, highest);
+        return total + missed * missed;
+      });
+      // In units of the extreme, the squares neither vanish nor overflow.
+      const Scalar unit = scale / extreme, error = squares * unit * unit;
+      return {select(error < best[1], scale, best[0]), minNumber(error, best[1])};
+    };
+    const Scalars plain{extreme / lowest, Scalar::highest(DType::F32)};
+    return cast(foldAllOver({kTries}, plain, attempt).front(), DType::BF16);
+  });
+}
+
 Tensor roundByBlocks(const Tensor &x, int64_t blockSize) {
   constexpr int kLargestCode = 127;
   const Tensor wide = atLeastF32(x);
-  const int64_t axis = x.axis(-1);
-  const Size length = x.dim(axis), block = std::min(blockSize, kLargestSize);
-  Tensor scales = generate(replaced(x.shape(), axis, ceilDiv(length, block)), [&](const Index &i) {
-    const Size first = i[axis] * block;
-    const Size count = exactQuotient(length, block) ? block : min(block, length - first);
-    auto step = [&](const Index &k, Scalar most) {
-      return max(most, abs(wide.at(replaced(i, axis, first + k[0]))));
-    };
-    return foldOver({count}, Scalar::floating(0, wide.dtype()), step) / kLargestCode;
-  });
-  const Quantization blocks{spreadParameter(scales, x, axis, blockSize), {}};
-  return dequantize(quantize(wide, blocks, DType::I8), blocks, wide.dtype());
+  const auto [codes, blocks] =
+      quantizeWith(wide, x.axis(-1), blockSize, DType::I8, [](const Block &block) {
+        // Magnitudes are ordered as their bits are, with NaN last.
+        const DType type = block.x.dtype(), bits = containerOf(type);
+        const Scalar most = block.fold(Scalar::integer(0, bits), [&](Scalar a, Scalar value) {
+          return max(a, bitcast(abs(value), bits));
+        });
+        return bitcast(most, type) / kLargestCode;
+      });
+  return dequantize(codes, blocks, wide.dtype());
 }
 
 } // namespace pliant

@@ -19,7 +19,7 @@ Tensor spreadParameter(const Tensor &parameter, const Tensor &x, int64_t axis,
 Tensor quantize(const Tensor &x, const Quantization &quantization, DType dtype,
                 bool saturate = true);
 /// A product of such tensors reads the codes, however they were unpacked: see
-/// transforms/FindEncodings.cpp.
+/// transforms/codes/Encodings.h.
 Tensor dequantize(const Tensor &codes, const Quantization &quantization, DType dtype);
 
 /// The codes less their optional zero point, in i32. A product of two such tensors is exact, and
@@ -35,8 +35,12 @@ struct Quantized {
   Quantization quantization;
 };
 
-/// In u8, with the one scale and zero point that cover both 0 and all of `x`.
+/// In u8, with the one scale and zero point that cover both 0 and all numbers of `x`.
 Quantized quantizeToRange(const Tensor &x);
+
+/// In a signed `dtype`, with a scale for each `blockSize` elements along `axis`. The scale is the
+/// bf16 with the least squared error, of some that take the block's extreme near the lowest code.
+Quantized quantizeByBlocks(const Tensor &x, int64_t axis, int64_t blockSize, DType dtype);
 
 /// `x`, as it is after a round trip through i8. Each `blockSize` elements along the last axis have
 /// a scale of their own, which takes the largest to 127. The last block may be short.

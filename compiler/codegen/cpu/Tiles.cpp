@@ -48,6 +48,24 @@ static kernels::Plan kernelPlanOf(plan::TilesAttr tiles, plan::TileVariantAttr v
   return made;
 }
 
+static kernels::Encoding encodingOf(ir::LoadOp plane) {
+  using enum kernels::Encoding;
+  const Type type = elementTypeOf(plane.getTensor());
+  return type.isF32() ? F32 : type.isF16() ? F16 : type.isBF16() ? BF16 : U8;
+}
+
+static kernels::Scaling kernelScalingOf(ir::ContractOp sum) {
+  const std::optional<Scaling> scaling = scalingOf(sum);
+  if (!scaling)
+    return {};
+  const ir::LoadOp zeros = planeOf(sum, Plane::Zeros);
+  return {.terms = scaling->terms,
+          .scales = encodingOf(planeOf(sum, Plane::Scales)),
+          .zeros = zeros ? encodingOf(zeros) : kernels::Encoding::U8,
+          .hasZeros = zeros != nullptr,
+          .zero = scaling->zero};
+}
+
 namespace {
 
 class TileCall {
@@ -83,6 +101,9 @@ private:
             computeFunction(how, loops.sum.getB(), loops.terms, loops.columns));
     else
       describeStored(b, *operands.b);
+    describePlane(a, &kernels::Factor::locateScales, Plane::ScalesOfA);
+    describePlane(b, &kernels::Factor::locateScales, Plane::Scales);
+    describePlane(b, &kernels::Factor::locateZeros, Plane::Zeros);
     if (tiles.getEpilogue() != kernels::Epilogue::Separate)
       describeResult(problem[&Problem::c], *operands.result);
 
@@ -97,6 +118,12 @@ private:
                locateFunction(stored.load.getTensor(), stored.load.getIndex()));
     factor.set(&kernels::Factor::rowStride, emitter.evaluate(stored.rowStride));
     factor.set(&kernels::Factor::columnStride, emitter.evaluate(stored.columnStride));
+  }
+
+  void describePlane(const Record<kernels::Factor> &factor,
+                     kernels::LocateFunction kernels::Factor::*field, Plane plane) {
+    if (ir::LoadOp load = planeOf(loops.sum, plane))
+      factor.set(field, locateFunction(load.getTensor(), load.getIndex()));
   }
 
   void describeResult(const Record<kernels::Result> &c, const TileOperands::Result &result) {
@@ -129,7 +156,10 @@ private:
   Register selectPlan() {
     Register chosen = nullptr;
     for (plan::TileVariantAttr variant : llvm::reverse(tiles.getVariants())) {
-      Register own = Record<kernels::Plan>::constant(code, kernelPlanOf(tiles, variant)).address;
+      kernels::Plan plan = kernelPlanOf(tiles, variant);
+      plan.isSurveyed = operands.b && operands.b->load->hasAttr(kSurveyedAttribute);
+      plan.scaling = kernelScalingOf(loops.sum);
+      Register own = Record<kernels::Plan>::constant(code, plan).address;
       Register applies = code.getTrue();
       for (plan::TileConditionAttr condition : variant.getWhen())
         applies = code.CreateAnd(holds(condition), applies);
@@ -149,8 +179,8 @@ private:
   };
 
   /// A `kernels::BlockFunction` that calls `visit` on each row, with the index of the batch and of
-  /// the loops `down` bound.
-  Register blockFunction(StringRef role, const Loops &down,
+  /// the loops `down` bound. The entries are those of `value`.
+  Register blockFunction(StringRef role, Value value, const Loops &down,
                          function_ref<void(TaskEmitter &, const BlockRow &)> visit) {
     auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) -> Register {
       using kernels::Block;
@@ -164,7 +194,7 @@ private:
         inner.bindIndex(down, at);
         Register columnZero = code.sub(code.mul(code.sub(i, top), stride), left);
         auto addressOf = [&](Register j) {
-          return code.CreateGEP(sumType(), data, code.add(columnZero, j));
+          return code.CreateGEP(typeOf(value), data, code.add(columnZero, j));
         };
         visit(inner, {left, right, addressOf});
       });
@@ -175,9 +205,9 @@ private:
 
   Register epilogueFunction() {
     Value sum = loops.sum;
-    return blockFunction("epilogue", loops.rows, [&](TaskEmitter &inner, const BlockRow &row) {
+    return blockFunction("epilogue", sum, loops.rows, [&](TaskEmitter &inner, const BlockRow &row) {
       auto loadSums = [&](Register j) {
-        inner.bind(sum, inner.loadRun(sumType(), row.addressOf(j)));
+        inner.bind(sum, inner.loadRun(typeOf(sum), row.addressOf(j)));
       };
       inner.runStage(loops.stage, loops.columns, {row.beginColumn, row.endColumn}, sum, loadSums);
     });
@@ -186,7 +216,7 @@ private:
   Register computeFunction(plan::ComputedFactorAttr how, Value factor, const Loops &down,
                            const Loops &across) {
     const Sweep sweep(how.getSweep(), across, loops.opsFor(factor));
-    return blockFunction("compute", down, [&](TaskEmitter &inner, const BlockRow &row) {
+    return blockFunction("compute", factor, down, [&](TaskEmitter &inner, const BlockRow &row) {
       Code &code = inner.code;
       auto compute = [&](Register begin, Register end) {
         inner.sweep(sweep, {begin, end}, nullptr,
@@ -222,7 +252,7 @@ private:
     return emitter.closure("locate", code.getPtrTy(), code.getInt64Ty(), body);
   }
 
-  llvm::Type *sumType() { return registerType(loops.sum.getType(), code.getContext()); }
+  llvm::Type *typeOf(Value value) { return registerType(value.getType(), code.getContext()); }
 
   TaskEmitter &emitter;
   Code &code;

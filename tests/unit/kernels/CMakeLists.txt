@@ -18,6 +18,6 @@ else()
   # The tiles of AVX-512 in the instructions of AVX2, so that any x86 machine tests their shapes.
   add_library(PliantKernels-Wide OBJECT ${PROJECT_SOURCE_DIR}/kernels/Contraction.cpp)
   target_compile_options(PliantKernels-Wide PRIVATE -march=x86-64-v3 -Wno-psabi)
-  target_compile_definitions(PliantKernels-Wide PRIVATE PLIANT_INSTRUCTION_SET=Avx512)
+  target_compile_definitions(PliantKernels-Wide PRIVATE PLIANT_INSTRUCTION_SET=Avx512 PLIANT_PLAIN_CODE)
   pliant_kernel_tests(Wide Avx512)
 endif()

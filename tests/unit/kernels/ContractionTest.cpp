@@ -139,7 +139,7 @@ TEST_F(Kernels, SumsThatAreCarriedIntoTotals) {
 
 TEST_F(Kernels, BitsDoNotDependOnTheThreads) {
   constexpr Encoding kF32 = Encoding::F32;
-  const TileKernel &kernel = *findTileKernel(kInstructionSet, kF32, kF32, kF32);
+  const TileKernel &kernel = *findTileKernel(kInstructionSet, Plain, kF32, kF32, kF32);
   for (Sizes sizes : {Sizes{1, 1, 700, 900}, Sizes{1, 14, 200, 2100}, Sizes{1, 200, 130, 500},
                       Sizes{7, 30, 70, 90}, Sizes{1, 400, 2, 700}}) {
     for (Form form : kMainForms) {

@@ -50,14 +50,14 @@ TEST(Table, HasAGeneralRowForEachRowsSums) {
   for (const TileKernel &row : kTileKernels)
     for (InstructionSet isa : {Avx2, Avx512, Neon})
       if ((row.sets & only(isa)) != 0)
-        EXPECT_NE(findTileKernel(isa, row.sums, row.sums, row.sums), nullptr) << row.name;
+        EXPECT_NE(findTileKernel(isa, Plain, row.sums, row.sums, row.sums), nullptr) << row.name;
 }
 
 TEST(Table, NeverOffersAnotherEncodingsKernel) {
-  EXPECT_STREQ(findTileKernel(Neon, Encoding::F32, Encoding::BF16, Encoding::F32)->name,
+  EXPECT_STREQ(findTileKernel(Neon, Plain, Encoding::F32, Encoding::BF16, Encoding::F32)->name,
                "Fma_F32_BF16_F32");
-  EXPECT_EQ(findTileKernel(Neon, Encoding::F32, Encoding::F64, Encoding::F32), nullptr);
-  EXPECT_EQ(findTileKernel(Neon, Encoding::F16, Encoding::F16, Encoding::F16), nullptr);
+  EXPECT_EQ(findTileKernel(Neon, Plain, Encoding::F32, Encoding::F64, Encoding::F32), nullptr);
+  EXPECT_EQ(findTileKernel(Neon, Plain, Encoding::F16, Encoding::F16, Encoding::F16), nullptr);
 }
 
 } // namespace

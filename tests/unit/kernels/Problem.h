@@ -14,7 +14,7 @@ struct Entries {
 
 /// In the order of `kTileKernels`.
 inline constexpr Entries kEntries[] = {
-#define PLIANT_TILE_KERNEL(sets, Instruction, A, B, Sums)                                          \
+#define PLIANT_TILE_KERNEL(sets, needs, Instruction, A, B, Sums)                                   \
   {pliant_contract_##Instruction##_##A##_##B##_##Sums,                                             \
    pliant_contract_rows_##Instruction##_##A##_##B##_##Sums},
 #include "kernels/Table.def"

@@ -1,0 +1,59 @@
+//===- Restatement.cpp - Part of a formula, written again at another index ===//
+
+#include "compiler/transforms/Restatement.h"
+#include "compiler/builder/core/Builder.h"
+#include "compiler/ir/Queries.h"
+
+namespace pliant {
+
+using mlir::Value;
+
+void Restatement::bind(mlir::ValueRange indices, llvm::ArrayRef<Size> positions) {
+  for (auto [index, position] : llvm::zip_equal(indices, positions))
+    bindings.emplace_back(index, position);
+}
+
+void Restatement::assume(Value condition) {
+  if ((assumed = condition))
+    copies.map(condition, Scalar(true).value());
+}
+
+Scalar Restatement::operator()(Value value) { return {copy(value), dtypeOf(value.getType())}; }
+
+bool Restatement::isInside(Value value) const {
+  return scope->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+Value Restatement::copy(Value value) {
+  if (copies.contains(value) || !isInside(value))
+    return copies.lookupOrDefault(value);
+  if (!value.getType().isInteger(64))
+    return clone(value);
+  Builder &builder = Builder::current();
+  return builder.valueOf(
+      builder.sizes.of(value).substitute([&](const Atom &atom) -> std::optional<Size> {
+        const Value symbol = SizeAnalysis::valueOf(atom);
+        if (!symbol || !isInside(symbol))
+          return std::nullopt;
+        for (const auto &[index, position] : bindings)
+          if (index == symbol)
+            return position;
+        return symbol.getDefiningOp() ? builder.sizes.of(clone(symbol)) : 0;
+      }));
+}
+
+Value Restatement::clone(Value value) {
+  if (Value earlier = copies.lookupOrNull(value))
+    return earlier;
+  mlir::Operation *op = value.getDefiningOp();
+  mlir::IRMapping operands;
+  for (Value input : inputsOf(op))
+    operands.map(input, copy(input));
+  mlir::Operation *twin = Builder::current().ops.clone(*op, operands);
+  if (auto load = mlir::dyn_cast<ir::LoadOp>(op); load && assumed && load.getGuard() == assumed)
+    mlir::cast<ir::LoadOp>(twin).getGuardMutable().clear();
+  copies.map(op->getResults(), twin->getResults());
+  return copies.lookup(value);
+}
+
+} // namespace pliant

@@ -1,0 +1,38 @@
+//===- Restatement.h - Part of a formula, written again at another index --===//
+#pragma once
+
+#include "compiler/builder/core/Tensor.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace pliant {
+
+/// Copies what is computed inside `scope` to the place of the current builder. Sizes are written
+/// from their polynomials, and so come out simplified.
+class Restatement {
+public:
+  /// What stands for each of the scope's indices. Any other is 0.
+  using Bindings = llvm::SmallVector<std::pair<mlir::Value, Size>>;
+
+  explicit Restatement(mlir::Operation *scope, Bindings bindings = {})
+      : scope(scope), bindings(std::move(bindings)) {}
+
+  void bind(mlir::ValueRange indices, llvm::ArrayRef<Size> positions);
+  /// Takes `condition` to hold. Null says nothing.
+  void assume(mlir::Value condition);
+
+  /// An integer counts as signed.
+  Scalar operator()(mlir::Value value);
+
+private:
+  mlir::Value copy(mlir::Value value);
+  mlir::Value clone(mlir::Value value);
+  bool isInside(mlir::Value value) const;
+
+  mlir::Operation *scope;
+  Bindings bindings;
+  mlir::Value assumed;
+  mlir::IRMapping copies;
+};
+
+} // namespace pliant

@@ -1,0 +1,75 @@
+//===- Planes.h - An encoded matrix, as the tile kernels read it ----------===//
+// A *plane* is a tensor of strips, as kernels/Table.h has them. Each is a formula, so
+// a constant's is folded, and a variable's is a kernel of its own.
+//
+//   words    [batch..., strip, word of terms, column]
+//   scales   [batch..., strip, block of terms, column], and so the zero points
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "compiler/ir/Contraction.h"
+#include "compiler/transforms/Restatement.h"
+#include "compiler/transforms/codes/Encodings.h"
+
+namespace pliant {
+
+/// Indices that run as one, in row-major order.
+struct IndexGroup {
+  llvm::SmallVector<mlir::Value> indices;
+  Shape extents;
+
+  Size count() const { return product(extents); }
+  /// Where the indices are now.
+  Size position() const;
+  /// How many consecutive positions, from each multiple of that number on, are seen to give the
+  /// same `values`. They are computed in `scope`. 0 if all positions do.
+  int64_t repeatsOf(llvm::ArrayRef<mlir::Value> values, mlir::Operation *scope) const;
+};
+
+/// The indices of `stage` by which its formulas find an entry of a matrix.
+struct MatrixIndex {
+  ir::GenerateOp stage;
+  IndexGroup batch, terms, columns;
+};
+
+/// All of these need a current builder: the constructors on the host, and the rest in the stage.
+class WordPlane {
+public:
+  /// `codeAt` gives the low `bits` of one entry.
+  WordPlane(const MatrixIndex &matrix, const Size &terms, int64_t bits,
+            llvm::function_ref<Scalar(Restatement &)> codeAt);
+
+  /// As an i32 without a sign.
+  Scalar at(const Size &term, std::optional<Plane> mark) const;
+
+private:
+  MatrixIndex matrix;
+  int64_t bits;
+  Tensor words;
+};
+
+class ScaledPlanes {
+public:
+  /// The terms that share their parameters, if they are a multiple of `multiple`.
+  static std::optional<int64_t> termsPerScale(const MatrixIndex &matrix, const Encoded &encoded,
+                                              int64_t multiple);
+
+  /// The terms are padded to a multiple of `multiple`, which `termsPerScale` allows.
+  ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, int64_t multiple,
+               Encodings &encodings);
+
+  /// The entry's value. If `isFactor`, the loads are marked as planes.
+  Scalar at(const Size &term, bool isFactor) const;
+
+  Scaling scaling;
+
+private:
+  MatrixIndex matrix;
+  std::optional<WordPlane> words;
+  Tensor scales, zeros;
+};
+
+/// Reads an element with a load of its own, which may be marked.
+Scalar loadOf(const Tensor &tensor, llvm::ArrayRef<Size> index, std::optional<Plane> mark);
+
+} // namespace pliant

@@ -1,0 +1,155 @@
+//===- Instructions.h - What the tiles multiply with ----------------------===//
+// Each struct is a name of Table.def, for one type of sums. An extension's one
+// instruction is written as assembly, so that a build needs no flags for it and
+// the compiler uses it nowhere else. With PLIANT_PLAIN_CODE, x86's are plain code,
+// which is how the tests run AVX-512's tiles and VNNI's on any machine.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "kernels/Vector.h"
+
+#ifndef PLIANT_PLAIN_CODE
+#define PLIANT_HAS_ZMM __AVX512BW__
+#define PLIANT_HAS_YMM __AVX2__
+#endif
+
+namespace pliant::kernels {
+
+/// For floats.
+template <typename Float>
+struct Fma {
+  using Sum = Float;
+  /// What a tile takes from a row of A at once, and how many terms that holds.
+  using Step = Float;
+  static constexpr int64_t kTerms = 1;
+
+  static Vector<Sum> multiplyAdd(Vector<Sum> a, Vector<Sum> b, Vector<Sum> sums) {
+    return __builtin_elementwise_fma(a, b, sums);
+  }
+};
+
+//===----------------------------------------------------------------------===//
+// Bytes
+//===----------------------------------------------------------------------===//
+
+/// The terms of a scaled A that share a scale.
+struct ScaledStep {
+  I32 words[kTermsPerScaleOfA / termsPerWord(8)];
+  /// The second is the sum of the terms' values, which B's zero point multiplies.
+  F32 scale, sum;
+};
+
+/// Instructions on bytes add into i32. With sums of f32, they do so for one step of a scaled A.
+template <typename Sum>
+struct OnBytes;
+template <>
+struct OnBytes<I32> {
+  using Sum = I32;
+  using Step = I32;
+  static constexpr int64_t kTerms = termsPerStep(Encoding::I8);
+};
+template <>
+struct OnBytes<F32> {
+  using Sum = F32;
+  using Step = ScaledStep;
+  static constexpr int64_t kTerms = termsPerStep(Encoding::ScaledI8);
+};
+
+/// Adds each even lane of `x` to the next.
+template <typename V>
+auto addPairs(V x) {
+  return x.even + x.odd;
+}
+
+/// The products of the lanes of `a` and `b`, as `Wide`.
+template <typename Wide, typename A, typename B>
+auto widenedProducts(A a, B b) {
+  using Products = VectorOf<Wide, __builtin_vectorelements(A)>;
+  return __builtin_convertvector(a, Products) * __builtin_convertvector(b, Products);
+}
+
+/// Each of these adds to a lane the four products of its bytes in `a` and in `b`. Those of `b` are
+/// signed, and those of `a` as `kTakesUnsigned` says.
+template <typename Sum>
+struct Vnni : OnBytes<Sum> {
+  static constexpr bool kTakesUnsigned = true;
+
+  static Words multiplyAdd(Words a, Words b, Words sums) {
+#if PLIANT_HAS_ZMM
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#elif PLIANT_HAS_YMM
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+#else
+    sums += addPairs(addPairs(widenedProducts<I32>(as<U8>(a), as<I8>(b))));
+#endif
+    return sums;
+  }
+};
+
+template <typename Sum>
+struct Sdot : OnBytes<Sum> {
+  static constexpr bool kTakesUnsigned = false;
+
+  static Words multiplyAdd([[maybe_unused]] Words a, [[maybe_unused]] Words b, Words sums) {
+#ifdef __aarch64__
+    asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+#endif
+    return sums;
+  }
+};
+
+/// What any AArch64 processor can do.
+template <typename Sum>
+struct Smull : OnBytes<Sum> {
+  static constexpr bool kTakesUnsigned = false;
+
+  static Words multiplyAdd(Words a, Words b, Words sums) {
+    const auto products = widenedProducts<int16_t>(as<I8>(a), as<I8>(b));
+    using Wide = VectorOf<I32, __builtin_vectorelements(products)>;
+    return sums + addPairs(addPairs(__builtin_convertvector(products, Wide)));
+  }
+};
+
+/// Has twice the rate of `sdot`, which it uses for a single row.
+template <typename Sum>
+struct Smmla : Sdot<Sum> {
+  /// Adds the 2x2 product of two rows and two columns, each of eight bytes.
+  static Words multiplySquares([[maybe_unused]] Words rows, [[maybe_unused]] Words columns,
+                               Words sums) {
+#ifdef __aarch64__
+    asm(".arch_extension i8mm\nsmmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(rows), "w"(columns));
+#endif
+    return sums;
+  }
+};
+
+/// What x86 has without VNNI: a multiplication into 16-bit halves, and a second one that joins
+/// those. It is for the tiles to see that no half overflows.
+template <typename Sum>
+struct Maddubs : OnBytes<Sum> {
+  using Halves = Register<int16_t>;
+
+  /// Adds two products in each half. The bytes of `a` are unsigned.
+  static Halves multiply(Words a, Words b) {
+#if PLIANT_HAS_ZMM
+    return __builtin_ia32_pmaddubsw512(as<char>(a), as<char>(b));
+#elif PLIANT_HAS_YMM
+    return __builtin_ia32_pmaddubsw256(as<char>(a), as<char>(b));
+#else
+    return addPairs(widenedProducts<int16_t>(as<U8>(a), as<I8>(b)));
+#endif
+  }
+
+  /// Adds the two halves of each word, times `weight`.
+  static Words join(Halves halves, Halves weight = 1) {
+#if PLIANT_HAS_ZMM
+    return __builtin_ia32_pmaddwd512(halves, weight);
+#elif PLIANT_HAS_YMM
+    return __builtin_ia32_pmaddwd256(halves, weight);
+#else
+    return addPairs(widenedProducts<I32>(halves, weight));
+#endif
+  }
+};
+
+} // namespace pliant::kernels

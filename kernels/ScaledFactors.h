@@ -1,0 +1,177 @@
+//===- ScaledFactors.h - Factors that are codes with scales ---------------===//
+// A scaled B is three packed *planes*: words of unsigned codes, scales, and perhaps
+// zero points. For 4-bit codes in blocks of 32 terms, one strip of each is
+//
+//   codes    [k / 8][16]      scales    [k / 32][16]      zeros    [k / 32][16]
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include "kernels/ByteFactors.h"
+#include "kernels/Multiply.h"
+
+namespace pliant::kernels {
+
+/// Brings each step's codes together with their scale and their sum.
+template <typename Op>
+class LeftFactor<Op, ScaledI8> {
+public:
+  LeftFactor(const Contraction &problem, const Part &part, F32 *space)
+      : stored(locate<I8>(problem, problem.a, Access::InPlace, part.batch)), part(part),
+        scales{static_cast<const F32 *>(problem.a.locateScales(problem.environment, part.batch)),
+               problem.k / Op::kTerms},
+        space(reinterpret_cast<ScaledStep *>(space)) {}
+
+  [[nodiscard]] Rows<const ScaledStep> prepare(int64_t k, int64_t depth) const {
+    const Rows<ScaledStep> block{space, Blocks<Op>::strideOfRows(depth)};
+    for (int64_t i = 0; i < part.rows; ++i)
+      for (int64_t step = 0; step < depth; ++step) {
+        VectorOf<I8, Op::kTerms> codes;
+        __builtin_memcpy(&codes, stored.from(part.row + i, (k + step) * Op::kTerms).data,
+                         sizeof(codes));
+        const auto wide = __builtin_convertvector(codes, VectorOf<int16_t, Op::kTerms>);
+        ScaledStep &made = block[i][step];
+        store(made.words, codes);
+        made.scale = scales[part.row + i][k + step];
+        made.sum = made.scale * static_cast<F32>(__builtin_reduce_add(wide));
+      }
+    return {block.data, block.stride};
+  }
+
+  const Matrix<I8> stored;
+
+private:
+  const Part &part;
+  Rows<const F32> scales;
+  ScaledStep *space;
+};
+
+/// The scales or the zero points of a panel. They are read once for many products, so their
+/// encoding is worth no instances of the tiles.
+struct Plane {
+  /// Of the vector number `vector` of the panel.
+  [[gnu::always_inline]] [[nodiscard]] Vector<F32> at(int64_t block, int vector) const {
+    const int64_t entry = first + block * kStripWidth<F32> + packedOffset<F32>(vector, stripStride);
+    if (encoding == Encoding::F32)
+      return load<F32>(static_cast<const F32 *>(data) + entry);
+    if (encoding == Encoding::F16)
+      return load<F32>(static_cast<const F16 *>(data) + entry);
+    if (encoding == Encoding::BF16)
+      return load<F32>(static_cast<const BF16 *>(data) + entry);
+    return load<F32>(static_cast<const U8 *>(data) + entry);
+  }
+
+  const void *data;
+  Encoding encoding;
+  int64_t first, stripStride;
+};
+
+template <int Bits>
+struct Panel<Scaled<Bits>> : Panel<I32> {
+  static constexpr int64_t kTermsPerWord = termsPerWord(Bits);
+
+  /// Calls `visit(term, count, block)` for the pieces of the next `terms` that lie in one block.
+  [[gnu::always_inline]] void forEachBlock(int64_t terms, auto visit) const {
+    int64_t room = termsInFirstBlock;
+#pragma nounroll
+    for (int64_t term = 0, block = 0; term < terms; term += room, room = termsPerBlock, ++block)
+        [[clang::always_inline]]
+      visit(term, min(room, terms - term), block);
+  }
+
+  [[gnu::always_inline]] [[nodiscard]] Vector<F32> zerosAt(int64_t block, int vector) const {
+    return zeros.data ? zeros.at(block, vector) : Vector<F32>(zero);
+  }
+
+  /// The row of words that holds `term`. It is read soon, so one a page further on is requested.
+  template <int Width>
+  [[gnu::always_inline]] void loadWords(int64_t term, Words (&words)[Width]) const {
+    const I32 *row = data + static_cast<uint64_t>(term) / kTermsPerWord * kStripWidth<I32>;
+    unrolled<Width>([&](int j) {
+      const I32 *own = row + packedOffset<I32>(j, stripStride());
+      if (j % kStripVectors == 0)
+        prefetch(own + kPageBytes / kPanelStrips / kBytes<I32>);
+      words[j] = load<I32>(own);
+    });
+  }
+
+  /// `code - zero` for one term of `words`, rounded once. Scaling by a power of two saves a shift.
+  [[gnu::always_inline]] static Vector<F32> centered(Words words, int term, Vector<F32> zeros) {
+    const int64_t shift = shiftInWord(term, Bits);
+    if (shift + Bits == kWordBits)
+      return __builtin_convertvector(as<I32>(as<uint32_t>(words) >> shift), Vector<F32>) - zeros;
+    const auto shifted = __builtin_convertvector(words & ((1 << Bits) - 1) << shift, Vector<F32>);
+    return __builtin_elementwise_fma(shifted, Vector<F32>(1.0F / F32(1 << shift)), -zeros);
+  }
+
+  Plane scales, zeros;
+  F32 zero;
+  int64_t termsPerBlock, termsInFirstBlock;
+};
+
+template <typename Op, int Bits>
+class RightFactor<Op, Scaled<Bits>> {
+  using Codes = Panel<Scaled<Bits>>;
+
+public:
+  RightFactor(const Contraction &problem, int64_t batch)
+      : words(problem, batch, Bits), scaling(problem.plan->scaling),
+        blocks(ceilDiv(problem.k, scaling.terms)),
+        scales(problem.b.locateScales(problem.environment, batch)),
+        zeros(scaling.hasZeros ? problem.b.locateZeros(problem.environment, batch) : nullptr) {}
+
+  static int64_t rowsIn(int64_t steps) { return ceilDiv(steps * Op::kTerms, Codes::kTermsPerWord); }
+
+  [[nodiscard]] Panel<I32> panelAt(int64_t k, int64_t column) const {
+    return words.panelAt(rowsIn(k), column);
+  }
+
+  /// Calls `visit` with the panel at (k, column). If it is `shared` by many rows of floats, it is
+  /// decoded into `space` first.
+  void visitPanel(int64_t k, int64_t depth, int64_t column, int64_t columns, bool shared,
+                  F32 *space, auto visit) const {
+    const int64_t term = k * Op::kTerms, block = k == 0 ? 0 : term / scaling.terms;
+    const int64_t first = column * blocks + block * kStripWidth<F32>;
+    const Codes codes{panelAt(k, column),
+                      {scales, scaling.scales, first, blocks * kStripWidth<F32>},
+                      {zeros, scaling.zeros, first, blocks * kStripWidth<F32>},
+                      static_cast<F32>(scaling.zero),
+                      scaling.terms,
+                      (block + 1) * scaling.terms - term};
+    if constexpr (Op::kTerms == 1)
+      if (shared)
+        return visit(decode(codes, depth, columns, space));
+    visit(codes);
+  }
+
+private:
+  /// Writes the rows of whole words.
+  [[gnu::noinline]] static Panel<F32> decode(const Codes &codes, int64_t depth, int64_t columns,
+                                             F32 *space) {
+    const Rows<F32> rows{space, roundUp(columns, kLanes<F32>)};
+    withConstant<kPanelVectors>(rows.stride / kLanes<F32>, [&]<int Width> {
+      codes.forEachBlock(depth, [&](int64_t first, int64_t count, int64_t block) {
+        Vector<F32> scales[Width], zeros[Width];
+        unrolled<Width>([&](int j) {
+          scales[j] = codes.scales.at(block, j);
+          zeros[j] = codes.zerosAt(block, j);
+        });
+        for (int64_t k = first; k < first + count; k += Codes::kTermsPerWord) {
+          Words words[Width];
+          codes.loadWords(k, words);
+          unrolled<Codes::kTermsPerWord, Width>([&](int term, int j) {
+            store(space + ((k + term) * Width + j) * kLanes<F32>,
+                  Codes::centered(words[j], term, zeros[j]) * scales[j]);
+          });
+        }
+      });
+    });
+    return {rows.matrix()};
+  }
+
+  PackedWords words;
+  const Scaling &scaling;
+  int64_t blocks;
+  const void *scales, *zeros;
+};
+
+} // namespace pliant::kernels
