@@ -4,7 +4,7 @@ target_link_libraries(kernels-tests PRIVATE PliantKernelObjects GTest::gmock GTe
 # The builds of the kernels define the same symbols, so each is tested by a program of its own.
 function(pliant_kernel_tests build isa)
   string(TOLOWER kernels-${build}-tests program)
-  add_executable(${program} ContractionTest.cpp)
+  add_executable(${program} CodesTest.cpp ContractionTest.cpp)
   target_compile_definitions(${program} PRIVATE PLIANT_INSTRUCTION_SET=${isa}
     PLIANT_NEEDS_AVX512=$<STREQUAL:${build},Avx512>)
   target_link_libraries(${program} PRIVATE PliantKernels-${build} GTest::gtest_main)
@@ -20,4 +20,5 @@ else()
   target_compile_options(PliantKernels-Wide PRIVATE -march=x86-64-v3 -Wno-psabi)
   target_compile_definitions(PliantKernels-Wide PRIVATE PLIANT_INSTRUCTION_SET=Avx512 PLIANT_PLAIN_CODE)
   pliant_kernel_tests(Wide Avx512)
+  target_compile_definitions(kernels-wide-tests PRIVATE PLIANT_PLAIN_CODE)
 endif()

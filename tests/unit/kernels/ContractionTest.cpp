@@ -12,35 +12,15 @@ constexpr int kRightForms = kLeftForms + 1;
 /// One form of B for each way in which the kernels read it.
 constexpr std::array kMainForms = {Form::Packed, Form::RowMajor, Form::ColumnMajor, Form::Computed};
 
-bool hostRunsKernels() {
-#ifdef __x86_64__
-  return PLIANT_NEEDS_AVX512 ? __builtin_cpu_supports("x86-64-v4")
-                             : __builtin_cpu_supports("x86-64-v3");
-#else
-  return true;
-#endif
-}
-
-class Kernels : public testing::Test {
+class Kernels : public KernelTest {
 protected:
-  void SetUp() override {
-    if (!hostRunsKernels())
-      GTEST_SKIP() << "this processor lacks the instruction set";
-  }
-
-  /// The rows of the table that this build has.
   static std::vector<const TileKernel *> kernels() {
-    std::vector<const TileKernel *> rows;
-    for (const TileKernel &row : kTileKernels)
-      if ((row.sets & only(kInstructionSet)) != 0)
-        rows.push_back(&row);
-    return rows;
+    return kernelsFor({Encoding::F16, Encoding::BF16, Encoding::F32, Encoding::F64});
   }
 
   void check(const TileKernel &kernel, Sizes sizes, Form left, Form right) {
     SCOPED_TRACE(testing::Message()
-                 << kernel.name << ", " << sizes.batches << " of " << sizes.m << "x" << sizes.n
-                 << "x" << sizes.k << ", forms " << static_cast<int>(left) << " and "
+                 << kernel.name << ", " << sizes << ", forms " << static_cast<int>(left) << " and "
                  << static_cast<int>(right));
     if (kernel.sums == Encoding::F64)
       checkSums<double>(kernel, sizes, left, right);
@@ -56,21 +36,11 @@ protected:
 
   template <typename Sum>
   void checkSums(const TileKernel &kernel, Sizes sizes, Form left, Form right) {
-    Problem<Sum> problem(kernel, sizes, left, right, random);
-    std::vector<Sum> expected = problem.reference();
-    for (const Plan &plan :
-         plansFor(sizes, {left, kernel.a}, {right, kernel.b}, kernel.sums, random)) {
-      SCOPED_TRACE(testing::Message() << "tile " << static_cast<int>(plan.tile) << ", access "
-                                      << static_cast<int>(plan.b) << ", blocks of "
-                                      << plan.blockRows << "x" << plan.blockDepth);
-      if (plan.blockRows > 0 && random() % 3 == 0)
-        EXPECT_EQ(problem.contractRows(plan, pick(std::array{5, 64, 1000}, random)), expected);
-      else
-        EXPECT_EQ(problem.contract(plan, pick(std::array{1, 2, 5}, random)), expected);
-    }
+    const Matrices<Sum> a({left, kernel.a}, sizes.batches, sizes.m, sizes.k, false, random);
+    const Matrices<Sum> b({right, kernel.b}, sizes.batches, sizes.k, sizes.n, false, random);
+    Problem<Sum> problem(kernel, sizes, a, b);
+    expectSums(problem, plansFor(sizes, {left, kernel.a}, {right, kernel.b}, kernel.sums, random));
   }
-
-  std::mt19937 random{1};
 };
 
 TEST_F(Kernels, EveryRowOfTheTableInEveryPairOfLayouts) {
@@ -143,7 +113,11 @@ TEST_F(Kernels, BitsDoNotDependOnTheThreads) {
   for (Sizes sizes : {Sizes{1, 1, 700, 900}, Sizes{1, 14, 200, 2100}, Sizes{1, 200, 130, 500},
                       Sizes{7, 30, 70, 90}, Sizes{1, 400, 2, 700}}) {
     for (Form form : kMainForms) {
-      Problem<float> problem(kernel, sizes, Form::RowMajor, form, random, /*inexact=*/true);
+      constexpr bool kInexact = true;
+      const Matrices<float> a({Form::RowMajor, kF32}, sizes.batches, sizes.m, sizes.k, kInexact,
+                              random);
+      const Matrices<float> b({form, kF32}, sizes.batches, sizes.k, sizes.n, kInexact, random);
+      Problem<float> problem(kernel, sizes, a, b);
       for (const Plan &plan : plansFor(sizes, {Form::RowMajor, kF32}, {form, kF32}, kF32, random)) {
         std::vector<float> alone = problem.contract(plan, 1);
         for (int64_t threads : {2, 3, 16, 200})

@@ -68,6 +68,22 @@ struct Storage {
   Encoding encoding;
 };
 
+/// Writes `value`, which `encoding` holds exactly. If that has 32 bits or more, it is `T`.
+template <typename T>
+void encode(T value, Encoding encoding, char *address) {
+  auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+  uint16_t half = bits >> 16;
+  // No value is subnormal, so an f16 is an f32 with a narrower exponent and fewer digits.
+  if (encoding == Encoding::F16 && value != 0)
+    half = (half & 0x8000) | (((bits & 0x7fffffff) >> 13) - ((127 - 15) << 10));
+  if (bytesOf(encoding) == 1)
+    *address = static_cast<char>(static_cast<int>(value));
+  else if (bytesOf(encoding) == 2)
+    std::memcpy(address, &half, sizeof(half));
+  else
+    std::memcpy(address, &value, sizeof(value));
+}
+
 /// A batch of random matrices. Entries are multiples of 1/8, which every type holds exactly, unless
 /// they are `inexact`, so that the order of a sum shows in its bits.
 template <typename Sum>
@@ -107,9 +123,12 @@ public:
                   static_cast<Sum *>(block.data) + i * block.stride);
   }
 
-  [[nodiscard]] Factor describe(LocateFunction locator, BlockFunction computer) const {
+  /// `Find` makes this object of a contraction's environment.
+  template <auto Find>
+  [[nodiscard]] Factor describe() const {
+    auto locator = [](void *self, int64_t batch) -> void * { return Find(self).locate(batch); };
     if (storage.form == Form::Computed)
-      return {.compute = computer};
+      return {.compute = [](void *self, const Block *block) { Find(self).compute(*block); }};
     if (storage.form == Form::Packed)
       return {.locate = locator};
     return {.locate = locator, .rowStride = strides.row, .columnStride = strides.column};
@@ -169,19 +188,7 @@ private:
     if (j > 0 && strides.column == 0)
       value = row(batch, i)[0];
     values[(batch * rows + i) * columns + j] = value;
-    write(locate(batch) + offsetOf(i, j) * elementBytes(), value);
-  }
-
-  void write(char *address, Sum value) const {
-    auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
-    uint16_t half = bits >> 16;
-    // No value is subnormal, so an f16 is an f32 with a narrower exponent and fewer digits.
-    if (storage.encoding == Encoding::F16 && value != 0)
-      half = (half & 0x8000) | (((bits & 0x7fffffff) >> 13) - ((127 - 15) << 10));
-    if (elementBytes() == 2)
-      std::memcpy(address, &half, sizeof(half));
-    else
-      std::memcpy(address, &value, sizeof(value));
+    encode(value, storage.encoding, locate(batch) + offsetOf(i, j) * elementBytes());
   }
 
   Storage storage;

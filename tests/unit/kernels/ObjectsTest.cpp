@@ -46,11 +46,28 @@ TEST(Objects, NeedOnlyMemcpyAndMemset) {
                 testing::Each(testing::AnyOf("memcpy", "memset")));
 }
 
-TEST(Table, HasAGeneralRowForEachRowsSums) {
+TEST(Table, HasAGeneralRowForEachRowsFloatSums) {
+  for (const TileKernel &row : kTileKernels)
+    for (InstructionSet isa : {Avx2, Avx512, Neon})
+      if ((row.sets & only(isa)) != 0 && row.sums != Encoding::I32)
+        EXPECT_NE(findTileKernel(isa, Plain, row.sums, row.sums, row.sums), nullptr) << row.name;
+}
+
+/// Codes are packed once for all the levels of a target.
+TEST(Table, HasAPlainRowForEachRowWithAnExtension) {
   for (const TileKernel &row : kTileKernels)
     for (InstructionSet isa : {Avx2, Avx512, Neon})
       if ((row.sets & only(isa)) != 0)
-        EXPECT_NE(findTileKernel(isa, Plain, row.sums, row.sums, row.sums), nullptr) << row.name;
+        EXPECT_NE(findTileKernel(isa, Plain, row.a, row.b, row.sums), nullptr) << row.name;
+}
+
+TEST(Table, PrefersTheBestExtensionThatIsPresent) {
+  auto nameFor = [](Extensions present) {
+    return findTileKernel(Neon, present, Encoding::I8, Encoding::I8, Encoding::I32)->name;
+  };
+  EXPECT_STREQ(nameFor(Plain), "Smull_I8_I8_I32");
+  EXPECT_STREQ(nameFor(HasDot), "Sdot_I8_I8_I32");
+  EXPECT_STREQ(nameFor(HasDot | HasI8mm), "Smmla_I8_I8_I32");
 }
 
 TEST(Table, NeverOffersAnotherEncodingsKernel) {

@@ -3,6 +3,8 @@
 
 #include "tests/unit/kernels/Plans.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 
 namespace pliant::kernels {
@@ -20,30 +22,29 @@ inline constexpr Entries kEntries[] = {
 #include "kernels/Table.def"
 };
 
-template <typename Sum>
+/// The factors are those of Matrices.h or of Codes.h.
+template <typename Sum, typename A = Matrices<Sum>, typename B = A>
 class Problem {
 public:
-  Problem(const TileKernel &kernel, Sizes sizes, Form left, Form right, std::mt19937 &random,
-          bool inexact = false)
-      : entries(kEntries[&kernel - kTileKernels]), sizes(sizes),
-        a({left, kernel.a}, sizes.batches, sizes.m, sizes.k, inexact, random),
-        b({right, kernel.b}, sizes.batches, sizes.k, sizes.n, inexact, random) {}
+  Problem(const TileKernel &kernel, Sizes sizes, const A &a, const B &b)
+      : entries(kEntries[&kernel - kTileKernels]), sizes(sizes), a(a), b(b) {}
 
-  /// The triple loop.
+  /// The triple loop. Integers wrap.
   [[nodiscard]] std::vector<Sum> reference() const {
-    std::vector<Sum> c(sizes.batches * sizes.m * sizes.n);
+    using Wide = std::conditional_t<std::is_integral_v<Sum>, int64_t, Sum>;
+    std::vector<Wide> c(sizes.batches * sizes.m * sizes.n);
     for (int64_t batch = 0; batch < sizes.batches; ++batch) {
       for (int64_t i = 0; i < sizes.m; ++i) {
-        Sum *sums = c.data() + (batch * sizes.m + i) * sizes.n;
+        Wide *sums = c.data() + (batch * sizes.m + i) * sizes.n;
         for (int64_t k = 0; k < sizes.k; ++k) {
-          Sum left = a.row(batch, i)[k];
+          Wide left = a.row(batch, i)[k];
           const Sum *right = b.row(batch, k);
           for (int64_t j = 0; j < sizes.n; ++j)
             sums[j] += left * right[j];
         }
       }
     }
-    return c;
+    return {c.begin(), c.end()};
   }
 
   /// Runs the kernels as they would run on `threads` threads, but one piece after another.
@@ -81,16 +82,8 @@ private:
       task(environment, begin, std::min(begin + grain, count), workspace);
   }
 
-  template <Matrices<Sum> Problem::*Member>
-  [[nodiscard]] Factor describe() const {
-    auto locate = [](void *self, int64_t batch) -> void * {
-      return (static_cast<Problem *>(self)->*Member).locate(batch);
-    };
-    auto compute = [](void *self, const Block *block) {
-      (static_cast<Problem *>(self)->*Member).compute(*block);
-    };
-    return (this->*Member).describe(locate, compute);
-  }
+  static const A &left(void *self) { return static_cast<Problem *>(self)->a; }
+  static const B &right(void *self) { return static_cast<Problem *>(self)->b; }
 
   static void *locateResult(void *self, int64_t batch) {
     auto &problem = *static_cast<Problem *>(self);
@@ -106,8 +99,8 @@ private:
             .m = sizes.m,
             .n = sizes.n,
             .k = sizes.k,
-            .a = describe<&Problem::a>(),
-            .b = describe<&Problem::b>(),
+            .a = a.template describe<left>(),
+            .b = b.template describe<right>(),
             .c = {.locate = plan.epilogue == Epilogue::Separate ? nullptr : locateResult,
                   .rowStride = sizes.n},
             .epilogue = [](void *self,
@@ -139,9 +132,66 @@ private:
 
   Entries entries;
   Sizes sizes;
-  Matrices<Sum> a, b;
+  const A &a;
+  const B &b;
   std::vector<Sum> result;
   std::vector<int> finishes;
 };
+
+/// Skips its tests on a processor that lacks this build's instruction set.
+class KernelTest : public testing::Test {
+protected:
+  void SetUp() override {
+#ifdef __x86_64__
+    if (PLIANT_NEEDS_AVX512 ? !__builtin_cpu_supports("x86-64-v4")
+                            : !__builtin_cpu_supports("x86-64-v3"))
+      GTEST_SKIP() << "this processor lacks the instruction set";
+#endif
+  }
+
+  /// Those rows of the table that can run here, and whose B is in one of `encodings`.
+  static std::vector<const TileKernel *> kernelsFor(std::initializer_list<Encoding> encodings) {
+    std::vector<const TileKernel *> rows;
+    for (const TileKernel &row : kTileKernels)
+      if (row.runsOn(kInstructionSet, extensions()) && std::ranges::count(encodings, row.b) > 0)
+        rows.push_back(&row);
+    return rows;
+  }
+
+  /// Runs the whole problem on some threads, or else some rows at a time.
+  template <typename Sum, typename A, typename B>
+  void expectSums(Problem<Sum, A, B> &problem, const std::vector<Plan> &plans) {
+    const std::vector<Sum> expected = problem.reference();
+    for (const Plan &plan : plans) {
+      SCOPED_TRACE(testing::Message() << "tile " << static_cast<int>(plan.tile) << ", access "
+                                      << static_cast<int>(plan.b) << ", blocks of "
+                                      << plan.blockRows << "x" << plan.blockDepth);
+      if (plan.blockRows > 0 && random() % 3 == 0)
+        EXPECT_EQ(problem.contractRows(plan, pick(std::array{5, 64, 1000}, random)), expected);
+      else
+        EXPECT_EQ(problem.contract(plan, pick(std::array{1, 2, 5}, random)), expected);
+    }
+  }
+
+  std::mt19937 random{1};
+
+private:
+  static Extensions extensions() {
+#if defined(PLIANT_PLAIN_CODE)
+    return HasVnni;
+#elif defined(__x86_64__)
+    const bool hasVnni = PLIANT_NEEDS_AVX512 ? __builtin_cpu_supports("avx512vnni")
+                                             : __builtin_cpu_supports("avxvnni");
+    return hasVnni ? HasVnni : Plain;
+#else
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HasDot : Plain) |
+           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? HasI8mm : Plain);
+#endif
+  }
+};
+
+inline std::ostream &operator<<(std::ostream &out, Sizes sizes) {
+  return out << sizes.batches << " of " << sizes.m << "x" << sizes.n << "x" << sizes.k;
+}
 
 } // namespace pliant::kernels
