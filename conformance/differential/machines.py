@@ -30,7 +30,7 @@ class Machine:
 
     @staticmethod
     def emulated(target: str, emulator: Sequence[str]) -> "Machine":
-        preset = "aarch64" if target == "aarch64" else "runtime"
+        preset = "aarch64" if target.startswith("aarch64") else "runtime"
         for arguments in [], ["--build"]:
             command = ["cmake", *arguments, "--preset", preset]
             command += ["--target", "replay"] if arguments else []
