@@ -10,15 +10,18 @@
 namespace pliant {
 
 Tensor spreadParameter(const Tensor &parameter, const Tensor &x, int64_t axis, int64_t blockSize) {
-  if (parameter.count() == 1)
-    return reshape(parameter, {});
   if (blockSize < 0)
     invalid("a block cannot have a size of {0}", blockSize);
+  if (parameter.rank() == 0 || (parameter.count() == 1 && blockSize == 0))
+    return reshape(parameter, {});
   if (blockSize == 0) {
     requireRank(parameter, 1, "a scale or a zero point without a block size");
     // A vector of unknown length may yet have one element, and then there need be no such axis.
     if (!parameter.dim(0).constant() && (axis < -x.rank() || axis >= x.rank()))
       return reshape(parameter, {});
+    check(equal(parameter.dim(0), 1) | equal(parameter.dim(0), x.dim(axis)),
+          "there are {0} scales or zero points for an axis of size {1}",
+          {parameter.dim(0), x.dim(axis)});
     return broadcastInto(parameter, replaced(Shape(x.rank(), 1), x.axis(axis), x.dim(axis)),
                          {axis});
   }
@@ -26,6 +29,8 @@ Tensor spreadParameter(const Tensor &parameter, const Tensor &x, int64_t axis, i
   Size block = std::min(blockSize, kLargestSize);
   Tensor blocks = requireShape(parameter, replaced(x.shape(), axis, ceilDiv(x.dim(axis), block)),
                                "a blocked scale or zero point");
+  if (blocks.count() == 1)
+    return reshape(blocks, {});
   return generate(x.shape(), [&](const Index &i) {
     return blocks.at(replaced(i, axis, floorDiv(i[axis], block)));
   });
@@ -171,7 +176,9 @@ Tensor roundByBlocks(const Tensor &x, int64_t blockSize) {
         const Scalar most = block.fold(Scalar::integer(0, bits), [&](Scalar a, Scalar value) {
           return max(a, bitcast(abs(value), bits));
         });
-        return bitcast(most, type) / kLargestCode;
+        // No code stands for an infinity, so its block becomes NaN.
+        const Scalar largest = bitcast(most, type);
+        return largest / kLargestCode + largest * 0;
       });
   return dequantize(codes, blocks, wide.dtype());
 }

@@ -95,10 +95,10 @@ static bool reachesFold(Value tensor) {
 }
 
 static bool shouldBePacked(ir::GenerateOp table, const Encoded &encoded) {
-  if (encoded.fitsNibble() && storedCode(encoded))
-    return true;
-  return llvm::any_of(sourcesOf(encoded.code, table), [](Value source) {
-    return isa<TensorType>(source.getType()) && reachesFold(memoryOf(source));
+  const int64_t count = cast<ShapedType>(table.getResult(0).getType()).getNumElements();
+  return llvm::any_of(sourcesOf(encoded.code, table), [&](Value source) {
+    return isa<TensorType>(source.getType()) &&
+           ((encoded.fitsNibble() && bytesIn(source) >= count) || reachesFold(memoryOf(source)));
   });
 }
 
@@ -116,10 +116,10 @@ static void packTable(ir::GenerateOp table, Program &program, Encodings &encodin
                       {builder.sizes.of(table.getSizes()[number])}};
   };
   const MatrixIndex matrix{.stage = table, .terms = axis(1), .columns = axis(0)};
-  const int64_t multiple = kernels::termsPerWord(4);
-  if (!ScaledPlanes::termsPerScale(matrix, *encoded, multiple))
+  const int64_t step = kernels::termsPerStep(kernels::Encoding::F32);
+  if (!ScaledPlanes::termsPerScale(matrix, *encoded, step))
     return;
-  const ScaledPlanes planes(matrix, *encoded, multiple, encodings);
+  const ScaledPlanes planes(matrix, *encoded, step, encodings);
   const Builder::Inside inside(table.getBody(), Builder::Inside::Kernel);
   Operation *yield = &table.getBody()->back();
   builder.ops.setInsertionPoint(yield);

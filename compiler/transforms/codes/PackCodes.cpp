@@ -51,9 +51,9 @@ public:
     const std::optional<Encoded> left = encodings.of(contraction.a);
     if (left && isScaledA(*left) && ScaledPlanes::termsPerScale(b, right, kTermsPerScaleOfA))
       return packBoth(*left, right);
-    const int64_t multiple = kernels::termsPerWord(4);
-    if (ScaledPlanes::termsPerScale(b, right, multiple)) {
-      const ScaledPlanes planes(b, right, multiple, encodings);
+    const int64_t step = kernels::termsPerStep(kernels::Encoding::F32);
+    if (ScaledPlanes::termsPerScale(b, right, step)) {
+      const ScaledPlanes planes(b, right, step, encodings);
       setB([&] { return planes.at(b.terms.position(), /*isFactor=*/true); });
       setScaling(sum, planes.scaling);
     }

@@ -146,7 +146,8 @@ Scalar WordPlane::at(const Size &term, std::optional<Plane> mark) const {
 }
 
 std::optional<int64_t> ScaledPlanes::termsPerScale(const MatrixIndex &matrix,
-                                                   const Encoded &encoded, int64_t multiple) {
+                                                   const Encoded &encoded, int64_t step) {
+  const int64_t multiple = std::lcm(step, kernels::termsPerWord(4));
   const std::optional<int64_t> terms = matrix.terms.count().constant();
   if (encoded.guard || !(terms > 0))
     return std::nullopt;
@@ -190,7 +191,7 @@ struct Decoding {
 
 } // namespace
 
-ScaledPlanes::ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, int64_t multiple,
+ScaledPlanes::ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, int64_t step,
                            Encodings &encodings)
     : matrix(matrix) {
   const int64_t bits = encoded.fitsNibble() ? 4 : 8, codes = int64_t{1} << bits;
@@ -198,9 +199,9 @@ ScaledPlanes::ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, in
   const int64_t lowest = encoded.range.within(0, codes - 1)                ? 0
                          : encoded.range.within(-codes / 2, codes / 2 - 1) ? -codes / 2
                                                                            : encoded.range.lowest;
-  scaling = {.bits = bits, .terms = *termsPerScale(matrix, encoded, multiple)};
+  scaling = {.bits = bits, .terms = *termsPerScale(matrix, encoded, step)};
   const Size terms = matrix.terms.count();
-  words.emplace(matrix, ceilDiv(terms, multiple) * multiple, bits,
+  words.emplace(matrix, ceilDiv(terms, step) * step, bits,
                 [&](Restatement &entry) { return Decoding(encoded, lowest, entry).code; });
   auto parameter = [&](auto part) {
     return planeOf(matrix, ceilDiv(terms, scaling.terms), [&](const Size &block, EntryAt entryAt) {

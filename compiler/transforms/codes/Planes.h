@@ -50,12 +50,13 @@ private:
 
 class ScaledPlanes {
 public:
-  /// The terms that share their parameters, if they are a multiple of `multiple`.
+  /// The terms that share their parameters, if they are whole words and whole steps. A step has
+  /// `step` terms, as `kernels::termsPerStep` says.
   static std::optional<int64_t> termsPerScale(const MatrixIndex &matrix, const Encoded &encoded,
-                                              int64_t multiple);
+                                              int64_t step);
 
-  /// The terms are padded to a multiple of `multiple`, which `termsPerScale` allows.
-  ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, int64_t multiple,
+  /// The terms are padded to whole steps, which `termsPerScale` allows.
+  ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, int64_t step,
                Encodings &encodings);
 
   /// The entry's value. If `isFactor`, the loads are marked as planes.

@@ -128,8 +128,43 @@ static Value narrowed(ir::WeightOp weight, int64_t axis, WeightFormat format, Pr
   return dequantize(codes, blocks, DType::F32).value();
 }
 
+/// The loads that read each weight, by the axis along which its blocks run.
+using Readers = llvm::MapVector<std::pair<Operation *, int64_t>, SmallVector<ir::LoadOp>>;
+
+static bool areTransposes(ir::WeightOp a, ir::WeightOp b, const WeightTable &weights) {
+  const ArrayRef<int64_t> shape = a.getType().getShape();
+  if (shape.size() != 2 || b.getType() != a.getType().clone({shape[1], shape[0]}))
+    return false;
+  const Bytes first = weights[a.getIdAttr().getInt()].read();
+  const Bytes second = weights[b.getIdAttr().getInt()].read();
+  const int64_t size = bytesOf(elementTypeOf(a));
+  for (int64_t i = 0; i < shape[0]; ++i)
+    for (int64_t j = 0; j < shape[1]; ++j)
+      if (first.data.slice((i * shape[1] + j) * size, size) !=
+          second.data.slice((j * shape[0] + i) * size, size))
+        return false;
+  return true;
+}
+
+/// An exporter may write a tied embedding twice, once transposed. Makes products read `table`.
+static void tieTransposes(ir::WeightOp table, Readers &readers, const WeightTable &weights) {
+  for (auto &[key, loads] : readers) {
+    auto other = cast<ir::WeightOp>(key.first);
+    if (key.second != 0 || other->getBlock() != table->getBlock() ||
+        !areTransposes(table, other, weights))
+      continue;
+    if (other->isBeforeInBlock(table))
+      table->moveBefore(other);
+    for (ir::LoadOp load : std::exchange(loads, {})) {
+      load.getIndexMutable().assign({load.getIndex()[1], load.getIndex()[0]});
+      readers.find({table, 1})->second.push_back(load);
+    }
+  }
+}
+
 void quantizeWeights(Program &program, const Target &target, WeightFormat format) {
-  llvm::MapVector<std::pair<Operation *, int64_t>, SmallVector<ir::LoadOp>> readers;
+  Readers readers;
+  SetVector<ir::WeightOp> tables;
   for (ir::GenerateOp formula : formulasOf(*program.module)) {
     if (std::optional<Contraction> contraction = contractionOf(formula)) {
       ir::LoadOp load = weightLoad(contraction->b);
@@ -142,11 +177,16 @@ void quantizeWeights(Program &program, const Target &target, WeightFormat format
         roundLeftFactor(*contraction, program);
     } else {
       formula.walk([&](ir::LoadOp load) {
-        if (weightLoad(load) && isEmbedding(load, formula))
-          readers[{load.getTensor().getDefiningOp(), 1}].push_back(load);
+        if (!weightLoad(load) || !isEmbedding(load, formula))
+          return;
+        auto table = load.getTensor().getDefiningOp<ir::WeightOp>();
+        tables.insert(table);
+        readers[{table, 1}].push_back(load);
       });
     }
   }
+  for (ir::WeightOp table : tables)
+    tieTransposes(table, readers, program.weights);
   for (auto &[key, loads] : readers) {
     const Value stored = narrowed(cast<ir::WeightOp>(key.first), key.second, format, program);
     for (ir::LoadOp load : loads)
