@@ -9,9 +9,9 @@
 // at a time, as the module is written.
 //
 // Expects: contractions found, and constants folded.
-// Leaves:  a weight with fewer terms than a block, biases, norms and depthwise filters,
-//          and a table of coefficients, as of rotary angles. They are small, and errors
-//          in them count for more.
+// Leaves:  a weight with no summed axis as long as a block, biases, norms and depthwise
+//          filters, and a table of coefficients, as of rotary angles. They are small,
+//          and errors in them count for more.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/core/Builder.h"
