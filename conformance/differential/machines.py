@@ -1,5 +1,6 @@
 """Where a module runs: in this process, or under an emulator."""
 
+import fcntl
 import io
 import math
 import subprocess
@@ -20,6 +21,20 @@ Arrays: TypeAlias = Sequence[Sequence[NDArray[Any]]]
 QEMU = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
 
 
+def built(preset: str, target: str = "all") -> Path:
+    """The directory of one of CMake's presets, once `target` is up to date in it."""
+    directory = ROOT / "build" / preset
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be building there.
+        for arguments in ["--preset", preset], ["--build", "--preset", preset, "--target", target]:
+            command = ["cmake", *arguments]
+            process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+            if process.returncode != 0:
+                raise RuntimeError(process.stdout + process.stderr)
+    return directory
+
+
 @dataclass(frozen=True)
 class Machine:
     target: str
@@ -31,11 +46,7 @@ class Machine:
     @staticmethod
     def emulated(target: str, emulator: Sequence[str]) -> "Machine":
         preset = "aarch64" if target.startswith("aarch64") else "runtime"
-        for arguments in [], ["--build"]:
-            command = ["cmake", *arguments, "--preset", preset]
-            command += ["--target", "replay"] if arguments else []
-            subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
-        return Machine(target, (*emulator, ROOT / "build" / preset / "bin" / "replay"))
+        return Machine(target, (*emulator, built(preset, "replay") / "bin" / "replay"))
 
     def run(self, module: pliant.Module, file: Path, threads: int, runs: Arrays) -> Arrays:
         """`file` is where `module` is saved."""

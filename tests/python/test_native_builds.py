@@ -10,6 +10,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import pliant
+from conformance.differential.machines import built
 from onnx_support import assert_same, compile_text, count, parse
 
 ROOT = Path(__file__).parents[2]
@@ -20,12 +21,6 @@ def run(*command, **options):
     process = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
-
-
-def built(preset):
-    run("cmake", "--preset", preset, cwd=ROOT)
-    run("cmake", "--build", "--preset", preset, cwd=ROOT)
-    return ROOT / "build" / preset
 
 
 def test_c_programs_find_the_installed_runtime(tmp_path):
