@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/Contraction.h"
-#include "kernels/Vector.h"
+#include "kernels/Instructions.h"
 
 namespace pliant::kernels {
 
@@ -59,7 +59,9 @@ struct Blocks {
 
   /// For a block of A that is `depth` steps deep.
   static int64_t strideOfRows(int64_t depth) {
-    return __is_same(Step, Sum) ? kShape<Sum>.paddedStride(depth) : depth;
+    if (__is_same(Step, ScaledStep))
+      return depth;
+    return kShape<Sum>.paddedStride(depth);
   }
   static int64_t bytesOfRows(int64_t rows, int64_t depth) {
     return rows * strideOfRows(depth) * kBytes<Step>;

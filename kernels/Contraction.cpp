@@ -2,7 +2,7 @@
 // From the outside in: Partition.h cuts a contraction into parts for the threads,
 // this file cuts those into blocks of rows, RowBlock.h loops over a block's
 // columns and terms, Multiply.h covers a panel with tiles, and Tiles.h has those.
-// Runs.h, Squares.h and ScaledTiles.h have those that only codes need.
+// Runs.h, Pairs.h, Squares.h and ScaledTiles.h have those that only codes need.
 //===----------------------------------------------------------------------===//
 #include "kernels/Contraction.h"
 
@@ -25,6 +25,9 @@ public:
   static void runWhole(const Contraction &problem) {
     if (isEmpty(problem))
       return;
+    if constexpr (kPairsFloats)
+      if (!suitsPairs(problem))
+        return Kernel<Fma<Sum>, A, B>::runWhole(problem);
     if constexpr (__is_same(A, Sum) && kIsFloat<B>)
       if (problem.plan->blockRows == 0)
         return runWithoutBlocks(problem);
@@ -34,6 +37,9 @@ public:
   static void runRows(const Contraction &problem, int64_t begin, int64_t end, void *workspace) {
     if (isEmpty(problem))
       return;
+    if constexpr (kPairsFloats)
+      if (!suitsPairs(problem))
+        return Kernel<Fma<Sum>, A, B>::runRows(problem, begin, end, workspace);
     const Blocks<Op> blocks(problem);
     while (begin < end) {
       int64_t row = begin % problem.m;
@@ -44,6 +50,15 @@ public:
   }
 
 private:
+  static constexpr bool kPairsFloats = kIsFloat<A> && Op::kTerms == 2;
+
+  /// Terms are paired as B is copied. A plan that reads it where it is has too few rows for that.
+  static bool suitsPairs(const Contraction &problem) {
+    const Plan &plan = *problem.plan;
+    return plan.tile == Tile::Outer && plan.b == Access::Copied && plan.a != Access::Computed &&
+           problem.a.columnStride == 1;
+  }
+
   /// A tiny product, as in the body of a loop, would spend more time on blocks than on its sums.
   static void runWithoutBlocks(const Contraction &problem) {
     const Plan &plan = *problem.plan;

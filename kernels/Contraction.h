@@ -40,6 +40,8 @@ struct Factor {
   /// If it is scaled. A's scales are f32, and lie as densely as its codes. B's are packed, and so
   /// are its zero points if the plan says that it has any.
   LocateFunction locateScales, locateZeros;
+  /// Unless it is null, the 16 f32 that the codes of a copied B stand for, before they are scaled.
+  const void *codebook;
 };
 
 /// Memory with contiguous rows of the sums' type. A separate epilogue needs none.

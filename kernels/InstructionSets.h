@@ -18,7 +18,7 @@ enum Extension : uint8_t {
   HasDot = 1 << 1,
   /// `smmla`.
   HasI8mm = 1 << 2,
-  /// `vdpbf16ps` or `bfdot`.
+  /// A `vdpbf16ps` that is quicker than two multiply-adds.
   HasBf16 = 1 << 3,
 };
 using Extensions = unsigned;

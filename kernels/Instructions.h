@@ -28,6 +28,49 @@ struct Fma {
   }
 };
 
+/// For words that hold two bf16. AMD's cores do it at the rate of one multiply-add, and Intel's
+/// take longer than for two.
+template <typename Float>
+struct Dpbf16 : Fma<Float> {
+  using Sums = Vector<Float>;
+  static constexpr int64_t kTerms = 2;
+
+  /// The same in multiply-adds, which keep subnormal numbers.
+  struct Plainly : Fma<Float> {
+    static Sums multiplyAdd(Sums a, Sums b, Sums sums) {
+      auto second = [](Sums pairs) { return as<Float>(as<uint32_t>(pairs) & 0xffff0000); };
+      auto first = [](Sums pairs) { return as<Float>(as<uint32_t>(pairs) << 16); };
+      sums = Fma<Float>::multiplyAdd(second(a), second(b), sums);
+      return Fma<Float>::multiplyAdd(first(a), first(b), sums);
+    }
+  };
+
+  static Sums multiplyAdd(Sums a, Sums b, Sums sums) {
+#if PLIANT_HAS_ZMM
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#else
+    return Plainly::multiplyAdd(a, b, sums);
+#endif
+  }
+};
+
+/// Entry `index % 16` of `table`, for each lane.
+inline Vector<F32> lookUp(const F32 *table, Words index) {
+#if PLIANT_HAS_ZMM
+  return __builtin_ia32_permvarsf512(load<F32>(table), index);
+#elif PLIANT_HAS_YMM
+  const Vector<F32> low = __builtin_ia32_permvarsf256(load<F32>(table), index);
+  const Vector<F32> high = __builtin_ia32_permvarsf256(load<F32>(table + kLanes<F32>), index);
+  return index << 28 < 0 ? high : low;
+#else
+  Vector<F32> entries;
+  for (int lane = 0; lane < kLanes<F32>; ++lane)
+    entries[lane] = table[index[lane] & 15];
+  return entries;
+#endif
+}
+
 //===----------------------------------------------------------------------===//
 // Bytes
 //===----------------------------------------------------------------------===//
@@ -128,6 +171,7 @@ struct Smmla : Sdot<Sum> {
 template <typename Sum>
 struct Maddubs : OnBytes<Sum> {
   using Halves = Register<int16_t>;
+  static constexpr bool kTakesUnsigned = true;
 
   /// Adds two products in each half. The bytes of `a` are unsigned.
   static Halves multiply(Words a, Words b) {
@@ -149,6 +193,38 @@ struct Maddubs : OnBytes<Sum> {
 #else
     return addPairs(widenedProducts<I32>(halves, weight));
 #endif
+  }
+};
+
+/// The second of those by itself, on bytes that have been widened.
+template <typename Sum>
+struct Maddwd : OnBytes<Sum> {
+  struct Step {
+    I32 pairs[2];
+  };
+
+  /// For a B that has been widened already.
+  struct OnPairs : OnBytes<Sum> {
+    static Words multiplyAdd(Words a, Words b, Words sums) {
+      sums += Maddubs<Sum>::join(as<int16_t>(a), as<int16_t>(b));
+      pin(sums);
+      return sums;
+    }
+  };
+
+  /// Puts each of two bytes of a word in the top of a half, and shifts it down with its sign.
+  template <int Pair>
+  static Words pairOf(Words words) {
+    return [&]<int... Byte>(Sequence<int, Byte...>) {
+      const auto bytes = __builtin_shufflevector(as<I8>(words), as<I8>(words),
+                                                 (Byte / 4 * 4 + 2 * Pair + Byte % 4 / 2)...);
+      return as<I32>(as<int16_t>(bytes) >> 8);
+    }(Iota<kRegisters.vectorBytes>{});
+  }
+
+  static Words multiplyAdd(Step a, Words b, Words sums) {
+    return OnPairs::multiplyAdd(a.pairs[1], pairOf<1>(b),
+                                OnPairs::multiplyAdd(a.pairs[0], pairOf<0>(b), sums));
   }
 };
 

@@ -32,6 +32,32 @@ struct Rows {
   [[nodiscard]] Matrix<T> matrix() const { return {data, stride, 1}; }
 };
 
+/// The rows of one tile, as it moves along them. An x86 address reaches three rows from a pointer,
+/// so two pointers serve the tile, where the compiler would keep an offset for each row.
+template <typename T>
+class NearRows {
+public:
+  explicit NearRows(Rows<const T> rows)
+      : upper(rows[0]), lower(rows[kReach]), stride(rows.stride * kBytes<T>) {}
+
+  [[gnu::always_inline]] const T *operator[](int row) const {
+    static_assert(kOuterRows <= 2 * kReach);
+    const auto *bytes = reinterpret_cast<const char *>(row < kReach ? upper : lower);
+    return reinterpret_cast<const T *>(bytes + row % kReach * stride);
+  }
+
+  [[gnu::always_inline]] void advance(int64_t columns) {
+    hideOrigin(upper += columns);
+    hideOrigin(lower += columns);
+  }
+
+private:
+  static constexpr int kReach = 3;
+  const T *upper, *lower;
+  /// In bytes.
+  int64_t stride;
+};
+
 /// The columns of B that some tiles read, from one row down. If B is packed, the matrix is the
 /// first of the panel's strips.
 template <typename T>

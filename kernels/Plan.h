@@ -104,8 +104,6 @@ struct Plan {
   Access a, b;
   /// Whether B is in the strips of Table.h, rather than at strides.
   int64_t isPacked;
-  /// Whether the surveys of Survey.h follow those.
-  int64_t isSurveyed;
   Epilogue epilogue;
   /// The most rows and steps in a block. Without blocks, both are 0, and the tiles run
   /// at once on the calling thread. That needs factors in place, outer or row tiles, one run of

@@ -9,6 +9,8 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "kernels/Bf16Pairs.h"
+#include "kernels/Pairs.h"
 #include "kernels/Runs.h"
 #include "kernels/ScaledTiles.h"
 #include "kernels/Squares.h"
@@ -51,6 +53,8 @@ public:
 
 private:
   static constexpr int64_t kPanel = kPanelWidth<Sum>;
+  /// Any other B makes its own panels ready.
+  static constexpr bool kHasPlainFloats = kIsFloat<B> && Op::kTerms == 1;
 
   /// Some of the part's columns, and where their sums go.
   struct ColumnBlock {
@@ -116,8 +120,10 @@ private:
                           isLastBlock(k) ? block.resultColumns : 0};
     const bool widensOnce = plan.widenAboveRows > 0 && part.rows > plan.widenAboveRows;
     const bool isCopied = plan.b == Access::Copied || widensOnce;
+    if constexpr (requires { b.tinyInA; })
+      b.tinyInA = a.tiny;
     Matrix<Sum> computed = {};
-    if constexpr (kIsFloat<B>)
+    if constexpr (kHasPlainFloats)
       if (plan.b == Access::Computed)
         computed = b.compute(k, depth, block.column, block.columns, workspace.b);
 
@@ -127,7 +133,7 @@ private:
       auto add = [&](const auto &panel) {
         [[clang::always_inline]] addPanel(block, terms, j, columns, panel);
       };
-      if constexpr (!kIsFloat<B>)
+      if constexpr (!kHasPlainFloats)
         b.visitPanel(k, depth, column, columns, isCopied, workspace.b, add);
       else if (computed.data)
         add(Panel<Sum>{computed.from(0, j)});
@@ -150,8 +156,8 @@ private:
                            .b = panel,
                            .c = j < terms.resultColumns ? block.result.from(0, j) : sums,
                            .earlier = terms.k > 0 ? sums : Rows<Sum>{}};
-    // A block of codes is never deeper than a run.
-    if constexpr (kIsFloat<B>)
+    // Other blocks are never deeper than a run.
+    if constexpr (kHasPlainFloats)
       if (product.depth > plan.run) [[unlikely]]
         addAllRunsButLast(product, sums);
     multiply(product, plan.tile, isCold(panel),

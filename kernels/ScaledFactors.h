@@ -82,16 +82,14 @@ struct Panel<Scaled<Bits>> : Panel<I32> {
     return zeros.data ? zeros.at(block, vector) : Vector<F32>(zero);
   }
 
-  /// The row of words that holds `term`. It is read soon, so one a page further on is requested.
-  template <int Width>
-  [[gnu::always_inline]] void loadWords(int64_t term, Words (&words)[Width]) const {
-    const I32 *row = data + static_cast<uint64_t>(term) / kTermsPerWord * kStripWidth<I32>;
-    unrolled<Width>([&](int j) {
-      const I32 *own = row + packedOffset<I32>(j, stripStride());
-      if (j % kStripVectors == 0)
-        prefetch(own + kPageBytes / kPanelStrips / kBytes<I32>);
-      words[j] = load<I32>(own);
-    });
+  /// The words that hold `term`. Those a page further on are needed soon.
+  [[gnu::always_inline]] [[nodiscard]] Words wordsAt(int64_t term, int vector,
+                                                     bool prefetches = true) const {
+    const I32 *words = data + static_cast<uint64_t>(term) / kTermsPerWord * kStripWidth<I32> +
+                       packedOffset<I32>(vector, stripStride());
+    if (prefetches && vector % kStripVectors == 0)
+      prefetch(words + kPageBytes / kPanelStrips / kBytes<I32>);
+    return load<I32>(words);
   }
 
   /// `code - zero` for one term of `words`, rounded once. Scaling by a power of two saves a shift.
@@ -108,6 +106,71 @@ struct Panel<Scaled<Bits>> : Panel<I32> {
   int64_t termsPerBlock, termsInFirstBlock;
 };
 
+/// The words of a row of A that one step takes.
+inline constexpr int kStepWords = kTermsPerScaleOfA / termsPerWord(8);
+
+/// Walks down a panel a step at a time, and takes its codes apart into the bytes that `Op` takes.
+template <typename Op, int Bits>
+class PackedSteps {
+public:
+  /// `Maddubs` sums 16 products in a half, which only nibbles cannot overflow. So it takes wider
+  /// codes as two *digits*.
+  static constexpr int kDigits = __is_same(Op, Maddubs<F32>) ? Bits / 4 : 1;
+
+  explicit PackedSteps(const Panel<Scaled<Bits>> &panel)
+      : panel(panel), room(panel.termsInFirstBlock) {}
+
+  void advance() {
+    panel.data += Op::kTerms / termsPerWord(Bits) * kStripWidth<I32>;
+    if ((room -= Op::kTerms) == 0)
+      ++block, room = panel.termsPerBlock;
+  }
+
+  /// For the same terms as `word` of A.
+  [[gnu::always_inline]] [[nodiscard]] Words bytes(int word, int digit, int vector) const {
+    const int64_t term = word * termsPerWord(8);
+    const int64_t shift = shiftInWord(term % termsPerWord(Bits), Bits) + 4 * digit;
+    const Words words = panel.wordsAt(term, vector, /*prefetches=*/shift == 0);
+    return Bits == 4 || kDigits > 1 ? words >> shift & 0x0f0f0f0f : as<I32>(as<U8>(words) - kBias);
+  }
+  [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int vector) const {
+    return panel.scales.at(block, vector);
+  }
+  [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int vector) const {
+    return panel.zerosAt(block, vector) - F32(kBias);
+  }
+
+private:
+  /// What makes a code a signed byte, if `Op` needs one.
+  static constexpr U8 kBias = Bits == 8 && !Op::kTakesUnsigned ? 128 : 0;
+
+  Panel<Scaled<Bits>> panel;
+  int64_t block = 0, room;
+};
+
+/// All that `PackedSteps` gives for one step, in a copy that many rows share.
+template <int Digits>
+struct UnpackedStep {
+  Words bytes[Digits][kStepWords][kPanelVectors];
+  Vector<F32> scales[kPanelVectors], zeros[kPanelVectors];
+};
+
+template <int Digits>
+struct UnpackedSteps {
+  static constexpr int kDigits = Digits;
+
+  explicit UnpackedSteps(const Panel<UnpackedStep<Digits>> &panel) : step(panel.data) {}
+
+  void advance() { ++step; }
+  [[nodiscard]] Words bytes(int word, int digit, int vector) const {
+    return step->bytes[digit][word][vector];
+  }
+  [[nodiscard]] Vector<F32> scales(int vector) const { return step->scales[vector]; }
+  [[nodiscard]] Vector<F32> zeros(int vector) const { return step->zeros[vector]; }
+
+  const UnpackedStep<Digits> *step;
+};
+
 template <typename Op, int Bits>
 class RightFactor<Op, Scaled<Bits>> {
   using Codes = Panel<Scaled<Bits>>;
@@ -117,7 +180,8 @@ public:
       : words(problem, batch, Bits), scaling(problem.plan->scaling),
         blocks(ceilDiv(problem.k, scaling.terms)),
         scales(problem.b.locateScales(problem.environment, batch)),
-        zeros(scaling.hasZeros ? problem.b.locateZeros(problem.environment, batch) : nullptr) {}
+        zeros(scaling.hasZeros ? problem.b.locateZeros(problem.environment, batch) : nullptr),
+        codebook(static_cast<const F32 *>(problem.b.codebook)) {}
 
   static int64_t rowsIn(int64_t steps) { return ceilDiv(steps * Op::kTerms, Codes::kTermsPerWord); }
 
@@ -125,8 +189,8 @@ public:
     return words.panelAt(rowsIn(k), column);
   }
 
-  /// Calls `visit` with the panel at (k, column). If it is `shared` by many rows of floats, it is
-  /// decoded into `space` first.
+  /// Calls `visit` with the panel at (k, column). If it is `shared` by many rows, it is decoded
+  /// or unpacked into `space` first.
   void visitPanel(int64_t k, int64_t depth, int64_t column, int64_t columns, bool shared,
                   F32 *space, auto visit) const {
     const int64_t term = k * Op::kTerms, block = k == 0 ? 0 : term / scaling.terms;
@@ -137,16 +201,39 @@ public:
                       static_cast<F32>(scaling.zero),
                       scaling.terms,
                       (block + 1) * scaling.terms - term};
-    if constexpr (Op::kTerms == 1)
-      if (shared)
-        return visit(decode(codes, depth, columns, space));
-    visit(codes);
+    if (!shared)
+      visit(codes);
+    else if constexpr (Op::kTerms == 1)
+      visit(Bits == 4 && codebook ? decode<Bits == 4>(codes, depth, columns, space)
+                                  : decode<false>(codes, depth, columns, space));
+    else
+      visit(unpack(codes, depth, columns, space));
   }
 
 private:
+  [[gnu::noinline]] static auto unpack(const Codes &codes, int64_t depth, int64_t columns,
+                                       F32 *space) {
+    constexpr int kDigits = PackedSteps<Op, Bits>::kDigits;
+    auto *first = reinterpret_cast<UnpackedStep<kDigits> *>(space);
+    PackedSteps<Op, Bits> steps(codes);
+#pragma nounroll
+    for (auto *made = first; made < first + depth; ++made, steps.advance())
+      unrolled<kPanelVectors>([&](int j) {
+        if (j * kLanes<F32> >= columns)
+          return;
+        unrolled<kDigits, kStepWords>([&](int digit, int word) {
+          made->bytes[digit][word][j] = steps.bytes(word, digit, j);
+        });
+        made->scales[j] = steps.scales(j);
+        made->zeros[j] = steps.zeros(j);
+      });
+    return Panel<UnpackedStep<kDigits>>{{first, 1, 0}};
+  }
+
   /// Writes the rows of whole words.
-  [[gnu::noinline]] static Panel<F32> decode(const Codes &codes, int64_t depth, int64_t columns,
-                                             F32 *space) {
+  template <bool LooksUp>
+  [[gnu::noinline]] Panel<F32> decode(const Codes &codes, int64_t depth, int64_t columns,
+                                      F32 *space) const {
     const Rows<F32> rows{space, roundUp(columns, kLanes<F32>)};
     withConstant<kPanelVectors>(rows.stride / kLanes<F32>, [&]<int Width> {
       codes.forEachBlock(depth, [&](int64_t first, int64_t count, int64_t block) {
@@ -157,10 +244,12 @@ private:
         });
         for (int64_t k = first; k < first + count; k += Codes::kTermsPerWord) {
           Words words[Width];
-          codes.loadWords(k, words);
+          unrolled<Width>([&](int j) { words[j] = codes.wordsAt(k, j); });
           unrolled<Codes::kTermsPerWord, Width>([&](int term, int j) {
-            store(space + ((k + term) * Width + j) * kLanes<F32>,
-                  Codes::centered(words[j], term, zeros[j]) * scales[j]);
+            const Vector<F32> entries = LooksUp
+                                            ? lookUp(codebook, words[j] >> shiftInWord(term, Bits))
+                                            : Codes::centered(words[j], term, zeros[j]);
+            store(space + ((k + term) * Width + j) * kLanes<F32>, entries * scales[j]);
           });
         }
       });
@@ -172,6 +261,7 @@ private:
   const Scaling &scaling;
   int64_t blocks;
   const void *scales, *zeros;
+  const F32 *codebook;
 };
 
 } // namespace pliant::kernels

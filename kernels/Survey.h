@@ -19,7 +19,6 @@ inline constexpr int64_t kGroupWords = 8;
 /// A bit for each run of 1, 2, 4 and 8 words that is unsafe in some column. It is a binary tree, in
 /// which the whole group is bit 1, and the halves of bit n are bits 2n and 2n + 1.
 using Survey = uint16_t;
-inline constexpr Survey kAllUnsafe = 0xfffe;
 
 /// The bits of all the runs of `length` words.
 constexpr Survey runsOf(int64_t length) {
@@ -46,6 +45,34 @@ constexpr Survey surveyOf(const int8_t *strip, int64_t words) {
     }
   }
   return survey;
+}
+
+/// What a group costs in runs of `length`, in instructions for one vector of sums: a multiplication
+/// and an addition for each word, and a widening for each run. If one of those is unsafe, the group
+/// is taken a word at a time, and an unsafe word a term at a time.
+constexpr int64_t costOf(Survey survey, int64_t length) {
+  constexpr int64_t kWrongBranch = 4, kUnsafeWord = 3 + kWrongBranch;
+  if ((survey & runsOf(length)) == 0)
+    return 2 * kGroupWords + kGroupWords / length + 1;
+  return 3 * kGroupWords + 1 + kWrongBranch + kUnsafeWord * __builtin_popcount(survey & runsOf(1));
+}
+
+/// The same with the bytes widened to 16 bits first, which needs no survey.
+inline constexpr int64_t kCostOfPairs = 4 * kGroupWords;
+
+struct Runs {
+  int64_t length, cost;
+};
+
+constexpr Runs cheapestRuns(const Survey *surveys, int64_t groups) {
+  Runs best{0, __INT64_MAX__};
+  for (int64_t length = kGroupWords; length > 0; length /= 2) {
+    int64_t cost = 0;
+    for (int64_t group = 0; group < groups; ++group)
+      cost += costOf(surveys[group], length);
+    best = cost < best.cost ? Runs{length, cost} : best;
+  }
+  return best;
 }
 
 } // namespace pliant::kernels

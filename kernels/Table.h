@@ -6,14 +6,28 @@
 namespace pliant::kernels {
 
 /// How the entries of a matrix are stored. A *scaled* entry is `(code - zero) * scale`, with a
-/// scale and a zero point for each block of terms.
-enum class Encoding : int64_t { F16, BF16, F32, F64, I8, U8, I32, ScaledI8, ScaledU4, ScaledU8 };
+/// scale and a zero point for each block of terms. *Surveyed* bytes are followed by the bounds of
+/// Survey.h.
+enum class Encoding : int64_t {
+  F16,
+  BF16,
+  F32,
+  F64,
+  I8,
+  SurveyedI8,
+  U8,
+  I32,
+  ScaledI8,
+  ScaledU4,
+  ScaledU8
+};
 
 constexpr int64_t bitsOf(Encoding encoding) {
   switch (encoding) {
   case Encoding::ScaledU4:
     return 4;
   case Encoding::I8:
+  case Encoding::SurveyedI8:
   case Encoding::U8:
   case Encoding::ScaledI8:
   case Encoding::ScaledU8:

@@ -22,6 +22,12 @@ struct Product {
   Panel<T> b;
   Rows<Sum> c, earlier;
 
+  /// The same, for another instruction that takes these steps, and as a panel of `Base`.
+  template <typename Other, typename Base>
+  [[nodiscard]] Product<Other, Base> with() const {
+    return {rows, columns, depth, a, b, c, earlier};
+  }
+
   void dropRows(int64_t count) {
     rows -= count;
     a = a.from(count, 0);
@@ -81,6 +87,7 @@ int64_t prefetchDistance(int64_t rowsLeft, int64_t stripStride) {
 template <typename Op, typename T, int Width, int Height, Source From>
 struct OuterTile {
   using Sum = Op::Sum;
+  using Step = Op::Step;
   static constexpr bool kIsPacked = From == Source::Strips || From == Source::ColdStrips;
   static constexpr bool kSpansStrips = kIsPacked && Width > kStripVectors;
   static constexpr int64_t kKnownStride = kIsPacked ? kStripWidth<Sum> : kPanelWidth<Sum>;
@@ -93,7 +100,7 @@ struct OuterTile {
   static constexpr int kUnrolled = kIsMain ? kMostUnrolled : 1;
 
   static void run(const Product<Op, T> &product, int64_t row, Prefetcher &prefetcher) {
-    Rows<const Sum> a = product.a.from(row, 0);
+    Rows<const Step> a = product.a.from(row, 0);
     const T *b = product.b.data;
     const int64_t stride = From == Source::Rows ? product.b.rowStride : kKnownStride;
     // Contiguous rows are like strips that lie side by side.
@@ -140,15 +147,13 @@ struct OuterTile {
   [[gnu::always_inline]] static void forEachSum(auto visit) { unrolled<Height, Width>(visit); }
 
   [[gnu::always_inline]] static void addProducts(Vector<Sum> (&sums)[Height][Width],
-                                                 Rows<const Sum> a, const T *b,
+                                                 Rows<const Step> a, const T *b,
                                                  int64_t stripStride) {
     Vector<Sum> right[Width];
 #pragma unroll
     for (int j = 0; j < Width; ++j)
       right[j] = load<Sum>(b + packedOffset<Sum>(j, stripStride));
-    forEachSum([&](int i, int j) {
-      sums[i][j] = Op::multiplyAdd(Vector<Sum>(*a[i]), right[j], sums[i][j]);
-    });
+    forEachSum([&](int i, int j) { sums[i][j] = Op::multiplyAdd(*a[i], right[j], sums[i][j]); });
     forEachSum([&](int i, int j) { pin(sums[i][j]); });
   }
 };
@@ -167,7 +172,7 @@ struct RowTile {
 #pragma nounroll
     for (int64_t k = 0; k < product.depth; ++k) {
       const int64_t ahead = prefetchDistance<Sum, T, kStrips>(product.b.rowsLeft - k, stripStride);
-      Vector<Sum> left = product.a[0][k];
+      const typename Op::Step left = product.a[0][k];
 #pragma unroll
       for (int64_t j = 0; j < kVectors; ++j) {
         const T *right = b[k] + packedOffset<Sum>(j, stripStride);

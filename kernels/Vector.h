@@ -31,7 +31,8 @@ using F64 = double;
 using I8 = int8_t;
 using U8 = uint8_t;
 using I32 = int32_t;
-/// These stand for codes together with their scales.
+/// These stand for codes together with their surveys or their scales.
+struct SurveyedI8;
 struct ScaledI8;
 template <int Bits>
 struct Scaled;
@@ -120,6 +121,11 @@ template <typename V>
 void pin([[maybe_unused]] V &vector) {
   if constexpr (kRegisters.count == 16)
     asm volatile("" : "+x"(vector) : : "memory");
+}
+
+/// Leaves the registers to other values than those at `address`.
+[[gnu::always_inline]] inline void keepInMemory(const void *address) {
+  asm volatile("" : : "r"(address) : "memory");
 }
 
 /// Makes the compiler advance `pointer` by additions. In an unrolled loop it would multiply for

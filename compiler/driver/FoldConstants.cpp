@@ -11,7 +11,7 @@
 
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/ScratchDirectory.h"
-#include "compiler/ir/Queries.h"
+#include "compiler/ir/Contraction.h"
 #include "compiler/sizes/Size.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -150,7 +150,9 @@ void foldConstants(Program &program) {
         return constants.contains(user) ||
                constants.contains(user->getParentOfType<ir::GenerateOp>());
       };
-      if (read == 0 || isa<ir::WeightOp>(op) || llvm::all_of(result.getUsers(), isConstant))
+      // What needs no weights is left to fusion, unless tiles have to find it in memory.
+      const bool isWorthStoring = read > 0 || llvm::any_of(result.getUsers(), readsPlane);
+      if (!isWorthStoring || isa<ir::WeightOp>(op) || llvm::all_of(result.getUsers(), isConstant))
         continue;
       size_t size = bytesIn(result);
       auto derive = [evaluator, size, function = folded.size(),

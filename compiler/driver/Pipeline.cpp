@@ -107,10 +107,13 @@ static void fuse(const Runner &run, WeightFormat weights) {
   run(chooseLayouts);
   run(fuseAttention);
   run(orderWeights);
+  run(storeBytesUnsigned);
+  run(mergeScales);
   run(packCodes);
   run(dropUnused);
   run(foldConstants);
   run(surveyBytes);
+  run(widenFilters);
   run(packWeights);
   run(simplify);
   run(shareDerivedWeights);

@@ -15,14 +15,18 @@ static SmallVector<int64_t> axesOf(ValueRange index) {
   return axes;
 }
 
-static StringRef attributeOf(Plane plane) {
-  constexpr std::array<StringLiteral, 5> kNames{kPackedAttribute, "packed_scales", "packed_zeros",
-                                                "codes", "scales"};
-  return kNames[static_cast<size_t>(plane)];
-}
+/// One for each `Plane`, in order.
+static constexpr std::array<StringLiteral, 6> kPlaneAttributes{
+    kPackedAttribute, "packed_scales", "packed_zeros", "codebook", "codes", "scales"};
+
+static StringRef attributeOf(Plane plane) { return kPlaneAttributes[static_cast<size_t>(plane)]; }
 
 void markAs(ir::LoadOp load, Plane plane) {
   load->setAttr(attributeOf(plane), UnitAttr::get(load.getContext()));
+}
+
+bool readsPlane(Operation *op) {
+  return llvm::any_of(kPlaneAttributes, [&](StringRef name) { return op->hasAttr(name); });
 }
 
 ir::LoadOp planeOf(ir::ContractOp sum, Plane plane) {

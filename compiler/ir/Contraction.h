@@ -23,8 +23,9 @@ inline constexpr llvm::StringLiteral kSurveyedAttribute = "surveyed";
 inline constexpr llvm::StringLiteral kCycleAttribute = "cycle_bytes";
 
 /// What a load reads of an encoded factor, which is stored as the tile kernels read it.
-enum class Plane : uint8_t { Words, Scales, Zeros, CodesOfA, ScalesOfA };
+enum class Plane : uint8_t { Words, Scales, Zeros, Codebook, CodesOfA, ScalesOfA };
 void markAs(ir::LoadOp load, Plane plane);
+bool readsPlane(mlir::Operation *op);
 /// Null if `sum` has none.
 ir::LoadOp planeOf(ir::ContractOp sum, Plane plane);
 

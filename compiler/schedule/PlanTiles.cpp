@@ -65,10 +65,12 @@ static const kernels::TileKernel *chooseKernelForCodes(TileOperands &operands, i
   if (operands.a && !(operands.a->columnStride == 1 && isMultipleOf(operands.k, word) &&
                       isMultipleOf(operands.a->rowStride, word)))
     operands.a.reset();
-  const bool isPacked = static_cast<bool>(planeOf(sum, Plane::Words));
-  return isPacked
-             ? find(sum.getUnsignedA() ? Encoding::U8 : Encoding::I8, Encoding::I8, Encoding::I32)
-             : nullptr;
+  const ir::LoadOp words = planeOf(sum, Plane::Words);
+  if (!words)
+    return nullptr;
+  const bool hasRuns = target.sumsBytesInRuns() && words->hasAttr(kSurveyedAttribute);
+  return find(sum.getUnsignedA() ? Encoding::U8 : Encoding::I8,
+              hasRuns ? Encoding::SurveyedI8 : Encoding::I8, Encoding::I32);
 }
 
 /// Prefers a row that reads both factors as they are stored, and then one that reads B so. Any
@@ -182,7 +184,7 @@ public:
     if (const std::optional<Scaling> scaling = scalingOf(loops.sum)) {
       addScaledB(*scaling);
     } else if (hasCodes(loops.sum) && target.sumsBytesInRuns()) {
-      addBytesInRuns();
+      addBytesWithoutDot();
     } else if (hasCodes(loops.sum)) {
       addPackedB();
     } else if (operands.b) {
@@ -266,24 +268,35 @@ private:
     addOuterTilesInPlace({});
   }
 
-  void addBytesInRuns() {
-    add({}, {.tile = Tile::Outer,
-             .rows = model.blockRows(/*remakesB=*/true),
-             .depth = model.digitsDepth(),
-             .prefetch = Prefetch::NextPanel,
-             .widenAboveRows = TileCosts::kMostRowsWithoutDigits});
+  void addBytesWithoutDot() {
+    const bool hasRuns = kernel.b == Encoding::SurveyedI8;
+    const int64_t few = TileCosts::kMostRowsThatStream;
+    Method method = streaming(Tile::Outer, few);
+    // A pair is twice as large as its bytes.
+    method.depth /= 2;
+    add({atMost(Quantity::M, few)}, method);
+    method = outerTiles(Access::InPlace);
+    method.rows = model.blockRows(/*remakesB=*/true);
+    method.depth /= hasRuns ? 1 : 2;
+    method.widenAboveRows = few;
+    add({}, method);
   }
 
   /// Its tiles prefetch for themselves.
   void addScaledB(const Scaling &scaling) {
-    if (kernel.a == Encoding::ScaledI8)
-      return add({}, {.tile = Tile::Outer,
-                      .rows = model.blockRows(/*remakesB=*/false),
-                      .depth = model.scaledDepth()});
     const int64_t few = TileCosts::kMostRowsThatDecode;
-    add({atMost(Quantity::M, few),
-         {Quantity::K, Relation::MultipleOf, kernels::termsPerWord(scaling.bits)}},
-        {.tile = Tile::Outer, .rows = few, .depth = model.decodingDepth(scaling.terms)});
+    if (kernel.a == Encoding::ScaledI8) {
+      add({atMost(Quantity::M, few)},
+          {.tile = Tile::Outer, .rows = few, .depth = TileCosts::kTermsPerLane});
+      return add({}, {.tile = Tile::Outer,
+                      .b = Access::Copied,
+                      .rows = model.blockRows(/*remakesB=*/true),
+                      .depth = model.unpackedDepth()});
+    }
+    if (!planeOf(loops.sum, Plane::Codebook))
+      add({atMost(Quantity::M, few),
+           {Quantity::K, Relation::MultipleOf, kernels::termsPerWord(scaling.bits)}},
+          {.tile = Tile::Outer, .rows = few, .depth = model.decodingDepth(scaling.terms)});
     Method decoded = outerTiles(Access::Copied);
     decoded.prefetch = Prefetch::None;
     add({}, decoded);
@@ -319,6 +332,9 @@ private:
   }
 
   void addOuterTilesInPlace(const Conditions &conditions) {
+    if (kernel.needs == kernels::HasBf16)
+      add(conditions + atLeast(Quantity::M, model.mostRowsWithoutWidening() + 1),
+          outerTiles(Access::Copied));
     Method method = outerTiles(Access::InPlace);
     if (kernels::bitsOf(kernel.b) == 16)
       method.widenAboveRows = model.mostRowsWithoutWidening();

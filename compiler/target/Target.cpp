@@ -60,8 +60,12 @@ Target extended(Target target, const char *name, kernels::Extension extension,
 
 /// From the plainest to the best.
 std::vector<Target> x86Levels() {
-  return {x86V3(), extended(x86V3(), "x86-64-v3-vnni", kernels::HasVnni, "+avxvnni"), x86V4(),
-          extended(x86V4(), "x86-64-v4-vnni", kernels::HasVnni, "+avx512vnni")};
+  const Target vnni = extended(x86V4(), "x86-64-v4-vnni", kernels::HasVnni, "+avx512vnni");
+  // Intel's bf16 dot is slower than what it replaces, and only AMD's processors have SSE4a.
+  Target zen4 = extended(vnni, "x86-64-zen4", kernels::HasBf16, "+avx512bf16");
+  zen4.features.emplace_back("+sse4a");
+  return {x86V3(), extended(x86V3(), "x86-64-v3-vnni", kernels::HasVnni, "+avxvnni"), x86V4(), vnni,
+          zen4};
 }
 
 std::vector<Target> aarch64Levels() {

@@ -121,22 +121,19 @@ public:
   // Codes. These were timed on a Zen 3.
   //===--------------------------------------------------------------------===//
 
-  /// Splitting a panel of bytes into digits takes as long as they save on this many rows.
-  static constexpr int64_t kMostRowsWithoutDigits = 4;
-  /// The two digits of such a panel share the first cache.
-  int64_t digitsDepth() const { return outerDepth(kernels::Access::InPlace) / 2; }
+  /// Without a dot product of bytes, up to this many rows read B as it is, a word at a time.
+  static constexpr int64_t kMostRowsThatStream = 3;
 
-  /// Decoding a code takes four ops, in each tile of four rows or once for a copy.
+  /// Codes are taken apart in each tile of four rows, or once for a copy.
   static constexpr int64_t kMostRowsThatDecode = 8;
   /// A tile adds up each block of terms by itself, so with short blocks its depth can pass a run.
   int64_t decodingDepth(int64_t termsPerScale) const {
     constexpr int64_t kBlocksInRun = 8;
     return termsPerScale <= kTermsPerLane ? kBlocksInRun * kTermsPerLane : kTermsPerLane;
   }
-  /// For a scaled A: a panel of codes is as large as one of floats.
-  int64_t scaledDepth() const {
-    return outerDepth(kernels::Access::InPlace) * kernels::termsPerWord(kernels::bitsOf(kernel.b)) /
-           kernels::kTermsPerScaleOfA;
+  /// For a scaled A, a step of an unpacked panel is as large as ten rows of floats, or twice that.
+  int64_t unpackedDepth() const {
+    return outerDepth(kernels::Access::InPlace) / (kernels::bitsOf(kernel.b) == 4 ? 12 : 16);
   }
 
   //===--------------------------------------------------------------------===//

@@ -2,6 +2,7 @@
 
 #include "compiler/transforms/Restatement.h"
 #include "compiler/builder/core/Builder.h"
+#include "compiler/builder/core/Known.h"
 #include "compiler/ir/Queries.h"
 
 namespace pliant {
@@ -55,5 +56,26 @@ Value Restatement::clone(Value value) {
   copies.map(op->getResults(), twin->getResults());
   return copies.lookup(value);
 }
+
+Hoisted::Hoisted(ir::GenerateOp stage, mlir::ValueRange values,
+                 llvm::function_ref<Scalar(Restatement &)> element) {
+  Shape shape;
+  for (int64_t axis : spanningAxes(stage)) {
+    const Value i = stage.getBody()->getArgument(axis);
+    if (llvm::any_of(values, [&](Value value) { return dependsOn(value, i, stage); })) {
+      index.push_back(i);
+      shape.push_back(Builder::current().sizes.of(stage.getSizes()[axis]));
+    }
+  }
+  auto restate = [&](const Index &i) {
+    Restatement at(stage);
+    at.bind(index, i);
+    return Scalars{element(at)};
+  };
+  // A single number needs no kernel, if the host can work it out.
+  tensor = (shape.empty() ? generateAll : generateKernel)(shape, restate).front();
+}
+
+Scalar Hoisted::read() const { return tensor.at(Builder::current().sizes.of(index)); }
 
 } // namespace pliant

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/builder/core/Tensor.h"
+#include "compiler/ir/Ops.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -33,6 +34,20 @@ private:
   Bindings bindings;
   mlir::Value assumed;
   mlir::IRMapping copies;
+};
+
+/// Part of a stage's formula, as a tensor of its own over the indices that `values` depend on.
+class Hoisted {
+public:
+  /// With a current builder that writes ahead of the stage.
+  Hoisted(ir::GenerateOp stage, mlir::ValueRange values,
+          llvm::function_ref<Scalar(Restatement &)> element);
+  /// With one that writes in it.
+  Scalar read() const;
+
+private:
+  llvm::SmallVector<mlir::Value> index;
+  Tensor tensor;
 };
 
 } // namespace pliant

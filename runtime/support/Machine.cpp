@@ -51,6 +51,7 @@ constexpr Feature kFeatures[] = {
     {"bmi", &Cpuid::leaf7Ebx, bit_BMI, 0},
     {"bmi2", &Cpuid::leaf7Ebx, bit_BMI2, 0},
     {"lzcnt", &Cpuid::extendedEcx, bit_LZCNT, 0},
+    {"sse4a", &Cpuid::extendedEcx, bit_SSE4a, 0},
     {"movbe", &Cpuid::leaf1Ecx, bit_MOVBE, 0},
     {"avx", &Cpuid::leaf1Ecx, bit_AVX, kYmmState},
     {"avx2", &Cpuid::leaf7Ebx, bit_AVX2, kYmmState},

@@ -116,6 +116,11 @@ def matmul_nbits(x, packed, scales, zeros=None, *, K, N, bits, block_size, accur
     return (round_by_blocks(x, block_size) if accuracy_level == 4 else x) @ w.T
 
 
+def quantize(x, scale, zero, dtype):
+    limits = np.iinfo(dtype)
+    return np.clip(np.rint(x / scale) + zero, limits.min, limits.max).astype(np.int64)
+
+
 #: They take i64 and f64.
 TWINS = {
     "Add": np.add,
@@ -129,6 +134,9 @@ TWINS = {
     "MatMulInteger": matmul_integer,
     "MatMulNBits": matmul_nbits,
     "Mul": np.multiply,
+    "QuantizeLinear": lambda *inputs, output_dtype: quantize(
+        *inputs, onnx.helper.tensor_dtype_to_np_dtype(output_dtype)
+    ),
     "Relu": lambda x: np.maximum(x, 0),
     "Reshape": np.reshape,
     "Sub": np.subtract,

@@ -1,6 +1,8 @@
 """Products of quantized factors, against NumPy in i64 and f64, on each instruction set."""
 
+import ctypes
 import itertools
+import mmap
 
 import ml_dtypes
 import numpy as np
@@ -15,11 +17,11 @@ FLOAT = onnx.TensorProto.FLOAT
 
 #: For exact sums, and for those of a scaled A.
 INSTRUCTIONS = {
-    "x86-64-v3": ("Maddubs_U8", "Maddubs"),
-    "x86-64-v4-vnni": ("Vnni_U8", "Vnni"),
-    "aarch64": ("Smull_I8", "Smull"),
-    "aarch64-dot": ("Sdot_I8", "Sdot"),
-    "aarch64-i8mm": ("Smmla_I8", "Sdot"),
+    "x86-64-v3": ("Maddubs_U8_Surveyed|Maddwd_U8_", "Maddubs"),
+    "x86-64-v4-vnni": ("Vnni_U8_", "Vnni"),
+    "aarch64": ("Smull_I8_", "Smull"),
+    "aarch64-dot": ("Sdot_I8_", "Sdot"),
+    "aarch64-i8mm": ("Smmla_I8_", "Sdot"),
 }
 #: Each has kernels of its own for exact sums.
 on_each_cpu = on("host", *PROCESSORS)
@@ -41,8 +43,11 @@ def extremes(dtype, count, terms):
     return np.resize(ends, (count, 1)).repeat(terms, 1)
 
 
-def assert_all_sum_bytes(graph, target="x86-64-v3"):
-    assert graph.kernels(target) == [f"{INSTRUCTIONS[target][0]}_I8_I32"] * len(graph.outputs())
+def assert_all_sum_bytes(graph, target="x86-64-v3", count=None):
+    """Or the first `count` do."""
+    kernels = graph.kernels(target)[:count]
+    assert len(kernels) == (count or len(graph.outputs()))
+    assert set(kernels) <= {f"{name}I8_I32" for name in INSTRUCTIONS[target][0].split("|")}
 
 
 # Exact sums.
@@ -62,6 +67,36 @@ def integer_products():
 @on_each_cpu
 def test_bytes_times_a_weight(target):
     integer_products().check(target, rows(0, 1, 2, 5, 6, 7, 13, 150))
+
+
+@on("host", "x86-64-v3")
+def test_weights_far_from_their_extremes_are_summed_in_runs(target):
+    g = Graph()
+    a = g.input(U8, 2, "m", 1700, draw=filled(255))
+    for most in 8, 20, 40, 64:
+        w = g.random.integers(-most, most + 1, (2, 1700, 70))
+        w[g.random.random(w.shape) < 1e-4] = -128
+        g.op("MatMulInteger", a, g.constant(w.astype(I8)))
+    g.op("MatMulInteger", a, g.weight(I8, 1700, 70))
+    g.check(target, rows(1, 3, 4, 11))
+    # The first four are equal kernels.
+    assert g.kernels("x86-64-v3") == ["Maddubs_U8_SurveyedI8_I32", "Maddwd_U8_I8_I32"]
+
+
+def test_bytes_at_either_end_of_readable_memory():
+    g = Graph()
+    x = g.input(U8, 1, 1, 3, "w")
+    g.op("ConvInteger", x, g.weight(I8, 16, 1, 3, 5), pads=[1, 2, 1, 2])
+    module = pliant.compile(g.model())
+    page = mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, 3 * page), U8)
+    pages[:] = g.draw(U8, 3 * page)
+    protect = ctypes.CDLL(None).mprotect
+    for fence in pages[:page], pages[-page:]:
+        assert protect(ctypes.c_void_p(fence.ctypes.data), page, 0) == 0
+    for start in page, 2 * page - 21:
+        image = pages[start : start + 21].reshape(1, 1, 3, 7)
+        np.testing.assert_array_equal(module(image), g.evaluate([image])[0])
 
 
 @on(*INSTRUCTIONS)
@@ -136,7 +171,7 @@ def test_integer_convolutions(target, first):
 
 
 def test_only_depthwise_convolutions_do_without_tiles():
-    assert integer_convolutions(SIGNS).kernels("x86-64-v3")[:4] == ["Maddubs_U8_I8_I32"] * 4
+    assert_all_sum_bytes(integer_convolutions(SIGNS), count=4)
 
 
 # Both factors are dequantized.
@@ -176,7 +211,32 @@ def test_qdq_convolutions(target):
         g.op("Conv", x, dequantized(g, g.weight(right, *shape), right, shape[0]), **window)
     g.check(target, IMAGES)
     if target == "host":
-        assert g.kernels("x86-64-v3")[:4] == ["Maddubs_U8_I8_I32"] * 4
+        assert_all_sum_bytes(g, count=4)
+
+
+@on_both_families
+@pytest.mark.parametrize("dtype", [I8, U8])
+def test_a_chain_of_qdq_layers(dtype, target):
+    """Scales are powers of two, so that no rounding can decide a code."""
+    g = Graph()
+    code_type = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def round_trip(x, scale):
+        parameters = g.constant(F32(scale)), g.constant(dtype(np.iinfo(dtype).min + 101))
+        codes = g.op("QuantizeLinear", x, *parameters, output_dtype=code_type)
+        return g.op("DequantizeLinear", codes, *parameters)
+
+    def layer(x, *shape, **window):
+        scales = g.constant(np.exp2(g.random.integers(-9, -6, shape[0])).astype(F32))
+        w = g.op("DequantizeLinear", g.weight(I8, *shape), scales, axis=0)
+        bias = g.constant(g.random.integers(-64, 64, (shape[0], 1, 1)).astype(F32) / 64)
+        return round_trip(g.op("Add", g.op("Conv", x, w, **window), bias), 1 / 16)
+
+    first = layer(round_trip(g.input(F32, "n", 8, "h", "w"), 1 / 32), 40, 8, 1, 1)
+    x = layer(first, 40, 40, 3, 3, pads=[1, 1, 1, 1])
+    x = layer(x, 40, 1, 3, 3, pads=[1, 1, 1, 1], group=40)
+    round_trip(g.op("Add", layer(x, 40, 40, 1, 1), first), 1 / 8)
+    g.check(target, IMAGES, tolerance=0)
 
 
 def test_a_qdq_sum_that_i32_might_not_hold_stays_in_floats():
@@ -305,6 +365,19 @@ def test_rounded_activations(target):
     g.check(target, rows(0, 1, 2, 5, 40))
 
 
+@on_both_families
+def test_quantized_activations_with_zero_points_times_blocks(target):
+    g = Graph()
+    for dtype in U8, I8:
+        for a in (
+            dequantized(g, g.input(dtype, "m", 75), dtype),
+            dequantized(g, g.input(dtype, 11, 75), dtype, 11),
+        ):
+            g.op("MatMul", a, by_blocks(g, I4, 75, 37, 32))
+    g.check(target, rows(0, 1, 20))
+    assert set(g.kernels("x86-64-v3")) == {"Maddubs_ScaledI8_ScaledU4_F32"}
+
+
 @on(*INSTRUCTIONS)
 def test_rounded_activations_run_on_the_best_instruction(target):
     names = [f"{INSTRUCTIONS[target][1]}_ScaledI8_ScaledU{bits}_F32" for bits, *_ in BLOCKS]
@@ -399,6 +472,12 @@ def test_weights_stay_as_small_as_in_the_file(name):
     g = Graph()
     FORMATS[name](g, g.input(F32, "m", K))
     assert weight_bytes(pliant.compile(g.model())) < 1.1 * g.stored_bytes()
+
+
+def test_a_codebook_is_looked_up_by_the_tiles():
+    g = Graph()
+    bnb4(g, g.input(F32, "m", K))
+    assert g.kernels("host") == ["Fma_F32_ScaledU4_F32"]
 
 
 # Other targets.

@@ -16,7 +16,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["stablehlo.md", "linalg.md", "pytorch.md", "command-line.md"])
+@pytest.mark.parametrize(
+    "page", ["stablehlo.md", "linalg.md", "pytorch.md", "quantized.md", "command-line.md"]
+)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for program in sys.executable, EXECUTABLE:

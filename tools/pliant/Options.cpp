@@ -28,7 +28,7 @@ Options:
   --emit PHASE       write core, fused, scheduled, llvm or asm as text, or list the
                      values to --keep
   --target T         host (default), x86-64, x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90;
-                     also x86-64-v3-vnni, x86-64-v4-vnni, aarch64-dot or aarch64-i8mm
+                     also x86-64-v3-vnni, x86-64-v4-vnni, x86-64-zen4, aarch64-dot or aarch64-i8mm
   --weights W        store the weights of products and embeddings as bf16, int8 or int4
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
   --reference        compile the plain, slow reading of the model, to check the default against

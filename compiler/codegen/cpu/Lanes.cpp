@@ -117,10 +117,21 @@ static llvm::Align alignmentOf(llvm::Type *type) {
 Register LaneEmitter::loadRun(llvm::Type *type, Register address, Register mask) {
   if (lanes)
     type = llvm::FixedVectorType::get(type, lanes->count);
-  if (mask)
-    return code.CreateMaskedLoad(type, address, alignmentOf(type), mask,
-                                 llvm::Constant::getNullValue(type));
-  return code.CreateAlignedLoad(type, address, alignmentOf(type));
+  auto whole = [&] { return code.CreateAlignedLoad(type, address, alignmentOf(type)); };
+  if (!mask)
+    return whole();
+  Register zeros = llvm::Constant::getNullValue(type);
+  auto masked = [&] {
+    return Registers{code.CreateMaskedLoad(type, address, alignmentOf(type), mask, zeros)};
+  };
+  if (target.hasFreeMasks || type->getScalarSizeInBits() > 8)
+    return masked().front();
+  // Bytes would be read one by one. If any of them may be read, so may all of its page.
+  constexpr int64_t kLeastPage = 4096;
+  Register inPage = code.CreateAnd(code.CreatePtrToInt(address, code.getInt64Ty()), kLeastPage - 1);
+  Register fits = code.CreateICmpULE(inPage, code.i64(kLeastPage - lanes->count));
+  auto selected = [&] { return Registers{code.CreateSelect(mask, whole(), zeros)}; };
+  return code.ifElse(code.CreateAnd(fits, code.CreateOrReduce(mask)), selected, masked).front();
 }
 
 void LaneEmitter::storeRun(Register value, Register address) {

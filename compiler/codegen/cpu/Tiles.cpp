@@ -104,6 +104,8 @@ private:
     describePlane(a, &kernels::Factor::locateScales, Plane::ScalesOfA);
     describePlane(b, &kernels::Factor::locateScales, Plane::Scales);
     describePlane(b, &kernels::Factor::locateZeros, Plane::Zeros);
+    if (ir::LoadOp entry = planeOf(loops.sum, Plane::Codebook))
+      b.set(&kernels::Factor::codebook, emitter.get(entry.getTensor()));
     if (tiles.getEpilogue() != kernels::Epilogue::Separate)
       describeResult(problem[&Problem::c], *operands.result);
 
@@ -157,7 +159,6 @@ private:
     Register chosen = nullptr;
     for (plan::TileVariantAttr variant : llvm::reverse(tiles.getVariants())) {
       kernels::Plan plan = kernelPlanOf(tiles, variant);
-      plan.isSurveyed = operands.b && operands.b->load->hasAttr(kSurveyedAttribute);
       plan.scaling = kernelScalingOf(loops.sum);
       Register own = Record<kernels::Plan>::constant(code, plan).address;
       Register applies = code.getTrue();

@@ -20,6 +20,17 @@ SmallVector<Value> Encoded::parameters() const {
   return all;
 }
 
+Scalar Encoded::zeroAt(Restatement &at) const {
+  return zero ? cast(at(zero), DType::F32) : Scalar::floating(0, DType::F32);
+}
+
+Scalar Encoded::scaleAt(Restatement &at) const {
+  Scalar product = Scalar::floating(1, DType::F32);
+  for (Value scale : scales)
+    product = product * cast(at(scale), DType::F32);
+  return product;
+}
+
 Scalar unconverted(Scalar number) {
   Operation *op = number.value().getDefiningOp();
   const bool isUnsigned = isa_and_present<arith::ExtUIOp, arith::UIToFPOp>(op);
@@ -150,6 +161,24 @@ std::optional<Range> Encodings::rangeOf(Value number) {
 // Formulas
 //===----------------------------------------------------------------------===//
 
+/// `load`, if it picks from a small constant by what it has read of weights.
+static std::optional<Encoded> lookUpIn(ir::LoadOp load) {
+  constexpr int64_t kMostEntries = 16;
+  const RankedTensorType type = load.getTensor().getType();
+  auto stage = load->getParentOfType<ir::GenerateOp>();
+  if (!stage || load.getGuard() || !load.getTensor().getDefiningOp<ir::WeightOp>() ||
+      type.getRank() != 1 || type.getDimSize(0) > kMostEntries || !load.getType().isF32())
+    return std::nullopt;
+  auto readsWeight = [](Value source) {
+    return isa<TensorType>(source.getType()) && isMadeOfWeights(source);
+  };
+  if (llvm::none_of(sourcesOf(load.getIndex()[0], stage), readsWeight))
+    return std::nullopt;
+  return Encoded{.code = load.getIndex()[0],
+                 .range = {0, type.getDimSize(0) - 1},
+                 .codebook = load.getTensor()};
+}
+
 /// `op` as one more step in decoding one of its operands.
 std::optional<Encoded> Encodings::decompose(Operation *op) {
   auto extend = [&](unsigned side, auto add) -> std::optional<Encoded> {
@@ -161,7 +190,7 @@ std::optional<Encoded> Encodings::decompose(Operation *op) {
     return left ? left : extend(1, [&](Encoded &x) { return add(x, op->getOperand(0)); });
   };
   auto subtractZero = [&](Encoded &x) {
-    return !std::exchange(x.zero, op->getOperand(1)) && x.scales.empty() && !x.guard;
+    return !std::exchange(x.zero, op->getOperand(1)) && x.scales.empty() && !x.guard && !x.codebook;
   };
   return llvm::TypeSwitch<Operation *, std::optional<Encoded>>(op)
       // To skip a rounding to 16 bits only makes a weight more accurate.
@@ -179,7 +208,7 @@ std::optional<Encoded> Encodings::decompose(Operation *op) {
       .Case([&](arith::AddFOp) {
         return eitherSide([](Encoded &x, Value offset) {
           x.offset = offset;
-          return !x.scales.empty() && !x.guard;
+          return !x.scales.empty() && !x.guard && !x.codebook;
         });
       })
       .Case([&](arith::SelectOp select) {
@@ -189,6 +218,7 @@ std::optional<Encoded> Encodings::decompose(Operation *op) {
         auto guard = [&](Encoded &x) { return !std::exchange(x.guard, select.getCondition()); };
         return pads ? extend(1, guard) : std::nullopt;
       })
+      .Case(lookUpIn)
       .Default([](Operation *) { return std::nullopt; });
 }
 

@@ -4,12 +4,13 @@
 //   guard ? (code - zero) * scales + offset : 0
 //
 // where the code is an integer with at most 256 values, and any other part may be
-// missing. How the code is taken out of its bytes does not matter.
+// missing. In place of `code - zero` there may be `codebook[code]`. How the code is taken out of
+// its bytes does not matter.
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/core/Scalar.h"
 #include "compiler/ir/Program.h"
+#include "compiler/transforms/Restatement.h"
 
 #include "mlir/Interfaces/InferIntRangeInterface.h"
 
@@ -20,10 +21,15 @@ struct Encoded {
   mlir::Value code;
   Range range;
   mlir::Value zero, offset, guard;
+  /// A vector of up to 16 floats. If there is one, the code picks from it, and has no zero point.
+  mlir::Value codebook;
   llvm::SmallVector<mlir::Value, 1> scales;
 
   /// The zero point, the scales and the offset.
   llvm::SmallVector<mlir::Value> parameters() const;
+  /// In f32.
+  Scalar zeroAt(Restatement &at) const;
+  Scalar scaleAt(Restatement &at) const;
   bool fitsNibble() const { return range.highest - range.lowest < 16; }
 };
 

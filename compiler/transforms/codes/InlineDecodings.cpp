@@ -94,11 +94,21 @@ static bool reachesFold(Value tensor) {
   });
 }
 
+/// The same for the memory of `tensor`, which as a weight may have an op for each of its shapes.
+static bool isSummedToo(Value tensor) {
+  auto weight = memoryOf(tensor).getDefiningOp<ir::WeightOp>();
+  if (!weight)
+    return reachesFold(memoryOf(tensor));
+  return llvm::any_of(weight->getBlock()->getOps<ir::WeightOp>(), [&](ir::WeightOp other) {
+    return other.getId() == weight.getId() && reachesFold(other);
+  });
+}
+
 static bool shouldBePacked(ir::GenerateOp table, const Encoded &encoded) {
   const int64_t count = cast<ShapedType>(table.getResult(0).getType()).getNumElements();
   return llvm::any_of(sourcesOf(encoded.code, table), [&](Value source) {
     return isa<TensorType>(source.getType()) &&
-           ((encoded.fitsNibble() && bytesIn(source) >= count) || reachesFold(memoryOf(source)));
+           ((encoded.fitsNibble() && bytesIn(source) >= count) || isSummedToo(source));
   });
 }
 

@@ -46,8 +46,8 @@ public:
     setB([&] { return cast(words.at(b.terms.position(), Plane::Words), DType::I8); });
   }
 
-  /// Returns the contraction that takes this one's place, if one does.
-  ir::ContractOp packScaled(const Encoded &right) {
+  /// Returns what takes the contraction's place, if anything does.
+  Value packScaled(const Encoded &right) {
     const std::optional<Encoded> left = encodings.of(contraction.a);
     if (left && isScaledA(*left) && ScaledPlanes::termsPerScale(b, right, kTermsPerScaleOfA))
       return packBoth(*left, right);
@@ -79,11 +79,21 @@ private:
     yield->setOperand(1, value().value());
   }
 
-  bool isScaledA(const Encoded &left) {
+  /// What makes the codes of A signed bytes.
+  static int64_t shiftOf(const Encoded &left) { return left.range.within(-128, 127) ? 0 : -128; }
+
+  bool isCentered(const Encoded &left) {
     const std::optional<Range> zeros = encodings.rangeOf(left.zero);
-    return zeros && zeros->within(0, 0) && left.range.within(-128, 127) && !left.offset &&
-           !left.guard && b.terms.count().constant() > 0 &&
-           (b.terms.repeatsOf(left.scales, b.stage) % kTermsPerScaleOfA == 0);
+    return zeros && zeros->within(-shiftOf(left), -shiftOf(left));
+  }
+
+  /// The tiles know no zero point of A, so one has to be the same for all terms, with its scale.
+  bool isScaledA(const Encoded &left) {
+    if (left.offset || left.guard || left.codebook || !(b.terms.count().constant() > 0))
+      return false;
+    const int64_t repeats = b.terms.repeatsOf(left.parameters(), b.stage);
+    return isCentered(left) ? repeats % kTermsPerScaleOfA == 0
+                            : repeats == 0 && encodings.rangeOf(left.zero);
   }
 
   /// `value` at each `step`th term, as a dense tensor [rows..., term]. Past the last term it is 0.
@@ -100,21 +110,26 @@ private:
     return dense.front();
   }
 
-  ir::ContractOp packBoth(const Encoded &left, const Encoded &right) {
+  Value packBoth(const Encoded &left, const Encoded &right) {
     llvm::SmallVector<int64_t> axes = batchOf(contraction.a);
     llvm::append_range(axes, contraction.rows);
     const IndexGroup rows = groupOf(axes);
     const Size terms = ceilDiv(b.terms.count(), kTermsPerScaleOfA) * kTermsPerScaleOfA;
     const Tensor codes = asStored(denseA(rows, terms, 1, [&](Restatement &at) {
-      return cast(unconverted(at(left.code)), DType::I8);
+      return cast(unconverted(at(left.code)), DType::I8) + shiftOf(left);
     }));
-    const Tensor scales = asStored(denseA(rows, terms, kTermsPerScaleOfA, [&](Restatement &at) {
-      Scalar scale = Scalar::floating(1, DType::F32);
-      for (Value factor : left.scales)
-        scale = scale * cast(at(factor), DType::F32);
-      return scale;
-    }));
+    const Tensor scales = asStored(
+        denseA(rows, terms, kTermsPerScaleOfA, [&](Restatement &at) { return left.scaleAt(at); }));
     const ScaledPlanes planes(b, right, kTermsPerScaleOfA, encodings);
+    std::optional<Hoisted> sumsOfB;
+    if (!isCentered(left))
+      sumsOfB.emplace(b.stage, contraction.b, [&](const Restatement &column) {
+        return sumOver(b.terms.extents, DType::F32, [&](const Index &k) {
+          Restatement at = column;
+          at.bind(b.terms.indices, k);
+          return at(contraction.b);
+        });
+      });
 
     const Builder::Inside inside(b.stage.getBody(), Builder::Inside::Kernel);
     builder.ops.setInsertionPoint(sum);
@@ -126,7 +141,11 @@ private:
       return std::pair{cast(code, DType::F32) * scale, planes.at(k[0], /*isFactor=*/true)};
     });
     setScaling(packed, planes.scaling);
-    return packed;
+    if (!sumsOfB)
+      return packed;
+    Restatement here(sum);
+    const Scalar zero = (left.zeroAt(here) + shiftOf(left)) * left.scaleAt(here);
+    return (Scalar(packed, DType::F32) - zero * sumsOfB->read()).value();
   }
 
   /// The tensor that `copy` is a copy of, if it has the same shape, or else `copy`.
@@ -150,9 +169,8 @@ static void pack(Contraction contraction, Program &program, Encodings &encodings
     return Packer(contraction, program, encodings).packBytes();
   const std::optional<Encoded> b =
       contraction.sum.getType().isF32() ? encodings.of(contraction.b) : std::nullopt;
-  if (ir::ContractOp packed =
-          b ? Packer(contraction, program, encodings).packScaled(*b) : nullptr) {
-    contraction.sum->replaceAllUsesWith(packed);
+  if (Value packed = b ? Packer(contraction, program, encodings).packScaled(*b) : nullptr) {
+    contraction.sum.replaceAllUsesWith(packed);
     contraction.sum.erase();
   }
 }

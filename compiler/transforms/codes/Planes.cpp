@@ -171,11 +171,8 @@ namespace {
 struct Decoding {
   Decoding(const Encoded &encoded, int64_t lowest, Restatement &entry) {
     code = cast(unconverted(entry(encoded.code)), DType::I32) - lowest;
-    scale = Scalar::floating(1, DType::F32);
-    for (Value factor : encoded.scales)
-      scale = scale * cast(entry(factor), DType::F32);
-    zero = Scalar::floating(0, DType::F32);
-    zero = (encoded.zero ? cast(entry(encoded.zero), DType::F32) : zero) - lowest;
+    scale = encoded.scaleAt(entry);
+    zero = encoded.zeroAt(entry) - lowest;
     if (!encoded.offset)
       return;
     // An offset moves the zero point, unless the scale is as nothing beside it.
@@ -211,6 +208,12 @@ ScaledPlanes::ScaledPlanes(const MatrixIndex &matrix, const Encoded &encoded, in
   };
   scales = parameter([](const Decoding &entry) { return narrowed(entry.scale); });
 
+  if (encoded.codebook) {
+    const Tensor given(encoded.codebook, dtypeOf(elementTypeOf(encoded.codebook)));
+    codebook = generateKernel({codes}, [&](const Index &i) {
+                 return Scalars{cast(given.at({min(i[0], given.dim(0) - 1)}), DType::F32)};
+               }).front();
+  }
   const std::optional<Range> points =
       encoded.offset ? std::nullopt : encodings.rangeOf(encoded.zero);
   if (points && points->lowest == points->highest)
@@ -227,9 +230,11 @@ Scalar ScaledPlanes::at(const Size &term, bool isFactor) const {
     const Scalar stored = entryOf(tensor, matrix, floorDiv(term, scaling.terms), mark(plane));
     return isFloat(stored.dtype()) ? Scalar(stored.value(), DType::F32) : cast(stored, DType::F32);
   };
-  const Scalar code = cast(words->at(term, mark(Plane::Words)), DType::F32);
+  const Scalar code = words->at(term, mark(Plane::Words));
   const Scalar zero = zeros.exists() ? parameter(zeros, Plane::Zeros) : Scalar(scaling.zero);
-  return (code - zero) * parameter(scales, Plane::Scales);
+  const Scalar steps = codebook.exists() ? loadOf(codebook, {code.size()}, mark(Plane::Codebook))
+                                         : cast(code, DType::F32) - zero;
+  return steps * parameter(scales, Plane::Scales);
 }
 
 } // namespace pliant

@@ -67,7 +67,7 @@ public:
 private:
   MatrixIndex matrix;
   std::optional<WordPlane> words;
-  Tensor scales, zeros;
+  Tensor scales, zeros, codebook;
 };
 
 /// Reads an element with a load of its own, which may be marked.

@@ -15,7 +15,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/core/Builder.h"
-#include "compiler/builder/core/Known.h"
 #include "compiler/ir/Contraction.h"
 #include "compiler/transforms/FindContractions.h"
 #include "compiler/transforms/Passes.h"
@@ -79,15 +78,15 @@ public:
     const Value old = sum.op->getResult(0);
     // A zero point that the run decides would keep the sums of a weight from being folded.
     const bool isZeroKnown = a.zeros.lowest == a.zeros.highest;
-    std::optional<Stored> sumsOfB, sumsOfA;
+    std::optional<Hoisted> sumsOfB, sumsOfA;
     if (a.hasZero())
-      sumsOfB = store(sum.b, [&](const Restatement &element) {
+      sumsOfB.emplace(stage, sum.b, [&](Restatement &element) {
         const Scalar total = sumOf(
             element, [&](Restatement &at) { return cast(b.byte(at), DType::I32) - b.zero(at); });
         return isZeroKnown ? total * (a.zeros.lowest + a.shift) : total;
       });
     if (b.hasZero())
-      sumsOfA = store(sum.a, [&](const Restatement &element) {
+      sumsOfA.emplace(stage, sum.a, [&](Restatement &element) {
         return sumOf(element, [&](Restatement &at) { return cast(a.byte(at), DType::I32); });
       });
 
@@ -96,44 +95,20 @@ public:
     Restatement here(sum.op);
     Scalar total = sumOfBytes();
     if (sumsOfB)
-      total = total - (isZeroKnown ? read(*sumsOfB) : read(*sumsOfB) * a.zero(here));
+      total = total - (isZeroKnown ? sumsOfB->read() : sumsOfB->read() * a.zero(here));
     if (sumsOfA)
-      total = total - read(*sumsOfA) * b.zero(here);
+      total = total - sumsOfA->read() * b.zero(here);
     if (old.getType().isF32()) {
-      Scalar scale = Scalar::floating(1, DType::F32);
-      for (Value factor : llvm::concat<Value>(a.encoded.scales, b.encoded.scales))
-        scale = scale * cast(here(factor), DType::F32);
-      total = cast(total, DType::F32) * scale;
+      const Scalar left = a.encoded.scaleAt(here), scale = left * b.encoded.scaleAt(here);
+      // The model has a sum of floats here, which may be rounded in any way.
+      total = {builder.create<mlir::arith::MulFOp>(cast(total, DType::F32).value(), scale.value(),
+                                                   mlir::arith::FastMathFlags::reassoc),
+               DType::F32};
     }
     sum.op->replaceAllUsesWith(mlir::ValueRange(total.value()));
   }
 
 private:
-  /// A tensor over some of the stage's indices.
-  struct Stored {
-    Tensor tensor;
-    llvm::SmallVector<Value> index;
-  };
-
-  /// Over those that `factor` depends on.
-  Stored store(Value factor, llvm::function_ref<Scalar(const Restatement &)> element) {
-    Stored stored;
-    Shape shape;
-    for (int64_t axis : spanningAxes(stage))
-      if (Value index = stage.getBody()->getArgument(axis); dependsOn(factor, index, stage)) {
-        stored.index.push_back(index);
-        shape.push_back(builder.sizes.of(stage.getSizes()[axis]));
-      }
-    stored.tensor = generateKernel(shape, [&](const Index &i) {
-                      Restatement at(stage);
-                      at.bind(stored.index, i);
-                      return Scalars{element(at)};
-                    }).front();
-    return stored;
-  }
-
-  Scalar read(const Stored &stored) { return stored.tensor.at(builder.sizes.of(stored.index)); }
-
   Scalar sumOf(const Restatement &element, llvm::function_ref<Scalar(Restatement &)> term) {
     return sumOver(extents, DType::I32, [&](const Index &k) {
       Restatement at = element;
@@ -172,7 +147,7 @@ static std::optional<ByteFactor> byteFactorOf(Value factor, const SumOfProducts 
   const std::optional<Encoded> encoded = encodings.of(factor);
   const std::optional<Range> zeros = encoded ? encodings.rangeOf(encoded->zero) : std::nullopt;
   auto varies = [&](Value parameter) { return dependsOn(parameter, sum.index, sum.op); };
-  if (!zeros || encoded->offset || llvm::any_of(encoded->parameters(), varies))
+  if (!zeros || encoded->offset || encoded->codebook || llvm::any_of(encoded->parameters(), varies))
     return std::nullopt;
   Range bytes = encoded->range;
   if (encoded->guard)

@@ -341,7 +341,7 @@ func.func @contraction_of_integers() {
   %c4 = arith.constant 4 : i64
   %y = pliant.generate [%c4] -> tensor<4xi64> {
   ^bb0(%j: i64):
-    // expected-error@+1 {{needs sums of f32 or f64}}
+    // expected-error@+1 {{needs sums of f32, f64 or i32}}
     %sum = pliant.contract [%c4] columns(%j) -> i64 {
     ^bb0(%k: i64):
       pliant.yield %k, %j : i64, i64

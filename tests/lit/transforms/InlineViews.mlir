@@ -60,12 +60,11 @@ func.func @arithmetic_is_no_view(%x: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK-LABEL: @guard_passes_to_the_source
 // CHECK: pliant.load %arg0[%{{.*}}] if %arg1
 func.func @guard_passes_to_the_source(%x: tensor<4xf32>, %inside: i1) -> tensor<4xf32> {
-  %c0 = arith.constant 0 : i64
   %c4 = arith.constant 4 : i64
   %zero = arith.constant 0.0 : f32
   %p = pliant.generate [%c4] -> tensor<4xf32> {
   ^bb0(%i: i64):
-    %v = pliant.load %x[%c0] : tensor<4xf32> -> f32
+    %v = pliant.load %x[%i] : tensor<4xf32> -> f32
     pliant.yield %v : f32
   }
   %y = pliant.generate [%c4] -> tensor<4xf32> {

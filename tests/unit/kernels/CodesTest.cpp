@@ -22,8 +22,10 @@ protected:
     plan.a = a;
     plan.b = b;
     plan.isPacked = 1;
-    // Room for three copies of a panel.
-    plan.cache.bBytes = std::max<int64_t>(plan.cache.bBytes, 64 << 10);
+    // Room for a panel that has been widened or unpacked, and for the bytes of a block of A.
+    if (b == Access::Copied)
+      plan.blockDepth = std::min<int64_t>(plan.blockDepth, 32);
+    plan.cache.bBytes = std::max<int64_t>(plan.cache.bBytes, 192 << 10);
     return plan;
   }
 
@@ -45,7 +47,7 @@ class Bytes : public CodesTest {
 protected:
   /// `left` is from 0 to 255. It is moved down by 128 for a kernel whose A has a sign.
   void check(Sizes sizes, const Draw &left, const Draw &right) {
-    for (const TileKernel *kernel : kernelsFor({Encoding::I8})) {
+    for (const TileKernel *kernel : kernelsFor({Encoding::I8, Encoding::SurveyedI8})) {
       SCOPED_TRACE(testing::Message() << kernel->name << ", " << sizes);
       const int lowest = kernel->a == Encoding::I8 ? -128 : 0;
       const LeftCodes<int32_t> a(sizes, [&] { return lowest + left(); }, random);
@@ -55,14 +57,13 @@ protected:
     }
   }
 
-  /// With and without surveys, and with and without digits.
+  /// With panels that are shared and with those that are not.
   std::vector<Plan> plansFor(const TileKernel &kernel, Sizes sizes) {
-    const bool hasRowTile = sizes.m == 1 && !std::string_view(kernel.name).starts_with("Maddubs");
+    const bool hasRowTile = sizes.m == 1 && !std::string_view(kernel.name).starts_with("Madd");
     std::vector<Plan> plans;
     for (int variant = 0; variant < 4; ++variant) {
       const bool isInPlace = sizes.k % termsPerWord(8) == 0 && random() % 3 != 0;
       Plan plan = randomPlan(isInPlace ? Access::InPlace : Access::Computed, Access::InPlace);
-      plan.isSurveyed = variant % 2;
       plan.widenAboveRows = variant / 2;
       plan.tile = hasRowTile && variant % 2 == 0 ? Tile::Row : Tile::Outer;
       plans.push_back(plan);
@@ -101,7 +102,6 @@ TEST_F(Bytes, WeightsOnEitherSideOfWhatARunCanHold) {
         check({1, 12, 64, k}, always(255), always(sign * weight));
 }
 
-/// Its digits are the furthest from 0 at -120, -8, 120 and so on.
 TEST_F(Bytes, EveryWeightTimesTheLargestByte) {
   int64_t count = 0;
   constexpr int64_t kTerms = 96;
@@ -193,7 +193,8 @@ protected:
     };
     if (kernel.a == Encoding::ScaledI8)
       return run(LeftCodes<float>(sizes, left, random),
-                 {randomPlan(Access::InPlace, Access::InPlace)});
+                 {randomPlan(Access::InPlace, Access::InPlace),
+                  randomPlan(Access::InPlace, Access::Copied)});
 
     const auto [form, access] = pick(std::array{std::pair{Form::RowMajor, Access::InPlace},
                                                 std::pair{Form::ColumnMajor, Access::Copied},

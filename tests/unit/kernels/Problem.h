@@ -178,11 +178,11 @@ protected:
 private:
   static Extensions extensions() {
 #if defined(PLIANT_PLAIN_CODE)
-    return HasVnni;
+    return HasVnni | HasBf16;
 #elif defined(__x86_64__)
     const bool hasVnni = PLIANT_NEEDS_AVX512 ? __builtin_cpu_supports("avx512vnni")
                                              : __builtin_cpu_supports("avxvnni");
-    return hasVnni ? HasVnni : Plain;
+    return (hasVnni ? HasVnni : Plain) | (__builtin_cpu_supports("avx512bf16") ? HasBf16 : Plain);
 #else
     return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HasDot : Plain) |
            (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? HasI8mm : Plain);
