@@ -33,6 +33,17 @@ SetVector<Value> inputsOf(Operation *op) {
   return inputs;
 }
 
+std::optional<unsigned> lookUpAxisOf(Operation *op) {
+  auto load = dyn_cast<ir::LoadOp>(op);
+  if (!load || load.getIndex().size() != 2 || !isa<ir::GenerateOp>(op->getParentOp()))
+    return std::nullopt;
+  auto isChosen = [&](unsigned axis) {
+    return llvm::any_of(sourcesOf(load.getIndex()[axis], op->getParentOp()),
+                        [](Value source) { return source.getDefiningOp<ir::LoadOp>(); });
+  };
+  return isChosen(0) == isChosen(1) ? std::nullopt : std::optional<unsigned>(isChosen(1));
+}
+
 bool isFoldable(Operation *op) {
   return isa<ir::GenerateOp, ir::ReshapeOp, ir::FloorDivOp>(op) ||
          isa<arith::ArithDialect>(op->getDialect());

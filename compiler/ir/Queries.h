@@ -22,6 +22,8 @@ bool dependsOn(mlir::Value root, mlir::ValueRange values, mlir::Operation *scope
 
 /// The values from outside `op` that it uses, in its regions too.
 llvm::SetVector<mlir::Value> inputsOf(mlir::Operation *op);
+/// If `op` is a formula's load from a matrix, and data chooses one of its two indices: that axis.
+std::optional<unsigned> lookUpAxisOf(mlir::Operation *op);
 /// Whether `op` can be computed ahead of time if its inputs can.
 bool isFoldable(mlir::Operation *op);
 /// Whether `value` is seen to be the same in every call: a weight, or a few steps from weights.

@@ -114,7 +114,18 @@ static void transposeWeight(ir::LoadOp load, Value index, ir::GenerateOp reader)
   storeLast(copy, axis);
 }
 
+/// Integers may be added in any order, as are the codes under a window for a zero point's sake.
+static void orderTerms(ir::ReduceOp fold) {
+  if (fold.getNumResults() != 1 || !isa_and_present<arith::AddIOp>(combinerOf(fold, 0)))
+    return;
+  const auto terms = llvm::to_vector_of<Value>(fold.getIndex());
+  if (std::optional<int64_t> axis =
+          betterInnermost(terms, llvm::to_vector(fold.getOps<ir::LoadOp>())))
+    permuteLoops(fold, withLast(terms.size(), *axis));
+}
+
 static void layOut(ir::GenerateOp formula) {
+  llvm::for_each(formula.getOps<ir::ReduceOp>(), orderTerms);
   SmallVector<int64_t> axes = spanningAxes(formula);
   SmallVector<ir::LoadOp> loads;
   formula.walk([&](ir::LoadOp load) { loads.push_back(load); });

@@ -162,18 +162,24 @@ static void redirect(ir::LoadOp load, ir::WeightOp packed, const Size &batch, co
   load.getTensorMutable().assign(packed);
 }
 
-/// Whether the rows of `weight` are the packed columns, and all that still reads it may as well
-/// read those. Each element then takes a cache line, which only a great saving is worth.
-static bool isSharedTable(ir::WeightOp weight, const Packing &packing) {
+/// The axis of `weight` that the packed columns run along, if all that still reads it may as well
+/// look those up. Each element then takes a cache line, which only a great saving is worth.
+static std::optional<unsigned> sharedTableAxis(ir::WeightOp weight, const Packing &packing) {
   constexpr int64_t kFewestElements = 1 << 22;
   ArrayRef<int64_t> shape = weight.getType().getShape();
-  auto isLookUp = [](Operation *user) {
+  if (shape.size() != 2 || shape[0] * shape[1] < kFewestElements || packing.offset != 0 ||
+      !packing.batch.empty())
+    return std::nullopt;
+  const std::array walks{Walk{{shape[0], shape[1]}}, Walk{{shape[1], 1}}};
+  const unsigned axis = packing.columns == walks[1];
+  auto isLookUp = [&](Operation *user) {
     auto load = dyn_cast<ir::LoadOp>(user);
-    return load && isa<ir::GenerateOp>(load->getParentOp()) && load.getIndex()[0].getDefiningOp();
+    return load && isa<ir::GenerateOp>(load->getParentOp()) &&
+           load.getIndex()[axis].getDefiningOp();
   };
-  return shape.size() == 2 && shape[0] * shape[1] >= kFewestElements && packing.offset == 0 &&
-         packing.batch.empty() && packing.columns == Walk{{shape[0], shape[1]}} &&
-         packing.terms == Walk{{shape[1], 1}} && llvm::all_of(weight->getUsers(), isLookUp);
+  const bool isShared = packing.columns == walks[axis] && packing.terms == walks[1 - axis] &&
+                        llvm::all_of(weight->getUsers(), isLookUp);
+  return isShared ? std::optional(axis) : std::nullopt;
 }
 
 static void packFactor(Contraction contraction, Program &program,
@@ -226,11 +232,13 @@ static void packFactor(Contraction contraction, Program &program,
            position(contraction.columns));
   markAs(load, Plane::Words);
 
-  if (!isSharedTable(weight, packing))
+  const std::optional<unsigned> axis = sharedTableAxis(weight, packing);
+  if (!axis)
     return;
   for (Operation *user : llvm::to_vector(weight->getUsers())) {
     auto lookUp = cast<ir::LoadOp>(user);
-    redirect(lookUp, packed, 0, sizes.of(lookUp.getIndex()[1]), sizes.of(lookUp.getIndex()[0]));
+    redirect(lookUp, packed, 0, sizes.of(lookUp.getIndex()[1 - *axis]),
+             sizes.of(lookUp.getIndex()[*axis]));
   }
 }
 

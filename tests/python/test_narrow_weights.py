@@ -125,6 +125,16 @@ def test_an_embedding_is_stored_once(head, weights):
     assert size == pytest.approx(BYTES[weights], rel=0.02)
 
 
+@each_format
+def test_a_head_whose_transpose_is_the_embedding(weights):
+    g = Graph()
+    count = 1 << 15 if weights == "bf16" else 800
+    head = g.weight(F32, 128, count)
+    g.op("Gather", g.op("Transpose", head), ids(g, count))
+    g.op("MatMul", g.input(F32, "m", 128), head)
+    assert check(g, weights, [{"m": 30}]) == pytest.approx(BYTES[weights], rel=0.02)
+
+
 def narrowed(table, weights):
     """The table, as lookups find it."""
     text = "g (int64[m] i) => (y) { y = Gather(table, i) }"

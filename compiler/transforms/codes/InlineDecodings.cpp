@@ -78,11 +78,6 @@ static bool isDecoding(ir::GenerateOp formula, Encodings &encodings) {
 
 static bool isInFold(Operation *op) { return isa<ir::ReduceOp, ir::ContractOp>(op->getParentOp()); }
 
-static bool isLookUp(Operation *user) {
-  auto load = dyn_cast<ir::LoadOp>(user);
-  return load && !isInFold(load) && load.getIndex()[0].getDefiningOp();
-}
-
 /// Whether a fold reads `tensor`, or a constant that is made of it.
 static bool reachesFold(Value tensor) {
   return llvm::any_of(tensor.getUsers(), [](Operation *user) {
@@ -112,11 +107,13 @@ static bool shouldBePacked(ir::GenerateOp table, const Encoded &encoded) {
   });
 }
 
-/// Makes `table` decode planes, whose columns are its rows.
+/// Makes `table` decode planes, whose columns are the vectors that are looked up.
 static void packTable(ir::GenerateOp table, Program &program, Encodings &encodings) {
-  if (table.getSizes().size() != 2 || !elementOf(table).getType().isF32() ||
-      !isMadeOfWeights(table.getResult(0)) || llvm::none_of(table->getUsers(), isLookUp))
+  auto lookUp = llvm::find_if(table->getUsers(), lookUpAxisOf);
+  if (lookUp == table->user_end() || !elementOf(table).getType().isF32() ||
+      !isMadeOfWeights(table.getResult(0)))
     return;
+  const unsigned chosen = *lookUpAxisOf(*lookUp);
   const std::optional<Encoded> encoded = encodings.of(elementOf(table));
   if (!encoded || encoded->scales.empty() || !shouldBePacked(table, *encoded))
     return;
@@ -125,7 +122,7 @@ static void packTable(ir::GenerateOp table, Program &program, Encodings &encodin
     return IndexGroup{{table.getBody()->getArgument(number)},
                       {builder.sizes.of(table.getSizes()[number])}};
   };
-  const MatrixIndex matrix{.stage = table, .terms = axis(1), .columns = axis(0)};
+  const MatrixIndex matrix{.stage = table, .terms = axis(1 - chosen), .columns = axis(chosen)};
   const int64_t step = kernels::termsPerStep(kernels::Encoding::F32);
   if (!ScaledPlanes::termsPerScale(matrix, *encoded, step))
     return;

@@ -75,14 +75,14 @@ static bool isCoefficient(Value value, ValueRange column, int steps) {
          });
 }
 
-/// Whether `load` takes the rows of a table that data chooses.
-static bool isEmbedding(ir::LoadOp load, ir::GenerateOp formula) {
+/// If `load` takes the vectors of a table that data chooses, the axis along those.
+static std::optional<int64_t> embeddedAxis(ir::LoadOp load, ir::GenerateOp formula) {
   constexpr int kFarthest = 8;
-  const ArrayRef<int64_t> shape = load.getTensor().getType().getShape();
-  auto isData = [](Value source) { return source.getDefiningOp<ir::LoadOp>(); };
-  return shape.size() == 2 && shape[1] >= kBlock &&
-         llvm::any_of(sourcesOf(load.getIndex()[0], formula), isData) &&
-         !isCoefficient(load, {formula.getBody()->getArguments().back()}, kFarthest);
+  const std::optional<unsigned> chosen = lookUpAxisOf(load);
+  if (!chosen || load.getTensor().getType().getDimSize(1 - *chosen) < kBlock ||
+      isCoefficient(load, {formula.getBody()->getArguments().back()}, kFarthest))
+    return std::nullopt;
+  return 1 - *chosen;
 }
 
 /// Makes A a round trip through bytes, if the sum runs along one axis.
@@ -177,11 +177,14 @@ void quantizeWeights(Program &program, const Target &target, WeightFormat format
         roundLeftFactor(*contraction, program);
     } else {
       formula.walk([&](ir::LoadOp load) {
-        if (!weightLoad(load) || !isEmbedding(load, formula))
+        const std::optional<int64_t> axis =
+            weightLoad(load) ? embeddedAxis(load, formula) : std::nullopt;
+        if (!axis)
           return;
         auto table = load.getTensor().getDefiningOp<ir::WeightOp>();
-        tables.insert(table);
-        readers[{table, 1}].push_back(load);
+        if (axis == 1)
+          tables.insert(table);
+        readers[{table, *axis}].push_back(load);
       });
     }
   }
