@@ -45,7 +45,6 @@ constexpr int64_t bitsOf(Encoding encoding) {
 }
 /// Unless it is less than one.
 constexpr int64_t bytesOf(Encoding encoding) { return bitsOf(encoding) / 8; }
-constexpr bool isScaled(Encoding encoding) { return encoding >= Encoding::ScaledI8; }
 
 /// A packed B of integers has the codes of consecutive terms together, in a *word* as wide as a
 /// lane.

@@ -171,8 +171,8 @@ void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << *program.module << '\n'; });
   };
 
-  // Up to the schedule, passes ask nothing in which the levels differ. So one run serves them all,
-  // and gives them the same weights.
+  // Up to the schedule, one run serves all levels, and gives them the same weights. It is for the
+  // plainest, whose surveys the others ignore.
   const Runner run{program, levels.front()};
   // The builder leaves behind the formulas that it has evaluated, so verifying starts after those
   // go.

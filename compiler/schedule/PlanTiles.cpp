@@ -20,8 +20,6 @@
 #include "compiler/support/Error.h"
 #include "compiler/target/TileCosts.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 using namespace mlir;
 
 namespace pliant {
@@ -33,15 +31,6 @@ using plan::Quantity, plan::Relation;
 //===----------------------------------------------------------------------===//
 // The kernel
 //===----------------------------------------------------------------------===//
-
-static std::optional<Encoding> encodingOf(Type type) {
-  return llvm::TypeSwitch<Type, std::optional<Encoding>>(type)
-      .Case([](Float16Type) { return Encoding::F16; })
-      .Case([](BFloat16Type) { return Encoding::BF16; })
-      .Case([](Float32Type) { return Encoding::F32; })
-      .Case([](Float64Type) { return Encoding::F64; })
-      .Default([](Type) { return std::nullopt; });
-}
 
 static std::optional<Encoding> encodingOf(const std::optional<TileOperands::Stored> &factor) {
   return factor ? encodingOf(elementTypeOf(factor->load.getTensor())) : std::nullopt;

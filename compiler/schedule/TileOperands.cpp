@@ -2,9 +2,21 @@
 
 #include "compiler/schedule/TileOperands.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 using namespace mlir;
 
 namespace pliant {
+
+std::optional<kernels::Encoding> encodingOf(Type type) {
+  using kernels::Encoding;
+  return llvm::TypeSwitch<Type, std::optional<Encoding>>(type)
+      .Case([](Float16Type) { return Encoding::F16; })
+      .Case([](BFloat16Type) { return Encoding::BF16; })
+      .Case([](Float32Type) { return Encoding::F32; })
+      .Case([](Float64Type) { return Encoding::F64; })
+      .Default([](Type) { return std::nullopt; });
+}
 
 /// `codes` is the plane that holds the factor if it is encoded.
 static std::optional<TileOperands::Stored> storedFactor(const ProductLoops &loops, Value factor,

@@ -6,6 +6,9 @@
 
 namespace pliant {
 
+/// Nothing unless `type` is a float.
+std::optional<kernels::Encoding> encodingOf(mlir::Type type);
+
 /// What the tile kernels could find where it is. The planner decides what they do with it.
 struct TileOperands {
   explicit TileOperands(const ProductLoops &loops);

@@ -118,7 +118,7 @@ public:
   }
 
   //===--------------------------------------------------------------------===//
-  // Codes. These were timed on a Zen 3.
+  // Codes. These follow from counts of ops and bytes, and have not been tuned by timing.
   //===--------------------------------------------------------------------===//
 
   /// Without a dot product of bytes, up to this many rows read B as it is, a word at a time.
@@ -131,7 +131,8 @@ public:
     constexpr int64_t kBlocksInRun = 8;
     return termsPerScale <= kTermsPerLane ? kBlocksInRun * kTermsPerLane : kTermsPerLane;
   }
-  /// For a scaled A, a step of an unpacked panel is as large as ten rows of floats, or twice that.
+  /// For a scaled A. A step of an unpacked panel takes 10 rows of floats, or 18 as two digits, so
+  /// this keeps the panel about as large as one of floats.
   int64_t unpackedDepth() const {
     return outerDepth(kernels::Access::InPlace) / (kernels::bitsOf(kernel.b) == 4 ? 12 : 16);
   }

@@ -21,6 +21,15 @@ void Restatement::assume(Value condition) {
 
 Scalar Restatement::operator()(Value value) { return {copy(value), dtypeOf(value.getType())}; }
 
+Scalar Restatement::sumOver(mlir::ValueRange indices, llvm::ArrayRef<Size> extents, DType dtype,
+                            llvm::function_ref<Scalar(Restatement &)> term) const {
+  return pliant::sumOver(extents, dtype, [&](const Index &k) {
+    Restatement at = *this;
+    at.bind(indices, k);
+    return term(at);
+  });
+}
+
 bool Restatement::isInside(Value value) const {
   return scope->isAncestor(value.getParentBlock()->getParentOp());
 }

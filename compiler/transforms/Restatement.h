@@ -24,6 +24,9 @@ public:
 
   /// An integer counts as signed.
   Scalar operator()(mlir::Value value);
+  /// The sum of `term`, with `indices` also bound, as they run over `extents`.
+  Scalar sumOver(mlir::ValueRange indices, llvm::ArrayRef<Size> extents, DType dtype,
+                 llvm::function_ref<Scalar(Restatement &)> term) const;
 
 private:
   mlir::Value copy(mlir::Value value);

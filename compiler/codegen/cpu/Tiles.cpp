@@ -48,21 +48,19 @@ static kernels::Plan kernelPlanOf(plan::TilesAttr tiles, plan::TileVariantAttr v
   return made;
 }
 
-static kernels::Encoding encodingOf(ir::LoadOp plane) {
-  using enum kernels::Encoding;
-  const Type type = elementTypeOf(plane.getTensor());
-  return type.isF32() ? F32 : type.isF16() ? F16 : type.isBF16() ? BF16 : U8;
-}
-
 static kernels::Scaling kernelScalingOf(ir::ContractOp sum) {
   const std::optional<Scaling> scaling = scalingOf(sum);
   if (!scaling)
     return {};
-  const ir::LoadOp zeros = planeOf(sum, Plane::Zeros);
+  auto encodingOfPlane = [&](Plane plane) {
+    ir::LoadOp load = planeOf(sum, plane);
+    const auto floats = load ? encodingOf(elementTypeOf(load.getTensor())) : std::nullopt;
+    return floats.value_or(kernels::Encoding::U8);
+  };
   return {.terms = scaling->terms,
-          .scales = encodingOf(planeOf(sum, Plane::Scales)),
-          .zeros = zeros ? encodingOf(zeros) : kernels::Encoding::U8,
-          .hasZeros = zeros != nullptr,
+          .scales = encodingOfPlane(Plane::Scales),
+          .zeros = encodingOfPlane(Plane::Zeros),
+          .hasZeros = planeOf(sum, Plane::Zeros) != nullptr,
           .zero = scaling->zero};
 }
 

@@ -124,11 +124,8 @@ private:
     std::optional<Hoisted> sumsOfB;
     if (!isCentered(left))
       sumsOfB.emplace(b.stage, contraction.b, [&](const Restatement &column) {
-        return sumOver(b.terms.extents, DType::F32, [&](const Index &k) {
-          Restatement at = column;
-          at.bind(b.terms.indices, k);
-          return at(contraction.b);
-        });
+        return column.sumOver(b.terms.indices, b.terms.extents, DType::F32,
+                              [&](Restatement &at) { return at(contraction.b); });
       });
 
     const Builder::Inside inside(b.stage.getBody(), Builder::Inside::Kernel);

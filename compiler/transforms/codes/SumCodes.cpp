@@ -110,11 +110,7 @@ public:
 
 private:
   Scalar sumOf(const Restatement &element, llvm::function_ref<Scalar(Restatement &)> term) {
-    return sumOver(extents, DType::I32, [&](const Index &k) {
-      Restatement at = element;
-      at.bind(sum.index, k);
-      return term(at);
-    });
+    return element.sumOver(sum.index, extents, DType::I32, term);
   }
 
   Scalar sumOfBytes() {
