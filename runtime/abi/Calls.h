@@ -38,6 +38,12 @@ enum class Use : int64_t {
   Result = 0,
 };
 
+/// A write along an axis of a store. Its first `length` rows are in use, and `needed` will be.
+/// Nothing is written to the first `unchanged`.
+struct Growth {
+  int64_t axis, length, unchanged, needed;
+};
+
 enum class Transfer : int64_t { ToDevice, ToHost, OnDevice };
 
 /// Only `fail` may be called from a task. Whatever a call still holds when it returns is freed.
@@ -77,6 +83,11 @@ struct Services {
   /// Starts a kernel of DeviceCode.h, unless it has no blocks.
   void (*launch)(Call *, int64_t kernel, int64_t blocks, int64_t threads, int64_t *parameters,
                  int64_t parameterCount);
+
+  /// As `own`, for a store of these `sizes` that is to be written along one axis. Sets the size of
+  /// that axis to the capacity of the store that it returns.
+  void *(*reserve)(Call *, void *store, int64_t *sizes, int64_t rank, int64_t elementBytes,
+                   const Growth *, const char *origin);
 };
 
 /// An input tensor: dense, row-major and aligned to its element. The runtime has checked its
