@@ -66,8 +66,13 @@ LAYERS: Layers = {
     "python/pliant/_compile.py": [*_PACKAGE, "python/pliant/_jax.py", "python/pliant/_torch"],
     "python/pliant/_compare.py": _COMPILE,
     "python/pliant/backend.py": _COMPILE,
+    "python/pliant/transformers": [*_COMPILE, "python/pliant/_torch"],
     "python/pliant/__init__.py": [*_COMPILE, "python/pliant/backend.py"],
-    "python/pliant/__main__.py": [*_PACKAGE, "python/pliant/_compare.py"],
+    "python/pliant/__main__.py": [
+        *_PACKAGE,
+        "python/pliant/_compare.py",
+        "python/pliant/transformers",
+    ],
 }
 
 

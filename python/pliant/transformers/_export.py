@@ -1,0 +1,240 @@
+"""Export the model that transformers defines, as functions of plain tensors.
+
+`main` serves prompts and steps alike. An encoder-decoder has `encode` too.
+"""
+
+import copy
+import inspect
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import nn
+from torch.export import Dim, ExportedProgram
+from torch.utils._sympy.value_ranges import ValueRanges
+from transformers import DynamicCache, EncoderDecoderCache
+from transformers.cache_utils import DynamicLayer, get_layer_types_and_kwargs
+from transformers.modeling_outputs import BaseModelOutput
+
+from pliant.transformers._names import CROSS, PAST, cache_names
+
+Tensors = dict[str, torch.Tensor]
+#: For each tensor of the cache by its name: the number of heads, and the size of one.
+Heads = dict[str, tuple[int, int]]
+
+#: The examples' sizes differ from each other, and from 0 and 1, which export takes for constants.
+_SIZES = {"batch": 2, "new": 5, "past": 7, "total": 12, "kept": 3}
+_SIZES |= {"new_source": 4, "past_source": 9, "source": 13}
+_SUMS = "total", "source"
+
+
+def private_copy(model: Any) -> Any:
+    """A copy for inference, which shares only the weights with `model`."""
+    weights = chain(model.parameters(), model.buffers())
+    copied = copy.deepcopy(model, {id(weight): weight for weight in weights}).eval()
+    if copied.config._attn_implementation not in ("eager", "sdpa"):
+        copied.set_attn_implementation("eager")
+    if copied.config._experts_implementation != "grouped_mm":
+        copied.set_experts_implementation(copied.get_correct_experts_implementation(None))
+    return copied
+
+
+class _InF32(nn.Module):  # type: ignore[misc]
+    """Computes `function(model, inputs)` in f32. Narrower weights are widened in the graph."""
+
+    def __init__(self, model: nn.Module, function: Callable[[Any, Tensors], Any]) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, **kwargs: torch.Tensor) -> Any:
+        weights = {n: w.float() for n, w in self.model.named_parameters() if _is_other_float(w)}
+        # A buffer that a call writes to, as a long rotary embedding's is, is that call's own.
+        weights |= {
+            name: buffer.float() if _is_other_float(buffer) else buffer.clone()
+            for name, buffer in self.model.named_buffers()
+        }
+        with torch.nn.utils.stateless._reparametrize_module(self.model, weights, tie_weights=True):
+            return self.function(self.model, kwargs)
+
+
+def _is_other_float(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_floating_point() and tensor.dtype != torch.float32)
+
+
+def _export(
+    model: nn.Module, function: Callable[[Any, Tensors], Any], inputs: dict[str, tuple[Any, ...]]
+) -> ExportedProgram:
+    """Each input is its dtype and its sizes, of which the dynamic ones are names."""
+    dims = {name: Dim(name, min=4 if name in _SUMS else 0) for name in _SIZES}
+    examples = {
+        name: torch.ones([_SIZES.get(size, size) for size in sizes], dtype=dtype)
+        for name, (dtype, *sizes) in inputs.items()
+    }
+    dynamic = {
+        name: {axis: dims[size] for axis, size in enumerate(sizes) if size in dims}
+        for name, (_, *sizes) in inputs.items()
+    }
+    with torch.no_grad():
+        program = torch.export.export(
+            _InF32(model, function),
+            (),
+            examples,
+            dynamic_shapes=dynamic,
+            prefer_deferred_runtime_asserts_over_guards=True,
+        )
+    # Export reasons as if no size were 0 or 1. So it finds that a sum of two is at least 4.
+    ranges = program.range_constraints
+    ranges |= {s: ValueRanges(0, r.upper) for s, r in ranges.items() if r.lower <= 4}
+    return program
+
+
+class _Layer(DynamicLayer):  # type: ignore[misc]
+    """Keeps every position. A sliding window is then only a mask."""
+
+    def __init__(self, names: tuple[str, str], length: int, inputs: Tensors, results: Tensors):
+        super().__init__()
+        self.names, self.length, self.inputs, self.results = names, length, inputs, results
+
+    def get_seq_length(self) -> int:
+        return self.length
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> Any:
+        self.keys, self.values = map(self._appended, self.names, (keys, values))
+        self.length += keys.shape[2]
+        self.is_initialized = True
+        return self.keys, self.values
+
+    def _appended(self, name: str, new: torch.Tensor) -> torch.Tensor:
+        past = self.inputs.get(name)
+        if past is None or past.shape[1::2] != new.shape[1::2]:
+            # This export then serves only to show the right shapes.
+            past = new.new_zeros(*new.shape[:2], self.length, new.shape[3])
+        if past.dtype != new.dtype:
+            largest = torch.finfo(past.dtype).max
+            new = new.clamp(-largest, largest).to(past.dtype)
+        self.results[name] = present = torch.cat([past, new], dim=2)
+        return present if present.dtype == torch.float32 else present.float()
+
+
+def _cache(kind: str, model: Any, inputs: Tensors, results: Tensors) -> DynamicCache:
+    length = next(x for name, x in inputs.items() if name.startswith(kind)).shape[2]
+    cache = DynamicCache()
+    cache.layers = [
+        _Layer(cache_names(kind, index), length, inputs, results)
+        for index in range(len(layer_types(model.config)))
+    ]
+    return cache
+
+
+def layer_types(config: Any) -> list[str]:
+    types: list[str] = get_layer_types_and_kwargs(config.get_text_config(decoder=True))[0]
+    return types
+
+
+def _takes(model: Any, argument: str) -> bool:
+    return argument in inspect.signature(model.forward).parameters
+
+
+def _logits(model: Any, kept: torch.Tensor, arguments: dict[str, Any]) -> torch.Tensor:
+    """Those of the positions `kept`, without computing the others' if that can be helped."""
+    if _takes(model, "logits_to_keep"):
+        return model(**arguments, logits_to_keep=kept).logits
+    if (head := model.get_output_embeddings()) is None:
+        return model(**arguments).logits[:, kept]
+    with head.register_forward_pre_hook(lambda _, hidden: (hidden[0][:, kept],)):
+        return model(**arguments).logits
+
+
+def _decode(model: Any, inputs: Tensors) -> Tensors:
+    results: Tensors = {}
+    ids, mask = inputs["input_ids"], inputs["attention_mask"]
+    cache = _cache(PAST, model, inputs, results)
+    torch._check(mask.shape[1] == cache.get_seq_length() + ids.shape[1])
+    arguments = {"input_ids": ids, "attention_mask": mask.long()}
+    if "position_ids" in inputs:
+        arguments["position_ids"] = inputs["position_ids"]
+
+    if model.config.is_encoder_decoder:
+        # Every call projects the encoder's states into the cache. After the first, it gets none.
+        cache = EncoderDecoderCache(cache, _cache(CROSS, model, inputs, results))
+        cache.is_updated = dict.fromkeys(cache.is_updated, False)
+        source = inputs["encoder_hidden_states"]
+        arguments = {f"decoder_{name}": value for name, value in arguments.items()}
+        arguments["encoder_outputs"] = BaseModelOutput(source)
+        if (mask := inputs.get("encoder_attention_mask")) is not None:
+            known = cache.cross_attention_cache.get_seq_length()
+            torch._check(mask.shape[1] == known + source.shape[1])
+            arguments["attention_mask"] = mask.long()
+
+    arguments |= {"cache": cache, "use_cache": True, "return_dict": True}
+    return {"logits": _logits(model, inputs["logits_to_keep"], arguments), **results}
+
+
+def _likely_heads(config: Any) -> Heads:
+    text = config.get_text_config(decoder=True)
+    heads = getattr(text, "num_attention_heads", 1)
+    size = getattr(text, "head_dim", None) or getattr(text, "hidden_size", 1) // heads
+    return {
+        name: (getattr(text, "num_key_value_heads", None) or heads, size)
+        for kind in ([PAST, CROSS] if config.is_encoder_decoder else [PAST])
+        for index in range(len(layer_types(config)))
+        for name in cache_names(kind, index)
+    }
+
+
+def _result_examples(program: ExportedProgram) -> Tensors:
+    examples = [node.meta["val"] for node in program.graph.output_node().args[0]]
+    results: Tensors = program.call_spec.out_spec.unflatten(examples)
+    return results
+
+
+def _export_decoder(
+    model: Any, cache_dtype: torch.dtype, source: dict[str, tuple[Any, ...]]
+) -> ExportedProgram:
+    inputs: dict[str, tuple[Any, ...]] = {
+        "input_ids": (torch.int64, "batch", "new"),
+        "attention_mask": (torch.bool, "batch", "total"),
+    }
+    if _takes(model, "decoder_position_ids" if source else "position_ids"):
+        inputs["position_ids"] = torch.int64, "batch", "new"
+    inputs |= {"logits_to_keep": (torch.int64, "kept"), **source}
+
+    def export_with(heads: Heads) -> tuple[ExportedProgram, Heads]:
+        cache = {
+            name: (cache_dtype, "batch", count, "past" if PAST in name else "past_source", size)
+            for name, (count, size) in heads.items()
+        }
+        program = _export(model, _decode, inputs | cache)
+        _, *results = _result_examples(program).items()
+        return program, {name: tuple(x.shape[1::2]) for name, x in results}
+
+    # Only the model's code knows what it caches. Where the guess is wrong, the first export tells.
+    guess = _likely_heads(model.config)
+    program, found = export_with(guess)
+    return program if found == guess else export_with(found)[0]
+
+
+def _encode(model: Any, inputs: Tensors) -> Tensors:
+    if "attention_mask" in inputs:
+        inputs = inputs | {"attention_mask": inputs["attention_mask"].long()}
+    return {"hidden_states": model.get_encoder()(**inputs, return_dict=True).last_hidden_state}
+
+
+def export(model: Any, cache_dtype: torch.dtype) -> dict[str, ExportedProgram]:
+    if not model.config.is_encoder_decoder:
+        return {"main": _export_decoder(model, cache_dtype, {})}
+
+    source: dict[str, tuple[Any, ...]] = {}
+    inputs: dict[str, tuple[Any, ...]]
+    if model.main_input_name == "input_ids":
+        inputs = {"input_ids": (torch.int64, "batch", "source")}
+        inputs["attention_mask"] = source["encoder_attention_mask"] = torch.bool, "batch", "source"
+    else:
+        # The convolutions halve the number of frames.
+        frames = 2 * model.config.max_source_positions
+        inputs = {"input_features": (torch.float32, "batch", model.config.num_mel_bins, frames)}
+    encoder = _export(model, _encode, inputs)
+    width = _result_examples(encoder)["hidden_states"].shape[2]
+    source["encoder_hidden_states"] = torch.float32, "batch", "new_source", width
+    return {"main": _export_decoder(model, cache_dtype, source), "encode": encoder}
