@@ -24,6 +24,11 @@ void KernelEmitter::enter(ArrayRef<Register> captured) {
       if (isa<ir::ReduceOp, ir::ContractOp>(fold))
         for (size_t axis = 0; axis < pliant::extentsOf(fold).size(); ++axis)
           bind(fold->getRegion(0).getArgument(axis), code.i64(0));
+      if (isa<ir::AttendOp>(fold))
+        for (Region &region : fold->getRegions())
+          for (BlockArgument index : region.getArguments())
+            if (index.getType().isInteger(64))
+              bind(index, code.i64(0));
     });
   }
 }

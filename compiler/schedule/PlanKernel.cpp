@@ -1,10 +1,11 @@
 //===- PlanKernel.cpp - How a kernel runs on the CPU ----------------------===//
-// A lone contraction goes to the tile kernels, which share it out themselves.
+// Attention or a lone contraction goes to the tile kernels, which share it out.
 // Any other lone stage is cut into ranges of its points. Several stages are cut
 // into blocks of rows, and a thread takes a block through all of them.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/schedule/PlanKernel.h"
+#include "compiler/schedule/PlanAttention.h"
 #include "compiler/schedule/PlanLoops.h"
 #include "compiler/schedule/PlanTiles.h"
 #include "compiler/target/LoopCosts.h"
@@ -153,6 +154,11 @@ static void planRowBlocks(func::FuncOp kernel, ArrayRef<Operation *> stages, Siz
 
 void planCpuKernel(func::FuncOp kernel, SizeAnalysis &sizes, const Target &target) {
   const Ops stages = stagesOf(kernel);
+  if (ir::AttendOp attend = attentionOf(stages.front())) {
+    const AttentionLoops loops(attend);
+    planAttention(loops, sizes, target);
+    return planStores(loops.stage, loops.columns, attend, sizes, target);
+  }
   for (Operation *stage : stages) {
     if (const std::optional<Contraction> contraction = contractionOf(stage))
       planContraction(*contraction, sizes, target);

@@ -11,9 +11,9 @@ namespace pliant {
 
 /// Comes before fusion, as an algorithm brings formulas of its own.
 void chooseAlgorithms(Program &program, const Target &target);
-/// For a GPU, once the layouts are chosen: makes attention one stage, and stores each weight of a
-/// contraction in the order in which tiles read it.
+/// Once the layouts are chosen: makes attention one stage.
 void fuseAttention(Program &program, const Target &target);
+/// For a GPU: stores each weight of a contraction in the order in which tiles read it.
 void orderWeights(Program &program, const Target &target);
 /// All other decisions, once the kernels are final.
 void schedule(Program &program, const Target &target);

@@ -1,4 +1,4 @@
-//===- TilePlans.td - How a contraction runs on a CPU ------*- tablegen -*-===//
+//===- TilePlans.td - How the CPU's tile kernels run -------*- tablegen -*-===//
 // A part of Plans.td. Most fields are those of `kernels::Plan`, and kernels/Plan.h
 // says what they mean.
 //===----------------------------------------------------------------------===//
@@ -74,4 +74,15 @@ def TilesAttr : Plan<"Tiles", "tiles"> {
                         OptionalParameter<"ComputedFactorAttr">:$compute_a,
                         OptionalParameter<"ComputedFactorAttr">:$compute_b);
   let genVerifyDecl = 1;
+}
+
+def BandsAttr : Plan<"Bands", "bands"> {
+  let summary = "On a `pliant.attend`: a `kernels::AttentionPlan`, and the loops of its callbacks";
+  let description = [{ Keys and values have a sweep if they are computed, and not read in place. }];
+  let parameters = (ins "int64_t":$band_rows, "int64_t":$block_rows, "int64_t":$block_keys,
+                        "int64_t":$most_streaming_rows, "int64_t":$most_parts,
+                        "int64_t":$least_work, "int64_t":$scores_per_item, "bool":$probes_mask,
+                        "SweepAttr":$queries, "SweepAttr":$logits,
+                        OptionalParameter<"SweepAttr">:$keys,
+                        OptionalParameter<"SweepAttr">:$values);
 }

@@ -62,6 +62,8 @@ static bool canRunByRows(ir::GenerateOp stage, ArrayRef<int64_t> rows) {
     return !contraction->batch.empty() && !contraction->isPacked() &&
            llvm::equal(rows, llvm::concat<int64_t>(contraction->batch, contraction->rows));
   }
+  if (holds<ir::AttendOp>(stage))
+    return false;
   // Splitting a reduction's results any more coarsely would leave threads idle.
   return !holdsFold(stage) || rows.size() == spanningAxes(stage).size() ||
          foldsBlocksOfRow(stage, rows.size());

@@ -80,13 +80,15 @@ def test_every_kernel_has_a_full_plan(network, shown, target, tmp_path):
     for kernel in kernels:
         stages = re.findall(r"pliant\.(?:generate|update) .*", kernel)
         products = re.findall(r"pliant\.contract .*", kernel)
+        attends = "pliant.attend" in kernel
         assert stages
         assert all("#plan.sweep" in stage for stage in stages)
         assert all("#plan.fold" in fold for fold in re.findall(r"pliant\.reduce .*", kernel))
         assert all("#plan.tiles" in product for product in products)
         assert ("#plan.row_blocks" in kernel) == (len(stages) > 1)
-        # A product that is alone is shared out by its tile kernel.
-        assert ("#plan.grain" in kernel) == (len(stages) > 1 or not products)
+        assert ("#plan.bands" in kernel) == attends
+        # Attention, or a product that is alone, is shared out by its kernel.
+        assert ("#plan.grain" in kernel) == (len(stages) > 1 or not (products or attends))
     assert [plan for plan in shown if plan not in text] == []
 
 

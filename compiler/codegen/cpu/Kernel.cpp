@@ -1,11 +1,12 @@
 //===- Kernel.cpp - A kernel as functions for the CPU's threads -----------===//
-// A lone contraction goes to the tile kernels, which share it out themselves.
+// Attention or a lone contraction goes to the tile kernels, which share it out.
 // Any other lone stage is cut into ranges of its elements. Several stages are cut
 // into blocks of rows, and a thread takes a block through all of them.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/codegen/cpu/Kernel.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/cpu/Attention.h"
 #include "compiler/codegen/cpu/Tiles.h"
 #include "kernels/Plan.h"
 
@@ -171,6 +172,8 @@ static void runAlone(TaskEmitter &emitter, Operation *stage) {
   Code &code = emitter.code;
   if (std::optional<Contraction> contraction = contractionOf(stage))
     return runTiles(emitter, *contraction);
+  if (ir::AttendOp attend = attentionOf(stage))
+    return runAttention(emitter, attend);
   share(emitter, emitter.countOf(loopsOf(stage, emitter.sizes)), /*scratchBytes=*/code.i64(0),
         [&](TaskEmitter &inner, Register begin, Register end, Register) {
           runPoints(inner, stage, begin, end);

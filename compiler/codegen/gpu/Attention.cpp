@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/KeyRange.h"
 #include "compiler/codegen/gpu/Tiles.h"
 
 #include "llvm/ADT/Sequence.h"
@@ -123,18 +124,6 @@ private:
                          code.min(position, code.sub(emitter.countOf(stage.rows), code.i64(1))));
   }
 
-  /// Narrows `range` to the keys for which `slope * key + offset` is not negative.
-  void narrow(Interval &range, Register slope, Register offset) {
-    Register zero = code.i64(0), one = code.i64(1);
-    Register steps =
-        floorDivide(code, offset, code.max(code.max(slope, code.CreateNeg(slope)), one), {}, {1});
-    Register end = code.CreateSelect(code.less(offset, zero), zero, range.end);
-    range.end = code.CreateSelect(code.less(slope, zero), code.min(range.end, code.add(steps, one)),
-                                  code.CreateSelect(code.CreateIsNull(slope), end, range.end));
-    range.begin = code.CreateSelect(code.less(zero, slope),
-                                    code.max(range.begin, code.CreateNeg(steps)), range.begin);
-  }
-
   /// A margin is linear in the row, so over a tile it is least and greatest at the two ends.
   void findKeys(Register parts) {
     live = clear = {code.i64(0), emitter.get(attend.getKeys())};
@@ -145,8 +134,8 @@ private:
         bindRow(code.add(tile.top, code.i64(row)));
         ends.push_back(emitter.evaluate(bound.margin));
       }
-      narrow(live, emitter.evaluate(bound.slope), code.max(ends[0], ends[1]));
-      narrow(clear, emitter.evaluate(bound.slope), code.min(ends[0], ends[1]));
+      live.narrow(code, emitter.evaluate(bound.slope), code.max(ends[0], ends[1]));
+      clear.narrow(code, emitter.evaluate(bound.slope), code.min(ends[0], ends[1]));
     }
     std::tie(live.begin, live.end) =
         rangeOfPart(code, live.begin, live.end, tile.part, parts, blockLength);
@@ -269,7 +258,7 @@ private:
   std::unique_ptr<Multiplier> scoring, weighing;
   Slices queries, keys, values;
   /// The keys that some row of the tile attends to, and those that all do.
-  Interval live, clear;
+  KeyRange live, clear;
   std::array<Registers, kRowsInLane> rowIndices;
 };
 

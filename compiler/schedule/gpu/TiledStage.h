@@ -1,6 +1,7 @@
 //===- TiledStage.h - A contraction or attention, as tiles see it ---------===//
 #pragma once
 
+#include "compiler/analysis/Attention.h"
 #include "compiler/schedule/gpu/Factor.h"
 
 namespace pliant::gpu {
@@ -27,17 +28,5 @@ struct TiledStage {
 
 /// The contraction or attention of `stage`, or null.
 mlir::Operation *tiledFoldOf(mlir::Operation *stage);
-
-/// A comparison of positions, outside which attention's logit is minus infinity.
-struct KeyBound {
-  mlir::Value condition;
-  /// What the condition is for the keys that count.
-  bool keeps;
-  /// Not negative for just those keys. It is linear in the key, with this slope, and in the first
-  /// of the rows; and it depends on no other row.
-  Size margin, slope;
-};
-
-llvm::SmallVector<KeyBound> keyBoundsOf(ir::AttendOp attend, SizeAnalysis &sizes);
 
 } // namespace pliant::gpu

@@ -3,7 +3,7 @@
 
 #include "compiler/analysis/Nest.h"
 
-namespace pliant::gpu {
+namespace pliant {
 
 /// The formula whose element `value` loads, if that could be computed in the load's place.
 ir::GenerateOp producerOf(mlir::Value value);
@@ -20,4 +20,4 @@ struct Softmax {
 /// whatever it finds.
 std::optional<Softmax> matchSoftmax(mlir::Value weight, const Loop &keys);
 
-} // namespace pliant::gpu
+} // namespace pliant

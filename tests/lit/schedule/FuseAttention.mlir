@@ -1,5 +1,7 @@
 // RUN: pliant-opt %s --target=sm_80 --fuse-attention | FileCheck %s
 // RUN: pliant-opt %s --target=sm_80 --fuse-attention --form-kernels --schedule | FileCheck %s --check-prefix=PLAN
+// RUN: pliant-opt %s --target=x86-64-v3 --fuse-attention | FileCheck %s
+// RUN: pliant-opt %s --target=x86-64-v3 --fuse-attention --form-kernels --schedule | FileCheck %s --check-prefix=CPU
 
 // Each of these spoils one thing, and the stages stay apart.
 // DEFINE: %{declines} = pliant-opt - --target=sm_80 --fuse-attention | FileCheck %s --check-prefix=APART
@@ -15,7 +17,6 @@
 // RUN: sed 's/x32x/x512x/g; s/constant 32 /constant 512 /' %s | %{declines}
 // Or the target has no such kernel:
 // RUN: pliant-opt %s --target=gfx1100 --fuse-attention | FileCheck %s --check-prefix=APART
-// RUN: pliant-opt %s --target=x86-64-v3 --fuse-attention | FileCheck %s --check-prefix=APART
 // APART-COUNT-2: pliant.contract
 
 // CHECK-NOT: pliant.contract
@@ -26,6 +27,9 @@
 // CHECK: arith.cmpi sle
 // CHECK-NOT: math.exp
 // CHECK: pliant.reshape {{.*}} -> tensor<6x100x32xf16>
+
+// A CPU reads the keys and the values in place, and the comparison says all there is to the mask.
+// CPU: bands = #plan.bands<{{.*}} probes_mask = false, queries = {{.*}} logits = <inner = [0], stretches = [{{[^]]*}}]>>
 
 // PLAN: factors = [<kind = gathered, along_terms = true>, <kind = strided, along_terms = true>, <kind = strided, along_terms = false>]
 // PLAN-SAME: shape = [128, 32, 128]

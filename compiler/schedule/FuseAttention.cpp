@@ -10,19 +10,21 @@
 // Query heads that share a key head become rows of one batch, which reads it once.
 //
 // Expects: fused formulas in their final layouts.
-// Leaves:  attention whose factors or result are not 16-bit numbers, whose heads
-//          are wide or of unknown width, or whose weights are used elsewhere; and
-//          all of it for a CPU, or for a GPU whose sums cannot become a factor.
+// Leaves:  attention whose heads are wide or of unknown width, whose weights are used
+//          elsewhere, or whose keys or values are constants. For a GPU, also that whose
+//          factors or result are not 16-bit numbers, and all if sums cannot become a factor.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/schedule/Schedule.h"
+#include "compiler/schedule/Softmax.h"
 #include "compiler/schedule/gpu/Factor.h"
-#include "compiler/schedule/gpu/Softmax.h"
 #include "compiler/schedule/gpu/Tiling.h"
+#include "compiler/target/AttentionCosts.h"
 #include "compiler/target/GpuCosts.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -37,6 +39,8 @@ struct Attention {
   ir::ContractOp sum, scores;
   Value query, key, logit, value;
   bool isZeroIfMasked = false;
+  /// The formula that the scores were copied from.
+  Operation *origin = nullptr;
 };
 
 } // namespace
@@ -52,38 +56,73 @@ static bool comesFromScores(ir::GenerateOp formula, int depth = 3) {
 }
 
 /// Brings the contraction that the logit is made of into `sum`. `handle` holds on to the logit.
-static ir::ContractOp openScores(ir::ContractOp sum, OpOperand &handle) {
+static ir::ContractOp openScores(ir::ContractOp sum, OpOperand &handle, Operation *&origin) {
   while (sum.getOps<ir::ContractOp>().empty()) {
     const SetVector<Value> sources = sourcesOf(handle.get(), sum);
     const auto *next = llvm::find_if(sources, [&](Value source) {
-      ir::GenerateOp producer = gpu::producerOf(source);
+      ir::GenerateOp producer = producerOf(source);
       return producer && comesFromScores(producer) &&
              dependsOn(source, sum.getIndex().front(), sum);
     });
     if (next == sources.end())
       return nullptr;
-    gpu::open(*next);
+    origin = producerOf(*next);
+    open(*next);
   }
   return *sum.getOps<ir::ContractOp>().begin();
+}
+
+/// Whether `formula` has no fold, and compares two positions or reads one that does.
+static bool comparesPositions(ir::GenerateOp formula, int depth = 4) {
+  auto readsData = [&](Value value) {
+    return llvm::any_of(sourcesOf(value, formula),
+                        [](Value source) { return isa<TensorType>(source.getType()); });
+  };
+  if (depth == 0 || holdsFold(formula) || holds<ir::CheckOp>(formula))
+    return false;
+  return llvm::any_of(formula.getOps<arith::CmpIOp>(),
+                      [&](arith::CmpIOp it) { return !readsData(it); }) ||
+         llvm::any_of(formula.getOps<ir::LoadOp>(), [&](ir::LoadOp load) {
+           ir::GenerateOp producer = producerOf(load);
+           return producer && comparesPositions(producer, depth - 1);
+         });
+}
+
+/// Brings masks of positions into the logit, where their comparisons bound the keys. A mask that
+/// all layers share is then never stored, as it would be in memory that is quadratic in the length.
+static void openMasks(ir::ContractOp sum, ir::ContractOp scores, OpOperand &handle) {
+  for (bool isChanged = true; isChanged;) {
+    isChanged = false;
+    for (Operation *op : opsFor(sum.getBody(), handle.get(), scores)) {
+      ir::GenerateOp mask = isa<ir::LoadOp>(op) ? producerOf(op->getResult(0)) : nullptr;
+      if (mask && countOps(mask) <= costs::kMostMaskOps && comparesPositions(mask)) {
+        open(op->getResult(0));
+        isChanged = true;
+      }
+    }
+  }
 }
 
 /// `sum` as attention, if `weights` is the softmax. Formulas are copied into `sum` on the way.
 static std::optional<Attention> match(ir::ContractOp sum, unsigned weights) {
   OpOperand &handle = sum.getBody()->back().getOpOperand(weights);
-  const std::optional<gpu::Softmax> softmax = gpu::matchSoftmax(handle.get(), loopsOf(sum).front());
+  const std::optional<Softmax> softmax = matchSoftmax(handle.get(), loopsOf(sum).front());
   if (!softmax)
     return std::nullopt;
   handle.set(softmax->logit);
-  ir::ContractOp scores = openScores(sum, handle);
+  Operation *origin = nullptr;
+  ir::ContractOp scores = openScores(sum, handle, origin);
   if (!scores || scores.getSizes().size() != 1)
     return std::nullopt;
+  openMasks(sum, scores, handle);
   Attention found{sum,
                   scores,
                   scores.getA(),
                   scores.getB(),
                   handle.get(),
                   sum.getBody()->back().getOperand(1 - weights),
-                  softmax->isZeroIfMasked};
+                  softmax->isZeroIfMasked,
+                  origin};
   auto hasKey = [&](Value factor) { return dependsOn(factor, sum.getIndex().front(), sum); };
   if (hasKey(found.query))
     std::swap(found.query, found.key);
@@ -94,7 +133,17 @@ static Ops opsOfLogit(Attention &found) {
   return opsFor(found.sum.getBody(), found.logit, found.scores);
 }
 
-static bool suitsTiles(Attention &found, Value column, const Gpu &gpu) {
+/// Whether the scores serve only the logit, and the column only chooses among the values.
+static bool isSeparable(Attention &found, Value column) {
+  ir::GenerateOp stage = found.sum.getParentOp();
+  auto isFold = [&](Operation *op) { return op != found.scores && holdsFold(op); };
+  return !dependsOn(found.logit, column, stage) &&
+         !dependsOn(found.value, found.scores.getResult(), stage) &&
+         llvm::none_of(opsOfLogit(found), isFold) &&
+         llvm::none_of(opsFor(found.sum.getBody(), found.value), isFold);
+}
+
+static bool suitsGpu(Attention &found, Value column, const Gpu &gpu) {
   ir::GenerateOp stage = found.sum.getParentOp();
   // Rounding the weights then adds no more error than rounding the result does.
   const Type element = gpu::narrowestTypeOf({found.query, found.key, found.value});
@@ -123,6 +172,41 @@ static bool suitsTiles(Attention &found, Value column, const Gpu &gpu) {
   return !needsCpu && loads <= costs::kMostAttentionLoads &&
          std::ssize(opsOfLogit(found)) <= costs::kMostLogitOps && !holds<ir::CheckOp>(found.sum) &&
          gpu::hasRoomForAttention(gpu, widths[0], widths[1]);
+}
+
+static bool suitsCpu(Attention &found, Value column) {
+  ir::GenerateOp stage = found.sum.getParentOp();
+  SizeAnalysis sizes;
+  auto isNarrow = [&](Value extent) {
+    return sizes.of(extent).range().highest <= costs::kMostCpuFeatures;
+  };
+  // A constant is better off packed, as the factor of a contraction.
+  auto isConstant = [&](Value factor) {
+    return llvm::all_of(sourcesOf(factor, stage), [](Value source) {
+      return !isa<TensorType>(source.getType()) || isMadeOfWeights(source);
+    });
+  };
+  return found.sum.getType().isF32() && found.scores.getType().isF32() &&
+         isNarrow(found.scores.getSizes().front()) &&
+         isNarrow(stage.getSizes()[cast<BlockArgument>(column).getArgNumber()]) &&
+         !isConstant(found.key) && !isConstant(found.value) && !holds<ir::CheckOp>(found.sum);
+}
+
+/// Whether all that is made of `scores` ends up in `stage`, which a copy that reads them may stand
+/// beside. Otherwise they would be computed twice.
+static bool servesOnly(Operation *scores, Operation *stage, Operation *copy) {
+  constexpr size_t kMostFormulas = 16;
+  SetVector<Operation *> made;
+  made.insert(scores);
+  for (size_t i = 0; i < made.size(); ++i)
+    for (Operation *user : made[i]->getUsers()) {
+      Operation *reader = user->getParentOfType<ir::GenerateOp>();
+      if (!reader || made.size() == kMostFormulas)
+        return false;
+      if (reader != stage && reader != copy)
+        made.insert(reader);
+    }
+  return true;
 }
 
 /// Makes `axis` two, of which the second has `group` places. Its index becomes that of the first.
@@ -219,18 +303,27 @@ static void rewrite(Attention &found, Value column) {
   attend.getRowsMutable().assign(rows);
 }
 
+/// A quick test: whether `factor` reads a formula that could be one of a softmax's last steps.
+static bool mayBeSoftmax(Value factor, ir::GenerateOp stage) {
+  return llvm::any_of(sourcesOf(factor, stage), [](Value source) {
+    ir::GenerateOp producer = producerOf(source);
+    return producer && holds<math::ExpOp, arith::DivFOp, arith::MulFOp>(producer) &&
+           !holds<ir::ContractOp>(producer);
+  });
+}
+
 /// Works on a copy of the stage, since it shows only late whether it is attention.
-static bool tryToFuse(const Contraction &contraction, unsigned weights, const Gpu &gpu) {
+static bool tryToFuse(const Contraction &contraction, unsigned weights, const Target &target) {
   ir::GenerateOp stage = contraction.stage;
   const ArrayRef<int64_t> columns = weights == 0 ? contraction.columns : contraction.rows;
-  ir::GenerateOp softmax = gpu::producerOf(weights == 0 ? contraction.a : contraction.b);
-  if (!softmax || !softmax->hasOneUse() || columns.size() != 1)
+  if (columns.size() != 1 || !mayBeSoftmax(weights == 0 ? contraction.a : contraction.b, stage))
     return false;
   OpBuilder builder(stage);
   auto copy = cast<ir::GenerateOp>(builder.clone(*stage));
   const Value column = copy.getBody()->getArgument(columns.front());
   std::optional<Attention> found = match(contractionOf(copy)->sum, weights);
-  if (!found || !suitsTiles(*found, column, gpu)) {
+  if (!found || !servesOnly(found->origin, stage, copy) || !isSeparable(*found, column) ||
+      !(target.gpu ? suitsGpu(*found, column, *target.gpu) : suitsCpu(*found, column))) {
     copy.erase();
     return false;
   }
@@ -244,13 +337,13 @@ static bool tryToFuse(const Contraction &contraction, unsigned weights, const Gp
 }
 
 void fuseAttention(Program &program, const Target &target) {
-  if (!target.gpu || !target.gpu->sumsFitFactors)
+  if (target.gpu && !target.gpu->sumsFitFactors)
     return;
   for (ir::GenerateOp formula : formulasOf(*program.module))
     if (std::optional<Contraction> contraction = contractionOf(formula);
         contraction && contraction->sum.getSizes().size() == 1)
       for (const unsigned weights : {0, 1})
-        if (tryToFuse(*contraction, weights, *target.gpu))
+        if (tryToFuse(*contraction, weights, target))
           break;
   dropUnused(program);
 }

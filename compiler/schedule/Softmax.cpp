@@ -1,6 +1,6 @@
 //===- Softmax.cpp - Recognizing a softmax by its formulas ----------------===//
 
-#include "compiler/schedule/gpu/Softmax.h"
+#include "compiler/schedule/Softmax.h"
 #include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Inline.h"
 
@@ -12,7 +12,7 @@
 
 using namespace mlir;
 
-namespace pliant::gpu {
+namespace pliant {
 
 ir::GenerateOp producerOf(Value value) {
   auto load = value.getDefiningOp<ir::LoadOp>();
@@ -158,4 +158,4 @@ std::optional<Softmax> matchSoftmax(Value weight, const Loop &keys) {
   return found;
 }
 
-} // namespace pliant::gpu
+} // namespace pliant
