@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import block, chart, engines, loops, models, products, quantized, report, rivals
+from bench import block, chart, engines, loops, mixtral, models, products, quantized, report, rivals
 from bench.engines import Engine
 from bench.measure import measure
 from bench.peaks import measure_peaks
@@ -18,6 +18,7 @@ _WORKLOADS: list[type[Workload]] = [
     *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm, block.Block),
     *(quantized.MiniLMInt8, quantized.ResNet50Qdq, quantized.ResNet50QOperator),
     *(quantized.MobileNetV2Qdq, quantized.MiniLMFused, quantized.SmolLm2Int4),
+    mixtral.MixtralExperts,
     *(products.MatMulInteger1024, products.MatMulInteger4096),
 ]
 #: The first rival that can run a workload gives the results that the others are compared with.

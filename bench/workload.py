@@ -102,7 +102,8 @@ def cached_model(name: str, graph: str, weights: Callable[[], dict[str, Array]] 
     """Returns a file with `graph`, which is in ONNX's text syntax, and its named weights."""
     path = CACHE / f"{name}-{zlib.crc32(graph.encode()):08x}.onnx"
     if not path.exists():
-        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {graph}')
+        opsets = '"" : 18' + (', "com.microsoft" : 1' if "com.microsoft" in graph else "")
+        model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]> {graph}")
         for weight, array in weights().items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(array, weight))
         CACHE.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,12 @@
 //===- Contraction.cpp - The entry points of each row of the table --------===//
-// From the outside in: Partition.h cuts a contraction into parts for the threads,
-// this file cuts those into blocks of rows, RowBlock.h loops over a block's
+// From the outside in: Partition.h or Groups.h cuts a contraction into parts for the
+// threads, this file cuts those into blocks of rows, RowBlock.h loops over a block's
 // columns and terms, Multiply.h covers a panel with tiles, and Tiles.h has those.
 // Runs.h, Pairs.h, Squares.h and ScaledTiles.h have those that only codes need.
 //===----------------------------------------------------------------------===//
 #include "kernels/Contraction.h"
 
+#include "kernels/Groups.h"
 #include "kernels/Partition.h"
 #include "kernels/RowBlock.h"
 
@@ -14,6 +15,19 @@ namespace {
 
 bool isEmpty(const Contraction &problem) {
   return problem.batches == 0 || problem.m == 0 || problem.n == 0;
+}
+
+/// Calls `run(index, workspace)` for each of `parts`, on the call's threads.
+void share(const Contraction &problem, const auto &parts, auto run) {
+  auto runParts = [&](int64_t begin, int64_t end, void *workspace) {
+    for (int64_t index = begin; index < end && !isCancelled(problem); ++index)
+      run(index, workspace);
+  };
+  abi::Task task = [](void *closure, int64_t begin, int64_t end, void *workspace) {
+    (*static_cast<decltype(runParts) *>(closure))(begin, end, workspace);
+  };
+  abi::Call *call = problem.call;
+  call->services->parallel(call, task, &runParts, parts.size(), parts.pieceSize(), kWorkspaceBytes);
 }
 
 /// Multiplies with the instruction `Op` factors that are stored as `A` and `B`.
@@ -47,6 +61,27 @@ public:
       runPart(problem, blocks, {begin / problem.m, row, rows, 0, problem.n}, workspace);
       begin += rows;
     }
+  }
+
+  static void runGroups(const Contraction &problem) {
+    if (isEmpty(problem))
+      return;
+    for (int64_t position = 0; position < problem.batches * problem.m && !isCancelled(problem);) {
+      const Groups<Sum> groups(problem, position);
+      share(problem, groups, [&](int64_t index, void *workspace) {
+        groups.visitPart(index, [&](const Contraction &group, const Part &part) {
+          runPartOfGroup(group, part, workspace);
+        });
+      });
+      position = groups.end();
+    }
+  }
+
+  static void runPartOfGroup(const Contraction &group, const Part &part, void *workspace) {
+    if constexpr (kPairsFloats)
+      if (!suitsPairs(group))
+        return Kernel<Fma<Sum>, A, B>::runPartOfGroup(group, part, workspace);
+    runPart(group, Blocks<Op>(group), part, workspace);
   }
 
 private:
@@ -83,18 +118,11 @@ private:
   }
 
   [[gnu::noinline]] static void runOnThreads(const Contraction &problem) {
-    abi::Call *call = problem.call;
     const Blocks<Op> blocks(problem);
-    const Partition<Op> parts(problem, blocks.rows, call->threads);
-    auto runParts = [&](int64_t begin, int64_t end, void *workspace) {
-      for (int64_t index = begin; index < end && !isCancelled(problem); ++index)
-        runPart(problem, blocks, parts[index], workspace);
-    };
-    abi::Task task = [](void *closure, int64_t begin, int64_t end, void *workspace) {
-      (*static_cast<decltype(runParts) *>(closure))(begin, end, workspace);
-    };
-    call->services->parallel(call, task, &runParts, parts.size(), parts.pieceSize(),
-                             kWorkspaceBytes);
+    const Partition<Op> parts(problem, blocks.rows, problem.call->threads);
+    share(problem, parts, [&](int64_t index, void *workspace) {
+      runPart(problem, blocks, parts[index], workspace);
+    });
   }
 
   /// Cuts `part` into blocks of rows, of even heights.
@@ -131,6 +159,9 @@ void withKernel(auto run) {
       const Contraction *problem, int64_t begin, int64_t end, void *workspace) {                   \
     withKernel<(sets), Instruction<Sums>, A, B>(                                                   \
         [&](auto kernel) { kernel.runRows(*problem, begin, end, workspace); });                    \
+  }                                                                                                \
+  void pliant_contract_groups_##Instruction##_##A##_##B##_##Sums(const Contraction *problem) {     \
+    withKernel<(sets), Instruction<Sums>, A, B>([&](auto kernel) { kernel.runGroups(*problem); }); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #include "kernels/Table.def"

@@ -50,8 +50,19 @@ struct Result {
   int64_t rowStride;
 };
 
+/// For a contraction in which data picks the matrix B of each row. A *group* is neighbouring rows
+/// of one product with the same pick. It runs as a product of its own, with rows that count from 0,
+/// and its number in the batch is the position of its first row among all `batches * m`.
+struct Picks {
+  /// Of the row at a position.
+  int64_t (*at)(void *environment, int64_t position);
+  /// For a group of so many rows. It has blocks.
+  const Plan *(*planFor)(void *environment, int64_t rows);
+};
+
 /// Any size may be 0. With k = 0 the sums are zeros, and still go through the epilogue.
 struct Contraction {
+  /// Unless it has `picks`.
   const Plan *plan;
   int64_t batches, m, n, k;
   Factor a, b;
@@ -61,6 +72,7 @@ struct Contraction {
   void *environment;
   /// Once it is cancelled, the kernels stop and leave their sums unfinished.
   abi::Call *call;
+  Picks picks;
 };
 
 /// Runs the whole contraction, on the call's threads if it is large enough.
@@ -68,15 +80,19 @@ using WholeEntry = void(const Contraction *);
 /// Runs rows [begin, end) of the `batches * m` rows on this thread, by a plan that has blocks. Each
 /// call copies or computes B anew if the plan says so, and should then have 64 rows or more.
 using RowsEntry = void(const Contraction *, int64_t begin, int64_t end, void *workspace);
+/// Runs all groups of a contraction that has picks, and shares them among the call's threads.
+using GroupsEntry = void(const Contraction *);
 
 /// A row of the table has one of each, named by these prefixes and its own name.
 inline constexpr const char *kWholePrefix = "pliant_contract_";
 inline constexpr const char *kRowsPrefix = "pliant_contract_rows_";
+inline constexpr const char *kGroupsPrefix = "pliant_contract_groups_";
 
 extern "C" {
 #define PLIANT_TILE_KERNEL(sets, needs, Instruction, A, B, Sums)                                   \
   WholeEntry pliant_contract_##Instruction##_##A##_##B##_##Sums;                                   \
-  RowsEntry pliant_contract_rows_##Instruction##_##A##_##B##_##Sums;
+  RowsEntry pliant_contract_rows_##Instruction##_##A##_##B##_##Sums;                               \
+  GroupsEntry pliant_contract_groups_##Instruction##_##A##_##B##_##Sums;
 #include "kernels/Table.def"
 }
 

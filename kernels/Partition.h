@@ -9,6 +9,41 @@
 
 namespace pliant::kernels {
 
+inline double real(int64_t number) { return static_cast<double>(number); }
+
+/// Of one product, in the unit of `Grain`.
+inline double workOf(int64_t m, int64_t n, int64_t k, const Grain &grain) {
+  return real(m + grain.readingWork) * real(n + grain.readingWork) * real(k + grain.epilogueWork);
+}
+
+/// How many pieces so much `work` is worth: one, or as many for each thread.
+inline int64_t piecesFor(double work, const Grain &grain, int64_t threads) {
+  if (threads == 1 || work < real(grain.leastSharedWork))
+    return 1;
+  double worthwhile = work / real(grain.leastPieceWork) / real(threads);
+  auto forEach = static_cast<int64_t>(__builtin_fmin(worthwhile, real(grain.mostPiecesPerThread)));
+  return threads * max(forEach, 1);
+}
+
+/// Even parts of one product, which are whole panels wide.
+template <typename Sum>
+struct Grid {
+  [[nodiscard]] int64_t size() const { return down * across; }
+
+  /// In row-major order, for a product of m x n.
+  [[nodiscard]] Part at(int64_t index, int64_t batch, int64_t m, int64_t n) const {
+    if (size() == 1)
+      return {batch, 0, m, 0, n};
+    int64_t i = index / across, j = index % across, panels = ceilDiv(n, kPanelWidth<Sum>);
+    int64_t row = m * i / down, rowEnd = m * (i + 1) / down;
+    int64_t column = panels * j / across * kPanelWidth<Sum>;
+    int64_t columnEnd = min(panels * (j + 1) / across * kPanelWidth<Sum>, n);
+    return {batch, row, rowEnd - row, column, columnEnd - column};
+  }
+
+  int64_t down, across;
+};
+
 /// Cuts each product of the batch into a grid of parts. A thread takes a *piece* of consecutive
 /// parts at a time.
 template <typename Op>
@@ -18,44 +53,22 @@ class Partition {
 public:
   Partition(const Contraction &problem, int64_t blockRows, int64_t threads)
       : problem(problem), plan(*problem.plan), panels(ceilDiv(problem.n, kPanelWidth<Sum>)) {
-    if (threads == 1 || work() < real(plan.grain.leastSharedWork)) {
-      partsInPiece = size();
-      return;
-    }
-    double worthwhile = work() / real(plan.grain.leastPieceWork) / real(threads);
-    auto piecesPerThread =
-        static_cast<int64_t>(__builtin_fmin(worthwhile, real(plan.grain.mostPiecesPerThread)));
-    int64_t pieces = threads * max(piecesPerThread, 1);
+    double work = real(problem.batches) * workOf(problem.m, problem.n, problem.k, plan.grain);
+    int64_t pieces = piecesFor(work, plan.grain, threads);
     if (problem.batches >= pieces)
       partsInPiece = problem.batches / pieces;
     else
       chooseGrid(ceilDiv(pieces, problem.batches), blockRows, threads);
   }
 
-  [[nodiscard]] int64_t size() const { return problem.batches * rowParts * columnParts; }
+  [[nodiscard]] int64_t size() const { return problem.batches * grid.size(); }
   [[nodiscard]] int64_t pieceSize() const { return partsInPiece; }
 
   Part operator[](int64_t index) const {
-    if (rowParts * columnParts == 1)
-      return {index, 0, problem.m, 0, problem.n};
-    int64_t j = index % columnParts;
-    int64_t i = index / columnParts % rowParts;
-    int64_t row = problem.m * i / rowParts;
-    int64_t rowEnd = problem.m * (i + 1) / rowParts;
-    int64_t column = panels * j / columnParts * kPanelWidth<Sum>;
-    int64_t columnEnd = min(panels * (j + 1) / columnParts * kPanelWidth<Sum>, problem.n);
-    return {index / columnParts / rowParts, row, rowEnd - row, column, columnEnd - column};
+    return grid.at(index % grid.size(), index / grid.size(), problem.m, problem.n);
   }
 
 private:
-  static double real(int64_t number) { return static_cast<double>(number); }
-
-  [[nodiscard]] double work() const {
-    const Grain &grain = plan.grain;
-    return real(problem.batches) * real(problem.m + grain.readingWork) *
-           real(problem.n + grain.readingWork) * real(problem.k + grain.epilogueWork);
-  }
-
   /// The multiply-adds of a part for each k, with reading its factors priced in the same unit.
   [[nodiscard]] double costOfPart(int64_t rows, int64_t columns) const {
     bool rowsStayCached =
@@ -77,8 +90,7 @@ private:
         double time = (real(rounds) + lateness) * costOfPart(ceilDiv(problem.m, down), columns);
         if (time < best) {
           best = time;
-          rowParts = down;
-          columnParts = across;
+          grid = {down, across};
         }
       }
     }
@@ -87,7 +99,8 @@ private:
   const Contraction &problem;
   const Plan &plan;
   int64_t panels;
-  int64_t rowParts = 1, columnParts = 1, partsInPiece = 1;
+  Grid<Sum> grid{1, 1};
+  int64_t partsInPiece = 1;
 };
 
 } // namespace pliant::kernels

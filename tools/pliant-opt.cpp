@@ -38,6 +38,7 @@ const std::pair<llvm::StringRef, Pass> kPasses[] = {
     {"--round-for-decisions", forAnyTarget<roundForDecisions>},
     {"--delay-updates", forAnyTarget<delayUpdates>},
     {"--inline-views", forAnyTarget<inlineViews>},
+    {"--find-picks", findPicks},
     {"--inline-decodings", inlineDecodings},
     {"--fuse-summed-products", forAnyTarget<fuseSummedProducts>},
     {"--find-contractions", forAnyTarget<findContractions>},

@@ -80,6 +80,8 @@ static void fuse(const Runner &run, WeightFormat weights) {
   // each factor of a product depends on, and which formulas read nothing but weights.
   run(inlineViews);
   run(simplify);
+  run(findPicks);
+  run(dropUnused);
   run(inlineDecodings);
   run(simplify);
   run(fuseSummedProducts);

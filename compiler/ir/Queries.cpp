@@ -1,6 +1,7 @@
 //===- Queries.cpp - What passes and back ends ask about formulas ---------===//
 
 #include "compiler/ir/Queries.h"
+#include "compiler/ir/Pick.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -19,12 +20,7 @@ SmallVector<ir::GenerateOp> formulasOf(Operation *root) {
 }
 
 SetVector<Value> sourcesOf(Value root, Operation *scope) {
-  SetVector<Value> sources;
-  sources.insert(root);
-  for (size_t i = 0; i < sources.size(); ++i)
-    if (Operation *op = sources[i].getDefiningOp(); op && scope->isProperAncestor(op))
-      op->walk([&](Operation *inner) { sources.insert_range(inner->getOperands()); });
-  return sources;
+  return sourcesGiven(/*pick=*/{}, root, scope);
 }
 
 SetVector<Value> inputsOf(Operation *op) {

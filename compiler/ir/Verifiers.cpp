@@ -1,5 +1,6 @@
 //===- Verifiers.cpp - The rules that passes and emitters rely on ---------===//
 
+#include "compiler/ir/Pick.h"
 #include "compiler/ir/Queries.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -169,7 +170,8 @@ static LogicalResult verifyRoles(ir::ContractOp sum) {
 
   if (dependsOn(sum.getA(), sum.getColumns(), stage))
     return sum.emitOpError("has an A that depends on a column");
-  if (dependsOn(sum.getB(), sum.getRows(), stage))
+  const SetVector<Value> sourcesOfB = sourcesGiven(pickOf(sum), sum.getB(), stage);
+  if (llvm::any_of(sum.getRows(), [&](Value row) { return sourcesOfB.contains(row); }))
     return sum.emitOpError("has a B that depends on a row");
   return success();
 }

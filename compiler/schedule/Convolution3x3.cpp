@@ -3,6 +3,7 @@
 #include "compiler/schedule/Convolution3x3.h"
 #include "compiler/builder/core/Builder.h"
 #include "compiler/builder/core/Known.h"
+#include "compiler/ir/Pick.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -61,7 +62,8 @@ std::optional<Convolution3x3> Convolution3x3::of(const Contraction &contraction,
                                                  SizeAnalysis &sizes) {
   Convolution3x3 found(contraction, sizes);
   const ProductLoops &product = found.product;
-  if (!product.batch.empty() || product.columns.size() != 1 || product.terms.size() != 3)
+  if (!product.batch.empty() || product.columns.size() != 1 || product.terms.size() != 3 ||
+      pickOf(product.sum))
     return std::nullopt;
   ir::LoadOp filter = product.loadOf(contraction.b);
   if (!filter || !filter.getTensor().getDefiningOp<ir::WeightOp>() ||

@@ -10,11 +10,14 @@
 // What is known of the sizes removes conditions and variants, so a static product
 // has one variant. All numbers come from compiler/target/TileCosts.h.
 //
+// If rows pick their B, m is the height of a group, and each group has its own variant.
+//
 // Expects: a contraction in a kernel, with its weights packed.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/schedule/PlanTiles.h"
 
+#include "compiler/ir/Pick.h"
 #include "compiler/schedule/PlanLoops.h"
 #include "compiler/schedule/TileOperands.h"
 #include "compiler/support/Error.h"
@@ -226,7 +229,8 @@ private:
 
   /// Work that one thread does anyway, on operands that are all ready, needs no blocks.
   void addTinyProducts() {
-    if (!grain || accessToA() != Access::InPlace || !hasRowsOfB() || !operands.result)
+    if (!grain || pickOf(loops.sum) || accessToA() != Access::InPlace || !hasRowsOfB() ||
+        !operands.result)
       return;
     const Conditions isTiny{atMost(Quantity::Work, grain.getAloneBelow() - 1),
                             atLeast(Quantity::K, 1),

@@ -2,6 +2,8 @@
 
 #include "compiler/schedule/TileOperands.h"
 
+#include "compiler/ir/Pick.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -49,8 +51,19 @@ static std::optional<TileOperands::Result> resultOf(const ProductLoops &loops) {
   return {{stores.tensors.front(), *rowStride, isOnlySums}};
 }
 
+/// A group may have any number of the rows. That is written as the position of its last one, were
+/// it to start at 0, and one more.
+static Size rowsOfProduct(const ProductLoops &loops) {
+  if (!pickOf(loops.sum))
+    return tripsOf(loops.rows, loops.sizes);
+  Size last = 0;
+  for (const Loop &loop : loops.rows)
+    last = last * loops.sizes.of(loop.extent) + loops.sizes.of(loop.index);
+  return last + 1;
+}
+
 TileOperands::TileOperands(const ProductLoops &loops)
-    : batches(tripsOf(loops.batch, loops.sizes)), m(tripsOf(loops.rows, loops.sizes)),
+    : batches(tripsOf(loops.batch, loops.sizes)), m(rowsOfProduct(loops)),
       n(tripsOf(loops.columns, loops.sizes)), k(tripsOf(loops.terms, loops.sizes)),
       a(storedFactor(loops, loops.sum.getA(), Plane::CodesOfA, loops.rows, loops.terms)),
       b(storedFactor(loops, loops.sum.getB(), Plane::Words, loops.terms, loops.columns)),

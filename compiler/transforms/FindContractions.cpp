@@ -5,6 +5,8 @@
 //
 //   reduce k: sum + x[i,k] * w[k,j]    =>    contract k, rows i, columns j: x[i,k], w[k,j]
 //
+// An axis that one factor depends on only through a pick (ir/Pick.h) is a row.
+//
 // Expects: views inlined, products fused into their sums, and sums that start
 //          from zero.
 // Leaves:  dot products, short sums of a vector times a matrix, sums of integers
@@ -15,6 +17,7 @@
 #include "compiler/transforms/FindContractions.h"
 #include "compiler/builder/core/Builder.h"
 #include "compiler/ir/Contraction.h"
+#include "compiler/ir/Pick.h"
 #include "compiler/target/LoopCosts.h"
 #include "compiler/transforms/Passes.h"
 
@@ -60,22 +63,42 @@ static bool shouldSwapFactors(const Roles &roles, ir::GenerateOp stage) {
          cast<BlockArgument>(roles.columns.back()).getArgNumber();
 }
 
-/// The roles in the sum of `a * b` over the `terms` of `extents`, if that suits the tile kernels.
-static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b,
-                                    ArrayRef<BlockArgument> terms, ValueRange extents) {
-  const SetVector<Value> left = sourcesOf(a, stage), right = sourcesOf(b, stage);
-  auto isSummed = [&](const SetVector<Value> &factor) {
-    return llvm::any_of(terms, [&](Value index) { return factor.contains(index); });
-  };
-  if (!isSummed(left) || !isSummed(right))
-    return std::nullopt;
-
+/// Sorts the axes of `stage`. Those that choose the `pick` of `b`, if it has one, count as A's.
+static Roles sortAxes(ir::GenerateOp stage, Value a, Value b, Value pick) {
+  SetVector<Value> left = sourcesOf(a, stage);
+  if (pick)
+    left.insert_range(sourcesOf(pick, stage));
+  const SetVector<Value> right = sourcesGiven(pick, b, stage);
   Roles roles{a, b, {}, {}, {}};
   for (int64_t axis : spanningAxes(stage)) {
     Value index = stage.getBody()->getArgument(axis);
     const bool inLeft = left.contains(index), inRight = right.contains(index);
     (inLeft == inRight ? roles.batch : inLeft ? roles.rows : roles.columns).push_back(index);
   }
+  return roles;
+}
+
+/// The roles in the sum of `a * b`, if a pick chooses the matrix of one of them, which is then B.
+static std::optional<Roles> rolesWithPick(ir::GenerateOp stage, Value a, Value b) {
+  // Bytes have been given their signs.
+  if (!pickBehind(b, stage) && !a.getType().isInteger(8))
+    std::swap(a, b);
+  const Value pick = pickBehind(b, stage);
+  if (!pick)
+    return std::nullopt;
+  Roles roles = sortAxes(stage, a, b, pick);
+  return roles.columns.empty() ? std::nullopt : std::optional(roles);
+}
+
+/// The roles in the sum of `a * b` over the `terms` of `extents`, if that suits the tile kernels.
+static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b, ValueRange terms,
+                                    ValueRange extents) {
+  if (!dependsOn(a, terms, stage) || !dependsOn(b, terms, stage))
+    return std::nullopt;
+  if (std::optional<Roles> roles = rolesWithPick(stage, a, b))
+    return roles;
+
+  const Roles roles = sortAxes(stage, a, b, /*pick=*/{});
   if (roles.rows.empty() && roles.columns.empty())
     return std::nullopt;
   if (SizeAnalysis sizes; roles.hasVector() &&

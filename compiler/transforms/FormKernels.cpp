@@ -15,6 +15,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/ir/Pick.h"
 #include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Outline.h"
 #include "compiler/transforms/Passes.h"
@@ -59,7 +60,7 @@ static bool foldsBlocksOfRow(ir::GenerateOp stage, size_t rowAxes) {
 static bool canRunByRows(ir::GenerateOp stage, ArrayRef<int64_t> rows) {
   if (std::optional<Contraction> contraction = contractionOf(stage)) {
     // B is packed again for each block, which is only cheap if it is one head's keys or values.
-    return !contraction->batch.empty() && !contraction->isPacked() &&
+    return !contraction->batch.empty() && !contraction->isPacked() && !pickOf(contraction->sum) &&
            llvm::equal(rows, llvm::concat<int64_t>(contraction->batch, contraction->rows));
   }
   if (holds<ir::AttendOp>(stage))

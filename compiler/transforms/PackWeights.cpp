@@ -16,6 +16,7 @@
 
 #include "compiler/ir/Contraction.h"
 #include "compiler/ir/Spool.h"
+#include "compiler/transforms/MatrixIndex.h"
 #include "compiler/transforms/Passes.h"
 #include "kernels/Table.h"
 
@@ -138,9 +139,8 @@ static Weight packedWeight(const Weight &weight, const Packing &packing, Type fr
 //===----------------------------------------------------------------------===//
 
 /// Takes the loops over `index` out of `address`. Fails unless they are static and not empty.
-static bool extractWalk(Size &address, ValueRange index, ValueRange extents, SizeAnalysis &sizes,
-                        Walk &walk) {
-  for (auto [i, extent] : llvm::zip_equal(sizes.of(index), sizes.of(extents))) {
+static bool extractWalk(Size &address, const IndexGroup &loops, SizeAnalysis &sizes, Walk &walk) {
+  for (auto [i, extent] : llvm::zip_equal(sizes.of(loops.indices), loops.extents)) {
     std::optional<Size> step = address.coefficientOf(*i.atom());
     if (!step || !step->constant() || !(extent.constant() > 0))
       return false;
@@ -193,25 +193,26 @@ static void packFactor(Contraction contraction, Program &program,
   Size address = sizes.addressOf(weight, load.getIndex());
   Packing packing{.weight = weight.getIdAttr().getInt(),
                   .width = kernels::stripWidth(bytesOf(sum.getType()))};
-  auto extract = [&](ArrayRef<int64_t> axes, Walk &walk) {
-    return extractWalk(address, contraction.indexOf(axes), contraction.sizesOf(axes), sizes, walk);
-  };
-  // The weight is the same along some batch axes, such as one that was expanded. Were the strips
+  std::optional<MatrixIndex> b = indexOfB(contraction, sizes);
+  if (!b)
+    return;
+  // An axis that was expanded may be in the index, and still not in the address. Were the strips
   // repeated along it, it would look like one of B's columns from now on.
-  auto batch = llvm::filter_to_vector(contraction.batch, [&](int64_t axis) {
-    return address.coefficientOf(*sizes.of(contraction.indexOf(axis)).front().atom()) != Size(0);
-  });
-  if (!extract(batch, packing.batch) || !extract(contraction.columns, packing.columns) ||
-      !extractWalk(address, sum.getIndex(), sum.getSizes(), sizes, packing.terms) ||
-      !address.constant())
+  for (size_t axis = b->batch.indices.size(); axis-- > 0;)
+    if (address.coefficientOf(*sizes.of(b->batch.indices[axis]).atom()) == Size(0)) {
+      b->batch.indices.erase(&b->batch.indices[axis]);
+      b->batch.extents.erase(&b->batch.extents[axis]);
+    }
+  if (!extractWalk(address, b->batch, sizes, packing.batch) ||
+      !extractWalk(address, b->columns, sizes, packing.columns) ||
+      !extractWalk(address, b->terms, sizes, packing.terms) || !address.constant())
     return;
   packing.offset = *address.constant();
 
-  auto count = [&](ValueRange extents) { return *product(sizes.of(extents)).constant(); };
-  int64_t strips =
-      llvm::divideCeilSigned(count(contraction.sizesOf(contraction.columns)), packing.width);
-  SmallVector<int64_t> shape{count(contraction.sizesOf(batch)), strips, count(sum.getSizes()),
-                             packing.width};
+  auto count = [&](const IndexGroup &loops) { return *loops.count().constant(); };
+  SmallVector<int64_t> shape{count(b->batch),
+                             llvm::divideCeilSigned(count(b->columns), packing.width),
+                             count(b->terms), packing.width};
   auto [entry, isNew] = done.try_emplace(packing);
   auto &[id, element] = entry->second;
   if (isNew) {
@@ -224,12 +225,10 @@ static void packFactor(Contraction contraction, Program &program,
   OpBuilder builder(weight);
   auto packed =
       ir::WeightOp::create(builder, weight.getLoc(), RankedTensorType::get(shape, element), id);
-  auto position = [&](ArrayRef<int64_t> axes) {
-    return flatten(sizes.of(contraction.indexOf(axes)), sizes.of(contraction.sizesOf(axes)));
+  auto position = [&](const IndexGroup &loops) {
+    return flatten(sizes.of(loops.indices), loops.extents);
   };
-  redirect(load, packed, position(batch),
-           flatten(sizes.of(sum.getIndex()), sizes.of(sum.getSizes())),
-           position(contraction.columns));
+  redirect(load, packed, position(b->batch), position(b->terms), position(b->columns));
   markAs(load, Plane::Words);
 
   const std::optional<unsigned> axis = sharedTableAxis(weight, packing);

@@ -16,6 +16,7 @@ void simplify(Program &program);
 void roundForDecisions(Program &program);
 void delayUpdates(Program &program);
 void inlineViews(Program &program);
+void findPicks(Program &program, const Target &target);
 void inlineDecodings(Program &program, const Target &target);
 void fuseSummedProducts(Program &program);
 void findContractions(Program &program);

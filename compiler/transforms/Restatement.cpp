@@ -3,7 +3,7 @@
 #include "compiler/transforms/Restatement.h"
 #include "compiler/builder/core/Builder.h"
 #include "compiler/builder/core/Known.h"
-#include "compiler/ir/Queries.h"
+#include "compiler/ir/Pick.h"
 
 namespace pliant {
 
@@ -69,9 +69,17 @@ Value Restatement::clone(Value value) {
 Hoisted::Hoisted(ir::GenerateOp stage, mlir::ValueRange values,
                  llvm::function_ref<Scalar(Restatement &)> element) {
   Shape shape;
+  // What belongs to a picked matrix is the same for all the rows that pick it.
+  if (const Value pick = pickBehind(values, stage); pick && choicesOf(pick)) {
+    index.push_back(pick);
+    shape.push_back(*choicesOf(pick));
+  }
+  llvm::SetVector<Value> sources;
+  for (Value value : values)
+    sources.insert_range(sourcesGiven(index.empty() ? Value() : index.front(), value, stage));
   for (int64_t axis : spanningAxes(stage)) {
     const Value i = stage.getBody()->getArgument(axis);
-    if (llvm::any_of(values, [&](Value value) { return dependsOn(value, i, stage); })) {
+    if (sources.contains(i)) {
       index.push_back(i);
       shape.push_back(Builder::current().sizes.of(stage.getSizes()[axis]));
     }

@@ -3,27 +3,40 @@
 
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
-#include "compiler/builder/ops/Indexing.h"
-#include "compiler/builder/ops/Products.h"
 #include "compiler/builder/ops/Reductions.h"
 
 namespace pliant {
 
-Tensor forEachChoice(const Tensor &x, const Tensor &experts) {
-  return broadcastInto(x, joined({experts.shape(), x.dim(1)}), {0, 2});
+Tensor Dispatch::distribute(const Tensor &x) const {
+  requireEqual(choices[0], x.dim(0), "the router has {0} rows for {1} tokens");
+  return generate({product(choices), x.dim(1)}, [&](const Index &i) {
+    return x.at({floorDiv(order.positions.at({i[0]}).size(), choices[1]), i[1]});
+  });
 }
 
-Tensor expertLayer(const Tensor &x, const ExpertLayer &layer, const Tensor &experts) {
-  Tensor chosen = gather(layer.weights, experts, 0, BadIndex::Fail);
-  Tensor y = contract(x, chosen, {{2}, {3}}, {{0, 1}, {0, 1}}, atLeastF32(x.dtype()));
-  if (!layer.bias.exists())
-    return y;
-  Tensor bias = requireShape(layer.bias, firstOf(layer.weights.shape(), 2), "the bias");
-  return y + castLike(gather(bias, experts, 0, BadIndex::Fail), y);
+Tensor Dispatch::apply(const ExpertLayer &layer, const Tensor &x) const {
+  const Tensor weights = requireRank(layer.weights, 3, "the weights");
+  requireEqual(weights.dim(0), count, "the weights have {0} experts, but the router {1}");
+  const Size terms =
+      requireEqual(x.dim(1), weights.dim(2), "there are {0} features, but the weights expect {1}");
+  Tensor bias;
+  if (layer.bias.exists())
+    bias = requireShape(layer.bias, firstOf(weights.shape(), 2), "the bias");
+  return generate({x.dim(0), weights.dim(1)}, [&](const Index &i) {
+    const Size expert = pickAmong(order.picks.at({i[0]}).size(), count);
+    const Scalar sum =
+        sumOfProducts({terms}, x, weights, atLeastF32(x.dtype()), [&](const Index &k) -> Factors {
+          return {x.at({i[0], k[0]}), weights.at({expert, i[1], k[0]})};
+        });
+    return bias.exists() ? sum + cast(bias.at({expert, i[1]}), sum.dtype()) : sum;
+  });
 }
 
-Tensor mixChoices(const Tensor &x, const Tensor &shares) {
-  return sum(x * unsqueeze(castLike(shares, x), {2}), {1});
+Tensor Dispatch::mix(const Tensor &x, const Tensor &shares) const {
+  const Tensor rows = generate(joined({choices, x.dim(1)}), [&](const Index &i) {
+    return x.at({order.places.at({i[0] * choices[1] + i[1]}).size(), i[2]});
+  });
+  return sum(rows * unsqueeze(castLike(shares, x), {2}), {1});
 }
 
 } // namespace pliant

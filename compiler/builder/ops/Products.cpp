@@ -2,53 +2,11 @@
 
 #include "compiler/builder/ops/Products.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/PairedAxes.h"
 
 #include "llvm/ADT/Sequence.h"
 
 namespace pliant {
-
-namespace {
-
-/// One factor of a product, with its axes sorted by their roles.
-struct Factor {
-  Factor(const Tensor &tensor, const Axes &batchAxes, const Axes &contractedAxes) : tensor(tensor) {
-    for (int64_t axis : llvm::concat<const int64_t>(batchAxes, contractedAxes))
-      order.push_back(tensor.axis(axis));
-    Axes paired = normalizeAxes(order, tensor.rank());
-    for (auto [axis, size] : llvm::enumerate(tensor.shape()))
-      if (!llvm::is_contained(paired, axis)) {
-        order.push_back(static_cast<int64_t>(axis));
-        free.push_back(size);
-      }
-  }
-
-  Scalar at(llvm::ArrayRef<Size> batch, llvm::ArrayRef<Size> contracted,
-            llvm::ArrayRef<Size> own) const {
-    Index index(order.size());
-    for (auto [axis, i] : llvm::zip(order, llvm::concat<const Size>(batch, contracted, own)))
-      index[axis] = i;
-    return tensor.at(index);
-  }
-
-  Tensor tensor;
-  /// Batch axes, contracted axes, then the free ones.
-  Axes order;
-  Shape free;
-};
-
-} // namespace
-
-static Shape pairedSizes(const Tensor &a, const Tensor &b, const AxisPairs &pairs,
-                         const std::string &role) {
-  if (pairs.left.size() != pairs.right.size())
-    invalid("the operands have {0} and {1} {2} axes", pairs.left.size(), pairs.right.size(), role);
-  Shape sizes;
-  for (auto [left, right] : llvm::zip_equal(pairs.left, pairs.right))
-    sizes.push_back(
-        requireEqual(a.dim(left), b.dim(right),
-                     "the " + role + " sizes differ: {0} on the left, {1} on the right"));
-  return sizes;
-}
 
 Scalar sumOfProducts(llvm::ArrayRef<Size> extents, const Tensor &a, const Tensor &b, DType dtype,
                      llvm::function_ref<Factors(const Index &)> factors) {
@@ -68,7 +26,7 @@ Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &contracted,
                 const AxisPairs &batch, DType dtype) {
   Shape extents = pairedSizes(a, b, contracted, "contracted");
   Shape shape = pairedSizes(a, b, batch, "batch");
-  Factor left(a, batch.left, contracted.left), right(b, batch.right, contracted.right);
+  ProductOperand left(a, batch.left, contracted.left), right(b, batch.right, contracted.right);
   size_t batchRank = shape.size();
   shape.append(left.free);
   shape.append(right.free);

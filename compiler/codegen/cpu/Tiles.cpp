@@ -10,6 +10,7 @@
 
 #include "compiler/codegen/Arithmetic.h"
 #include "compiler/codegen/cpu/Record.h"
+#include "compiler/ir/Pick.h"
 #include "compiler/schedule/TileOperands.h"
 #include "kernels/Contraction.h"
 
@@ -70,7 +71,10 @@ class TileCall {
 public:
   TileCall(TaskEmitter &emitter, const Contraction &contraction)
       : emitter(emitter), code(emitter.code), loops(contraction, emitter.sizes), operands(loops),
-        tiles(planOf<plan::TilesAttr>(loops.sum)) {}
+        tiles(planOf<plan::TilesAttr>(loops.sum)), pick(pickOf(loops.sum)), products(loops.batch) {
+    if (pick)
+      products.append(loops.rows);
+  }
 
   /// Calls one of the kernel's entry points, with the contraction and then `arguments`.
   void emit(StringRef prefix, Registers arguments) {
@@ -82,7 +86,10 @@ private:
   Register describe() {
     using Problem = kernels::Contraction;
     auto problem = Record<Problem>::local(code);
-    problem.set(&Problem::plan, selectPlan());
+    if (pick)
+      describePicks(problem[&Problem::picks]);
+    else
+      problem.set(&Problem::plan, selectPlan(emitter));
     problem.set(&Problem::batches, emitter.countOf(loops.batch));
     problem.set(&Problem::m, emitter.countOf(loops.rows));
     problem.set(&Problem::n, emitter.countOf(loops.columns));
@@ -113,6 +120,22 @@ private:
     return problem.address;
   }
 
+  void describePicks(const Record<kernels::Picks> &picks) {
+    auto pickAt = [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
+      inner.bindPosition(products, arguments[0]);
+      inner.emitAll(loops.opsFor(pick));
+      return inner.get(pick);
+    };
+    auto planFor = [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
+      // That is how `operands.m` is written.
+      inner.bindPosition(loops.rows, inner.code.sub(arguments[0], inner.code.i64(1)));
+      return selectPlan(inner);
+    };
+    llvm::Type *i64 = code.getInt64Ty();
+    picks.set(&kernels::Picks::at, emitter.closure("pick", i64, i64, pickAt));
+    picks.set(&kernels::Picks::planFor, emitter.closure("plan", code.getPtrTy(), i64, planFor));
+  }
+
   void describeStored(const Record<kernels::Factor> &factor, const TileOperands::Stored &stored) {
     factor.set(&kernels::Factor::locate,
                locateFunction(stored.load.getTensor(), stored.load.getIndex()));
@@ -136,8 +159,9 @@ private:
   // Variants
   //===--------------------------------------------------------------------===//
 
-  Register holds(plan::TileConditionAttr condition) {
-    Register size = emitter.evaluate(operands.valueOf(condition.getQuantity(), tiles.getGrain()));
+  Register holds(TaskEmitter &where, plan::TileConditionAttr condition) const {
+    Code &code = where.code;
+    Register size = where.evaluate(operands.valueOf(condition.getQuantity(), tiles.getGrain()));
     Register value = code.i64(condition.getValue());
     switch (condition.getRelation()) {
     case plan::Relation::AtMost:
@@ -153,7 +177,8 @@ private:
   }
 
   /// The address of the plan of the first variant whose conditions hold.
-  Register selectPlan() {
+  Register selectPlan(TaskEmitter &where) const {
+    Code &code = where.code;
     Register chosen = nullptr;
     for (plan::TileVariantAttr variant : llvm::reverse(tiles.getVariants())) {
       kernels::Plan plan = kernelPlanOf(tiles, variant);
@@ -161,7 +186,7 @@ private:
       Register own = Record<kernels::Plan>::constant(code, plan).address;
       Register applies = code.getTrue();
       for (plan::TileConditionAttr condition : variant.getWhen())
-        applies = code.CreateAnd(holds(condition), applies);
+        applies = code.CreateAnd(holds(where, condition), applies);
       chosen = chosen ? code.CreateSelect(applies, own, chosen) : own;
     }
     return chosen;
@@ -186,9 +211,13 @@ private:
       Code &code = inner.code;
       const Record<Block> block(code, arguments[0]);
       Register data = block.get(&Block::data), stride = block.get(&Block::stride);
-      Register top = block.get(&Block::row), bottom = code.add(top, block.get(&Block::rows));
+      Register product = block.get(&Block::batch), top = block.get(&Block::row);
+      // The rows of a group count from its first.
+      if (pick && &down == &loops.rows)
+        top = code.add(top, code.rem(product, inner.countOf(loops.rows)));
+      Register bottom = code.add(top, block.get(&Block::rows));
       Register left = block.get(&Block::column), right = code.add(left, block.get(&Block::columns));
-      inner.bindPosition(loops.batch, block.get(&Block::batch));
+      inner.bindPosition(products, product);
       code.forEachPoint(inner.extentsOf(down), top, bottom, [&](Register i, const Registers &at) {
         inner.bindIndex(down, at);
         Register columnZero = code.sub(code.mul(code.sub(i, top), stride), left);
@@ -244,7 +273,7 @@ private:
   /// entry.
   Register locateFunction(Value tensor, ValueRange index) {
     auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
-      inner.bindPosition(loops.batch, arguments[0]);
+      inner.bindPosition(products, arguments[0]);
       inner.emitAll(loops.opsFor(index));
       return inner.addressOf(tensor, inner.evaluate(loops.sizes.addressOf(tensor, index)));
     };
@@ -258,12 +287,16 @@ private:
   const ProductLoops loops;
   const TileOperands operands;
   const plan::TilesAttr tiles;
+  const Value pick;
+  /// The loops by whose position the kernel names a product: with a pick, that of its first row.
+  Loops products;
 };
 
 } // namespace
 
 void runTiles(TaskEmitter &emitter, const Contraction &contraction) {
-  TileCall(emitter, contraction).emit(kernels::kWholePrefix, {});
+  TileCall(emitter, contraction)
+      .emit(pickOf(contraction.sum) ? kernels::kGroupsPrefix : kernels::kWholePrefix, {});
 }
 
 void runTilesOnRows(TaskEmitter &emitter, const Contraction &contraction, Register begin,

@@ -8,11 +8,13 @@
 #include "compiler/builder/ops/Convolution.h"
 #include "compiler/builder/ops/Einsum.h"
 #include "compiler/builder/ops/Fourier.h"
+#include "compiler/builder/ops/GroupedProducts.h"
 #include "compiler/builder/ops/LinearAlgebra.h"
 #include "compiler/builder/ops/Products.h"
 #include "compiler/builder/ops/Scans.h"
 #include "compiler/import/mlir/OpTable.h"
 #include "compiler/import/stablehlo/Quantized.h"
+#include "compiler/import/stablehlo/RaggedMask.h"
 #include "compiler/import/stablehlo/Window.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -86,8 +88,31 @@ static Results contractAlong(const Node &node, const AxisPairs &contracted,
   return multiply(node, product, kept);
 }
 
+/// The product of RaggedMask.h, if that is what `node` is.
+static std::optional<Results> asRaggedDot(const Node &node, AxisPairs contracted) {
+  const std::optional<Groups> groups = groupsMasking(node.operand(0), node.walker);
+  const bool sumsGroupsLast = contracted.left.size() == contracted.right.size() &&
+                              !contracted.left.empty() && contracted.left.back() == 0;
+  if (!groups || !sumsGroupsLast || llvm::is_contained(contracted.left, groups->axis + 1) ||
+      llvm::any_of(llvm::drop_end(contracted.left), [](int64_t axis) { return axis < 1; }) ||
+      Uniform::of(node.operand(0).getType()) || Uniform::of(node.operand(1).getType()))
+    return std::nullopt;
+  contracted.left.pop_back();
+  for (int64_t &axis : contracted.left)
+    --axis;
+  const int64_t matrixAxis = contracted.right.pop_back_val();
+  const Tensor copies = Node(node.operand(0).getDefiningOp(), node.walker).tensor(1);
+  return multiply(node, [&](const Tensor &, const Tensor &b, DType dtype) {
+    return contractGroupsOfRows(pick(copies, 0, 0), b, contracted, {}, *groups, matrixAxis, dtype);
+  });
+}
+
 static Results dotGeneral(const Node &node) {
-  return contractAlong(node, pairsOf(node, "contracting"), pairsOf(node, "batching"));
+  const AxisPairs contracted = pairsOf(node, "contracting"), batch = pairsOf(node, "batching");
+  if (batch.left.empty() && batch.right.empty())
+    if (std::optional<Results> grouped = asRaggedDot(node, contracted))
+      return *grouped;
+  return contractAlong(node, contracted, batch);
 }
 
 static Results dot(const Node &node) { return contractAlong(node, {{-1}, {0}}, {}); }
@@ -102,43 +127,25 @@ static Results unaryEinsum(const Node &node) {
   return node.array(0).each([&](const Tensor &x) { return einsum(node.word("einsum_config"), x); });
 }
 
-/// Runs of the left operand along its ragged axis belong to different groups. A copy of it for
-/// each group, with zeros outside that run, makes this a plain product.
+/// Runs of the left operand along its ragged axis belong to different groups.
 static Tensor raggedProduct(const Node &node, const Tensor &a, const Tensor &b, DType dtype) {
-  AxisPairs contracted = pairsOf(node, "contracting");
-  const AxisPairs batch = pairsOf(node, "batching");
+  const AxisPairs contracted = pairsOf(node, "contracting"), batch = pairsOf(node, "batching");
   const Axes raggedAxes = node.integers("lhs_ragged_dimensions");
   const Axes groupAxes = node.integers("rhs_group_dimensions");
   if (raggedAxes.size() != 1)
     invalid("it needs one ragged dimension, but has {0}", raggedAxes.size());
   const int64_t ragged = a.axis(raggedAxes[0]);
-  if (llvm::is_contained(batch.left, ragged))
+  auto isRagged = [&](int64_t axis) { return a.axis(axis) == ragged; };
+  if (llvm::any_of(batch.left, isRagged))
     return contract(a, b, contracted, batch, dtype);
 
   const Tensor lengths = cast(requireIntegers(node.tensor(2), "the group sizes"), DType::I64);
-  if (lengths.rank() > 1)
-    requireShape(lengths,
-                 joined({llvm::map_to_vector(batch.left, [&](int64_t k) { return a.dim(k); }),
-                         lengths.dim(-1)}),
-                 "the group sizes");
-  const Tensor ends = cumulativeSum(lengths, -1);
-  const Tensor grouped =
-      generate(joined({a.shape(), lengths.dim(-1)}), [&](llvm::ArrayRef<Size> i) {
-        Index group;
-        for (const int64_t axis : lengths.rank() > 1 ? batch.left : Axes())
-          group.push_back(i[a.axis(axis)]);
-        group.push_back(i.back());
-        const Scalar end = ends.at(group),
-                     inside = (end > i[ragged]) & (end - lengths.at(group) <= i[ragged]);
-        return select(inside, a.at(i.drop_back()), 0);
-      });
-
-  if (llvm::is_contained(contracted.left, ragged))
-    return moveAxis(contract(grouped, b, contracted, batch, dtype),
-                    a.rank() - std::ssize(contracted.left), 0);
-  contracted.left.push_back(-1);
-  contracted.right.append(groupAxes);
-  return contract(grouped, b, contracted, batch, dtype);
+  const Groups groups{ragged, cumulativeSum(lengths, -1)};
+  if (llvm::any_of(contracted.left, isRagged))
+    return contractGroupsOfTerms(a, b, contracted, batch, groups, dtype);
+  if (groupAxes.size() != 1)
+    invalid("it needs one group dimension, but has {0}", groupAxes.size());
+  return contractGroupsOfRows(a, b, contracted, batch, groups, groupAxes[0], dtype);
 }
 
 static Results raggedDot(const Node &node) {

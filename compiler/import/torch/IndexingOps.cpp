@@ -101,6 +101,22 @@ static Tensor putAlongAxis(Call &call, Combiner combine, BadIndex policy) {
   return putIndexed(x, indexOnAxis(index, axis), source, combine, policy);
 }
 
+/// With an index for every slice, as when a sort is undone, it is enough to move the indices. The
+/// slices are then gathered, which fuses with what reads them.
+static Tensor indexCopy(Call &call) {
+  Tensor x = call.tensor(0), index = flattened(call.tensor(2)), source = call.tensor(3);
+  int64_t axis = x.axis(call.integer(1));
+  if (x.rank() == 1 || source.rank() == 0 || index.dim(0) != x.dim(axis))
+    return putAlongAxis(call, replace, BadIndex::Fail);
+  source = requireShape(castLike(source, x), x.shape(), "the source");
+  Tensor origins = putIndexed(full(index.shape(), Size(-1)), {index},
+                              iota(index.shape(), 0, DType::I64), replace, BadIndex::Fail);
+  return generate(x.shape(), [&](const Index &i) {
+    Size origin = origins.at({i[axis]}).size();
+    return source.atIf(origin >= 0, replaced(i, axis, origin), x.at(i));
+  });
+}
+
 static Tensor indexAdd(Call &call) {
   Scalar alpha = asFactor(call.number(4), call.tensor(0).dtype());
   return putAlongAxis(
@@ -352,8 +368,7 @@ Ops indexingOps() {
          return gather(call.tensor(0), flattened(call.tensor(2)), call.integer(1), BadIndex::Fail);
        })},
       {"index_add", withScalars(indexAdd)},
-      {"index_copy",
-       withScalars([](Call &call) { return putAlongAxis(call, replace, BadIndex::Fail); })},
+      {"index_copy", withScalars(indexCopy)},
       {"index_fill.int_Scalar index_fill.int_Tensor",
        withScalars([](Call &call) { return putAlongAxis(call, replace, BadIndex::WrapOrFail); })},
       {"gather", gatherAlong},

@@ -23,7 +23,8 @@ const std::map<std::string, const Op *, std::less<>> &allOps() {
       for (const Op &op : family)
         for (llvm::StringRef name : llvm::split(op.names, ' ')) {
           bool isQualified = llvm::is_contained(
-              {"prim", "prims", "quantized_decomposed", "torchao"}, name.split('.').first);
+              {"prim", "prims", "quantized_decomposed", "torchao", "transformers"},
+              name.split('.').first);
           [[maybe_unused]] bool isNew =
               byName.emplace((isQualified ? "" : "aten.") + name.str(), &op).second;
           assert(isNew && "an op has two rows");

@@ -4,6 +4,7 @@
 #include "compiler/builder/ops/Activations.h"
 #include "compiler/builder/ops/Attention.h"
 #include "compiler/builder/ops/Einsum.h"
+#include "compiler/builder/ops/GroupedProducts.h"
 #include "compiler/builder/ops/Norms.h"
 #include "compiler/builder/ops/Products.h"
 #include "compiler/builder/ops/Random.h"
@@ -37,6 +38,29 @@ static Tensor linear(Call &call) {
     invalid("cannot apply the weights {0} to {1}", weights.str(), x.str());
   Tensor product = contract(x, weights, {{-1}, {-1}}, {}, x.dtype());
   return call.has(2) ? product + call.tensor(2) : product;
+}
+
+/// `(a, b, ends, bias, dtype)`. The groups are ranges of whichever axis a matrix has in place of a
+/// batch. PyTorch leaves undefined what is after the last one, and here it is 0.
+static Tensor groupedProduct(Call &call) {
+  Tensor a = call.tensor(0), b = call.tensor(1);
+  auto isMatrices = [](const Tensor &x) { return x.rank() == 2 || x.rank() == 3; };
+  if (!isMatrices(a) || !isMatrices(b) || a.dtype() != b.dtype())
+    invalid("cannot multiply groups of {0} by {1}", a.str(), b.str());
+  if (call.has(2) != (a.rank() == 2 || b.rank() == 2))
+    invalid("there must be offsets if, and only if, an operand has 2 dimensions");
+  if (call.has(3))
+    unsupported("a bias is not supported, as in PyTorch");
+  DType dtype = call.dtype(4, a.dtype());
+  if (!call.has(2))
+    return contract(a, b, {{2}, {1}}, {{0}, {0}}, dtype);
+
+  Tensor ends = requireRank(call.tensor(2), 1, "the offsets");
+  if (b.rank() == 3)
+    return contractGroupsOfRows(a, b, {{1}, {1}}, {}, {0, ends}, 0, dtype);
+  if (a.rank() == 3)
+    return transpose(contractGroupsOfRows(b, a, {{0}, {2}}, {}, {1, ends}, 0, dtype), {1, 0});
+  return contractGroupsOfTerms(a, b, {{1}, {0}}, {}, {1, ends}, dtype);
 }
 
 /// PyTorch sums integers in i64 along an axis that only one operand has. The program declares it.
@@ -120,6 +144,7 @@ Ops productOps() {
          return addProduct(call, sum(batchProduct(call.tensor(1), call.tensor(2)), {0}));
        }},
       {"linear", linear},
+      {"_grouped_mm transformers.grouped_mm_fallback", groupedProduct},
       {"einsum", einsumOf},
       {"scaled_dot_product_attention",
        [](Call &call) { return attention(call, call.optionalTensor(3), 4, 6)[0]; }},

@@ -8,8 +8,8 @@
 //   bytes, by blocks       codes, by blocks        i32 in each block, and then f32
 //
 // Expects: final layouts, since the order of a sum's axes is the order of k.
-// Leaves:  a B whose parameters change within a word of terms, which generated code
-//          decodes.
+// Leaves:  a B whose parameters change within a word of terms, or which is picked
+//          from a dynamic number of matrices. Generated code decodes those.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/core/Builder.h"
@@ -34,11 +34,7 @@ class Packer {
 public:
   Packer(const Contraction &contraction, Program &program, Encodings &encodings)
       : contraction(contraction), sum(contraction.sum), builder(program, contraction.stage),
-        encodings(encodings),
-        b{.stage = contraction.stage,
-          .batch = groupOf(batchOf(contraction.b)),
-          .terms = {llvm::to_vector_of<Value>(sum.getIndex()), builder.sizes.of(sum.getSizes())},
-          .columns = groupOf(contraction.columns)} {}
+        encodings(encodings), b(*indexOfB(contraction, builder.sizes)) {}
 
   void packBytes() {
     const WordPlane words(b, b.terms.count(), 8,
@@ -162,6 +158,8 @@ private:
 } // namespace
 
 static void pack(Contraction contraction, Program &program, Encodings &encodings) {
+  if (SizeAnalysis sizes; !indexOfB(contraction, sizes))
+    return;
   if (contraction.sum.getType().isInteger())
     return Packer(contraction, program, encodings).packBytes();
   const std::optional<Encoded> b =

@@ -8,29 +8,11 @@
 #pragma once
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/transforms/MatrixIndex.h"
 #include "compiler/transforms/Restatement.h"
 #include "compiler/transforms/codes/Encodings.h"
 
 namespace pliant {
-
-/// Indices that run as one, in row-major order.
-struct IndexGroup {
-  llvm::SmallVector<mlir::Value> indices;
-  Shape extents;
-
-  Size count() const { return product(extents); }
-  /// Where the indices are now.
-  Size position() const;
-  /// How many consecutive positions, from each multiple of that number on, are seen to give the
-  /// same `values`. They are computed in `scope`. 0 if all positions do.
-  int64_t repeatsOf(llvm::ArrayRef<mlir::Value> values, mlir::Operation *scope) const;
-};
-
-/// The indices of `stage` by which its formulas find an entry of a matrix.
-struct MatrixIndex {
-  ir::GenerateOp stage;
-  IndexGroup batch, terms, columns;
-};
 
 /// All of these need a current builder: the constructors on the host, and the rest in the stage.
 class WordPlane {

@@ -16,6 +16,7 @@
 
 #include "compiler/builder/core/Builder.h"
 #include "compiler/ir/Contraction.h"
+#include "compiler/ir/Pick.h"
 #include "compiler/transforms/FindContractions.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Restatement.h"
@@ -168,7 +169,10 @@ static bool sumCodesOf(const SumOfProducts &sum, Program &program, Encodings &en
   std::optional<ByteFactor> b = a ? byteFactorOf(sum.b, sum, encodings) : std::nullopt;
   if (!b || !(type.isInteger(32) || (type.isF32() && !staysInFloats(sum, *a, *b))))
     return false;
-  if (mlir::isa<ir::ContractOp>(sum.op)) {
+  if (auto contract = mlir::dyn_cast<ir::ContractOp>(sum.op)) {
+    // Bytes have to be packed.
+    if (const Value pick = pickOf(contract); pick && !choicesOf(pick))
+      return false;
     a->readAs(target.multipliesUnsignedBytes() ? DType::U8 : DType::I8);
     b->readAs(DType::I8);
   }

@@ -15,6 +15,8 @@ namespace {
 /// ONNX Runtime calls them FC1, FC2 and FC3. The last is optional, and multiplies the activation.
 struct Layers {
   ExpertLayer first, second, linear;
+  /// Unless it is 0, their inputs may be rounded to bytes, in blocks of so many.
+  int64_t roundedBlock = 0;
 };
 
 /// Each is [token, choice].
@@ -32,10 +34,10 @@ static std::pair<Tensor, Tensor> gateAndLinear(Node &node, const Tensor &x, cons
     invalid("attribute 'swiglu_fusion' is {0}, but must be 0 with FC3, and 1 or 2 without", fusion);
   if (fusion == Separate)
     return {x, linear};
-  Size half = divideEvenly(x.dim(2), 2, "cannot halve {0} features");
+  Size half = divideEvenly(x.dim(1), 2, "cannot halve {0} features");
   if (fusion == Interleaved)
-    return {narrow(x, 2, 0, half, 2), narrow(x, 2, 1, half, 2)};
-  return {narrow(x, 2, 0, half), narrow(x, 2, half, half)};
+    return {narrow(x, 1, 0, half, 2), narrow(x, 1, 1, half, 2)};
+  return {narrow(x, 1, 0, half), narrow(x, 1, half, half)};
 }
 
 static Tensor activated(Node &node, const Tensor &x, const Tensor &linear) {
@@ -81,18 +83,16 @@ static Tensor normalized(const Tensor &shares) {
 static Tensor mixture(Node &node, const Layers &layers, const Routing &routing) {
   Tensor input = requireFloats(node.input(0, MinRank{2}), "the input");
   Size tokens = product(firstOf(input.shape(), input.rank() - 1));
-  requireEqual(routing.experts.dim(0), tokens, "the router has {0} rows for {1} tokens");
-  auto apply = [&](const ExpertLayer &layer, const Tensor &x) {
-    requireEqual(requireRank(layer.weights, 3, "the weights").dim(0), node.input(1).dim(1),
-                 "the weights have {0} experts, but the router {1}");
-    return expertLayer(x, layer, routing.experts);
+  const Dispatch rows(routing.experts, node.input(1).dim(1));
+  auto rounded = [&](const Tensor &x) {
+    return layers.roundedBlock == 0 ? x : roundByBlocks(x, layers.roundedBlock);
   };
-  Tensor x = forEachChoice(reshape(input, {tokens, input.dim(-1)}), routing.experts);
-  Tensor first = apply(layers.first, x), linear;
+  Tensor x = rounded(rows.distribute(reshape(input, {tokens, input.dim(-1)})));
+  Tensor first = rows.apply(layers.first, x), linear;
   if (layers.linear.weights.exists())
-    linear = requireShape(apply(layers.linear, x), first.shape(), "the result of FC3");
-  Tensor hidden = activated(node, first, linear);
-  Tensor y = mixChoices(apply(layers.second, hidden), routing.shares);
+    linear = requireShape(rows.apply(layers.linear, x), first.shape(), "the result of FC3");
+  Tensor hidden = rounded(activated(node, first, linear));
+  Tensor y = rows.mix(rows.apply(layers.second, hidden), routing.shares);
   return castLike(reshape(y, input.shape()), input);
 }
 
@@ -137,8 +137,8 @@ static Tensor quantizedMoe(Node &node) {
     unsupported("attribute 'quant_type' is '{0}', but only 'int' is supported", type);
   if (node.attr("weights_prepacked", -1) > 0)
     unsupported("weights that are packed for a GPU are not supported");
-  // Floats satisfy every level of accuracy.
-  disregard(node, "accuracy_level");
+  constexpr int64_t kInt8Accuracy = 4;
+  bool mayRound = node.attr("accuracy_level", 0) == kInt8Accuracy;
 
   Routing routing = route(node);
   if (node.has(kShares)) {
@@ -150,7 +150,8 @@ static Tensor quantizedMoe(Node &node) {
     routing.shares = normalized(routing.shares);
   return mixture(node,
                  {quantizedLayer(node, 0), quantizedLayer(node, 1),
-                  node.has(kLinearCodes) ? quantizedLayer(node, 2) : ExpertLayer()},
+                  node.has(kLinearCodes) ? quantizedLayer(node, 2) : ExpertLayer(),
+                  mayRound ? node.attr("block_size", 0) : 0},
                  routing);
 }
 
