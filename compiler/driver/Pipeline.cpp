@@ -81,7 +81,8 @@ static void fuse(const Runner &run, WeightFormat weights) {
   run(inlineViews);
   run(simplify);
   run(findPicks);
-  run(dropUnused);
+  run(simplify);
+  run(sortRows);
   run(inlineDecodings);
   run(simplify);
   run(fuseSummedProducts);

@@ -14,6 +14,8 @@ namespace pliant {
 
 /// Holds the number of matrices, or 0 if only the run will tell.
 inline constexpr llvm::StringLiteral kPickAttribute = "pick";
+/// On a pick, that rows with the same one may be far apart.
+inline constexpr llvm::StringLiteral kMixedAttribute = "mixed";
 
 /// The pick of `stage` that `values` are computed from, if there is just one.
 mlir::Value pickBehind(mlir::ValueRange values, ir::GenerateOp stage);

@@ -1,9 +1,9 @@
 //===- FindPicks.cpp - Read gathered matrices where they are --------------===//
-// A model may gather a matrix for each row, and then multiply. The rows are put in
-// order of their matrices instead, and pick them (ir/Pick.h), so none is copied:
+// A model may gather a matrix for each row, and then multiply. The rows pick their
+// matrices instead (ir/Pick.h), so none is copied:
 //
 //   g[i,k,j] = w[e[i],k,j];  y[i,j] = sum_k x[i,k] g[i,k,j]
-//     =>   z[r,j] = sum_k x[position[r],k] w[pick(r),k,j];  y[i,j] = z[place[i],j]
+//     =>   y[i,j] = sum_k x[i,k] w[pick(e[i]),k,j]
 //
 // A gather of the rows for any such product gets its indices checked ahead of it, so
 // that it can fuse into the left factor.
@@ -14,8 +14,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/core/Builder.h"
-#include "compiler/builder/core/Known.h"
-#include "compiler/builder/core/Operands.h"
 #include "compiler/builder/ops/GroupedProducts.h"
 #include "compiler/ir/Pick.h"
 #include "compiler/transforms/FindContractions.h"
@@ -81,19 +79,6 @@ static std::optional<Gather> gatherReadBy(ir::LoadOp read) {
   return Gather{formula, load, static_cast<size_t>(llvm::find_if(index, isData) - index.begin())};
 }
 
-/// The axes of `stage` that any of `values` depends on.
-static IndexGroup axesBehind(mlir::ValueRange values, ir::GenerateOp stage, SizeAnalysis &sizes) {
-  IndexGroup axes;
-  for (int64_t axis : spanningAxes(stage)) {
-    const Value index = stage.getBody()->getArgument(axis);
-    if (llvm::any_of(values, [&](Value value) { return dependsOn(value, index, stage); })) {
-      axes.indices.push_back(index);
-      axes.extents.push_back(sizes.of(stage.getSizes()[axis]));
-    }
-  }
-  return axes;
-}
-
 /// Moves the checks of `gather` into a formula of its indices, which it then trusts.
 static void checkAhead(const Gather &gather, Program &program) {
   const auto checks = llvm::to_vector(gather.formula.getOps<ir::CheckOp>());
@@ -145,56 +130,11 @@ static bool readsMatrices(ir::LoadOp read, const Gather &gather, Value other,
          llvm::any_of(axesBehind(entry, stage, sizes).indices, isColumn);
 }
 
-/// Computes `sum` ahead of its stage, by rows that are in order of the place on `axis` that `read`
-/// takes. Leaves the sum without a use.
-static void sumInOrder(const SumOfProducts &sum, ir::LoadOp read, size_t axis, Program &program) {
-  auto stage = mlir::cast<ir::GenerateOp>(sum.op->getParentOp());
-  Builder builder(program, stage);
-  const Value number = read.getIndex()[axis], total = sum.op->getResult(0);
-  const Size count = builder.sizes.shapeOf(read.getTensor())[axis];
-  const IndexGroup rows = axesBehind(number, stage, builder.sizes);
-  IndexGroup rest;
-  const IndexGroup all = axesBehind(total, stage, builder.sizes);
-  for (auto [index, extent] : llvm::zip_equal(all.indices, all.extents))
-    if (!llvm::is_contained(rows.indices, index)) {
-      rest.indices.push_back(index);
-      rest.extents.push_back(extent);
-    }
-
-  const Tensors numbers = generateKernel(rows.extents, [&](const Index &i) {
-    Restatement at(stage);
-    at.bind(rows.indices, i);
-    return Scalars{at(number)};
-  });
-  const Ordering order = orderPicks(numbers.front(), count);
-  const Tensors sums = generateKernel(joined({rows.count(), rest.extents}), [&](const Index &i) {
-    Restatement row(stage);
-    row.bind(rows.indices, unflatten(order.positions.at({i[0]}).size(), rows.extents));
-    row.bind(rest.indices, after(i, 1));
-    const Size pick = pickAmong(order.picks.at({i[0]}).size(), count);
-    const Shape extents = builder.sizes.of(extentsOf(sum.op));
-    return Scalars{row.sumOver(sum.index, extents, dtypeOf(total.getType()), [&](Restatement &at) {
-      Index entry;
-      for (auto [own, position] : llvm::enumerate(read.getIndex()))
-        entry.push_back(own == axis ? pick : at(position).size());
-      const Scalar left = at(sum.a == read ? sum.b : sum.a);
-      const Tensor matrices(read.getTensor(), dtypeOf(elementTypeOf(read.getTensor())));
-      return left * Scalar(matrices.at(entry).value(), left.dtype());
-    })};
-  });
-
-  const Builder::Inside inside(stage.getBody(), Builder::Inside::Kernel);
-  builder.ops.setInsertionPoint(sum.op);
-  const Size place = order.places.at({rows.position()}).size();
-  sum.op->getResult(0).replaceAllUsesWith(
-      sums.front().at(joined({place, builder.sizes.of(rest.indices)})).value());
-}
-
 /// Returns whether `factor` was a gather of matrices.
 static bool pickInPlace(const SumOfProducts &sum, Value factor, Value other, Program &program) {
   auto read = factor.getDefiningOp<ir::LoadOp>();
   const std::optional<Gather> gather = gatherReadBy(read);
-  if (!gather || !read->hasOneUse() || !readsMatrices(read, *gather, other, sum))
+  if (!gather || !readsMatrices(read, *gather, other, sum))
     return false;
   checkAhead(*gather, program);
   auto direct = computeAt(gather->formula, read).getDefiningOp<ir::LoadOp>();
@@ -202,12 +142,13 @@ static bool pickInPlace(const SumOfProducts &sum, Value factor, Value other, Pro
   read.erase();
 
   auto stage = mlir::cast<ir::GenerateOp>(sum.op->getParentOp());
-  const bool hasEpilogue = stage.getBody()->back().getOperand(0).getDefiningOp() != sum.op;
-  sumInOrder(*sumOfProductsIn(stage), direct, gather->axis, program);
-  sum.op->erase();
-  // All that is left is to find a row.
-  if (!hasEpilogue && !holds<ir::CheckOp>(stage))
-    inlineIntoReaders(stage);
+  Builder builder(program, stage);
+  const Builder::Inside inside(stage.getBody(), Builder::Inside::Kernel);
+  builder.ops.setInsertionPoint(sum.op);
+  mlir::OpOperand &place = direct.getIndexMutable()[gather->axis];
+  const Size count = builder.sizes.shapeOf(direct.getTensor())[gather->axis];
+  place.set(
+      builder.valueOf(pickAmong(Restatement(sum.op)(place.get()).size(), count, Picks::Mixed)));
   return true;
 }
 

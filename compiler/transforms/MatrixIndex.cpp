@@ -72,6 +72,18 @@ int64_t IndexGroup::repeatsOf(llvm::ArrayRef<Value> values, mlir::Operation *sco
   return 0;
 }
 
+IndexGroup axesBehind(mlir::ValueRange values, ir::GenerateOp stage, SizeAnalysis &sizes) {
+  IndexGroup axes;
+  for (int64_t axis : spanningAxes(stage)) {
+    const Value index = stage.getBody()->getArgument(axis);
+    if (llvm::any_of(values, [&](Value value) { return dependsOn(value, index, stage); })) {
+      axes.indices.push_back(index);
+      axes.extents.push_back(sizes.of(stage.getSizes()[axis]));
+    }
+  }
+  return axes;
+}
+
 std::optional<MatrixIndex> indexOfB(Contraction contraction, SizeAnalysis &sizes) {
   const Value pick = pickOf(contraction.sum);
   if (pick && !choicesOf(pick))

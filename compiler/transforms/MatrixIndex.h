@@ -22,6 +22,9 @@ struct IndexGroup {
   int64_t repeatsOf(llvm::ArrayRef<mlir::Value> values, mlir::Operation *scope) const;
 };
 
+/// The axes of `stage` that any of `values` depends on.
+IndexGroup axesBehind(mlir::ValueRange values, ir::GenerateOp stage, SizeAnalysis &sizes);
+
 /// The indices of `stage` by which its formulas find an entry of a matrix.
 struct MatrixIndex {
   ir::GenerateOp stage;

@@ -17,6 +17,7 @@ void roundForDecisions(Program &program);
 void delayUpdates(Program &program);
 void inlineViews(Program &program);
 void findPicks(Program &program, const Target &target);
+void sortRows(Program &program);
 void inlineDecodings(Program &program, const Target &target);
 void fuseSummedProducts(Program &program);
 void findContractions(Program &program);

@@ -1,17 +1,15 @@
 //===- Experts.h - Mixtures of experts ------------------------------------===//
 // Each token goes through a few chosen experts, and only those are computed.
-// Between the layers, a tensor has a row for each token's each choice, and the rows
-// are in order of their experts:
+// Between the layers, a tensor is [token, choice, feature]:
 //
-//   const Dispatch rows(experts, count);
-//   Tensor hidden = rows.apply(up, rows.distribute(x));
-//   Tensor y = rows.mix(rows.apply(down, activation(hidden)), shares);
+//   Tensor hidden = expertLayer(forEachChoice(x, experts), up, experts);
+//   Tensor y = mixChoices(expertLayer(activation(hidden), down, experts), shares);
 //
 // Results have the dtype of `atLeastF32`.
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/ops/GroupedProducts.h"
+#include "compiler/builder/core/Tensor.h"
 
 namespace pliant {
 
@@ -22,22 +20,11 @@ struct ExpertLayer {
   Tensor bias;
 };
 
-class Dispatch {
-public:
-  /// `experts` is [token, choice], and is checked to be below `count`.
-  Dispatch(const Tensor &experts, const Size &count)
-      : choices(experts.shape()), count(count), order(orderPicks(experts, count)) {}
-
-  /// Repeats each row of [token, feature] for each of its choices.
-  Tensor distribute(const Tensor &x) const;
-  Tensor apply(const ExpertLayer &layer, const Tensor &x) const;
-  /// Sums over each token's choices, with the weights `shares`, which are [token, choice].
-  Tensor mix(const Tensor &x, const Tensor &shares) const;
-
-private:
-  Shape choices;
-  Size count;
-  Ordering order;
-};
+/// Repeats each row of [token, feature] for each of its `experts`, which are [token, choice].
+Tensor forEachChoice(const Tensor &x, const Tensor &experts);
+/// The caller makes sure that the `experts` exist.
+Tensor expertLayer(const Tensor &x, const ExpertLayer &layer, const Tensor &experts);
+/// Sums over the choices, with the weights `shares`, which are [token, choice].
+Tensor mixChoices(const Tensor &x, const Tensor &shares);
 
 } // namespace pliant

@@ -2,17 +2,14 @@
 #include "compiler/builder/ops/GroupedProducts.h"
 
 #include "compiler/builder/core/Builder.h"
-#include "compiler/builder/core/Control.h"
-#include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
-#include "compiler/builder/ops/Indexing.h"
 #include "compiler/builder/ops/PairedAxes.h"
 #include "compiler/ir/Pick.h"
 
 namespace pliant {
 
-Size pickAmong(const Size &number, const Size &count) {
+Size pickAmong(const Size &number, const Size &count, Picks order) {
   Size clamped = max(min(number, count - 1), 0);
   if (clamped.constant())
     return clamped;
@@ -21,12 +18,10 @@ Size pickAmong(const Size &number, const Size &count) {
   const int64_t last = std::clamp<int64_t>(count.range().highest, 1, kLargestSize) - 1;
   auto pick = builder.create<ir::BindOp>(value.getType(), value, 0, last);
   pick->setAttr(kPickAttribute, builder.ops.getI64IntegerAttr(count.constant().value_or(0)));
+  if (order == Picks::Mixed)
+    pick->setAttr(kMixedAttribute, builder.ops.getUnitAttr());
   return builder.sizes.of(pick);
 }
-
-//===----------------------------------------------------------------------===//
-// Groups
-//===----------------------------------------------------------------------===//
 
 namespace {
 
@@ -101,7 +96,7 @@ Tensor contractGroupsOfRows(const Tensor &a, const Tensor &b, const AxisPairs &c
   return generate(shape, [&](llvm::ArrayRef<Size> i) {
     const llvm::ArrayRef<Size> product = i.take_front(batches.size());
     const Size number = picks.at(joined({product.take_front(picks.rank() - 1), i[rowAxis]})).size();
-    const Index matrix = joined({product, pickAmong(number, count)});
+    const Index matrix = joined({product, pickAmong(number, count, Picks::InOrder)});
     const Scalar sum = sumOfProducts(extents, a, b, dtype, [&](const Index &k) -> Factors {
       return {left.at(product, k, i.slice(batches.size(), left.free.size())),
               right.at(matrix, k, i.take_back(right.free.size()))};
@@ -130,49 +125,6 @@ Tensor contractGroupsOfTerms(const Tensor &a, const Tensor &b, const AxisPairs &
     };
     return sumOfProducts(replaced(extents, axis, end - start), a, b, dtype, factors);
   });
-}
-
-//===----------------------------------------------------------------------===//
-// Ordering
-//===----------------------------------------------------------------------===//
-
-Ordering orderPicks(const Tensor &picks, const Size &count) {
-  const Tensor given = flattened(picks);
-  const Size length = given.dim(0);
-  check((count > 0) | equal(length, 0), "there is nothing to pick for {0} rows", {length});
-  auto sortByCounting = [&](const Index &, llvm::ArrayRef<Buffer> out) {
-    const Buffer &positions = out[0], &places = out[1], &sorted = out[2], &next = out[3];
-    // Returns the old value.
-    auto advance = [&](const Size &pick) {
-      const Size old = next.read({pick}).size();
-      next.write({pick}, old + 1);
-      return old;
-    };
-    auto pickAt = [&](const Size &position) {
-      return resolveIndex(given.at({position}), count, BadIndex::Clamp).at;
-    };
-    forEach(0, count, [&](const Size &pick) { next.write({pick}, Size(0)); });
-    forEach(0, length, [&](const Size &position) {
-      resolveIndex(given.at({position}), count, BadIndex::Fail);
-      advance(pickAt(position));
-    });
-    forRange(0, count, {Size(0)}, [&](const Size &pick, const Scalars &start) -> Scalars {
-      const Scalar rows = next.read({pick});
-      next.write({pick}, start[0]);
-      return {start[0] + rows};
-    });
-    forEach(0, length, [&](const Size &position) {
-      const Size pick = pickAt(position), place = advance(pick);
-      positions.write({place}, position);
-      places.write({position}, place);
-      sorted.write({place}, pick);
-    });
-  };
-  Tensors buffers;
-  for (const Size &size : {length, length, length, count})
-    buffers.push_back(uninitialized({size}, DType::I64));
-  buffers = update(buffers, {}, sortByCounting);
-  return {buffers[0], buffers[1], buffers[2]};
 }
 
 } // namespace pliant

@@ -1,6 +1,6 @@
 //===- GroupedProducts.h - Products whose rows have their own matrices ----===//
 // Neighbouring rows that pick the same matrix run as one product, and a matrix that
-// no row picks is not read. So rows should be in order of their picks.
+// no row picks is not read.
 //===----------------------------------------------------------------------===//
 #pragma once
 
@@ -8,9 +8,12 @@
 
 namespace pliant {
 
+/// Whether the rows that pick the same matrix are neighbours. If not, the compiler makes them so.
+enum class Picks : uint8_t { InOrder, Mixed };
+
 /// Inside a formula: `number`, as the pick of ir/Pick.h among `count` matrices. The caller makes
 /// sure that there is one. A number that is out of range gives the nearest.
-Size pickAmong(const Size &number, const Size &count);
+Size pickAmong(const Size &number, const Size &count, Picks order);
 
 /// Consecutive ranges of one axis of a product's left operand.
 struct Groups {
@@ -29,18 +32,5 @@ Tensor contractGroupsOfRows(const Tensor &a, const Tensor &b, const AxisPairs &c
 /// `contract`, where the groups are ranges of terms. The result has a first axis for them.
 Tensor contractGroupsOfTerms(const Tensor &a, const Tensor &b, const AxisPairs &contracted,
                              const AxisPairs &batch, const Groups &groups, DType dtype);
-
-/// A tensor's positions, as vectors of i64.
-struct Ordering {
-  /// In order of their picks, and otherwise as they were.
-  Tensor positions;
-  /// The inverse: where each position has gone.
-  Tensor places;
-  /// The picks, in order.
-  Tensor picks;
-};
-
-/// Sorts the elements of `picks` by counting, and checks that each is one of `count`.
-Ordering orderPicks(const Tensor &picks, const Size &count);
 
 } // namespace pliant

@@ -4,6 +4,7 @@
 #include "compiler/builder/ops/Sorting.h"
 
 #include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Indexing.h"
@@ -89,6 +90,36 @@ Ranked sort(const Tensor &x, int64_t axis, Extremum first) {
   Tensor order = sortedOrder(
       x, axis, [&](const Scalars &a, const Scalars &b) { return beats(a[0], b[0], first); });
   return {elementsAt(x, order, x.axis(axis)), order};
+}
+
+Ordering sortSmallIntegers(const Tensor &keys, const Size &count) {
+  const Size length = keys.dim(0);
+  auto sortAll = [&](const Index &, llvm::ArrayRef<Buffer> out) {
+    const Buffer &positions = out[0], &places = out[1], &counters = out[2];
+    // Returns the count before.
+    auto countKeyAt = [&](const Size &position) {
+      const Size key = keys.at({position}).size(), before = counters.read({key}).size();
+      counters.write({key}, before + 1);
+      return before;
+    };
+    forEach(0, count, [&](const Size &key) { counters.write({key}, Size(0)); });
+    forEach(0, length, countKeyAt);
+    forRange(0, count, {Size(0)}, [&](const Size &key, const Scalars &start) -> Scalars {
+      const Scalar end = start[0] + counters.read({key});
+      counters.write({key}, start[0]);
+      return {end};
+    });
+    forEach(0, length, [&](const Size &position) {
+      const Size place = countKeyAt(position);
+      positions.write({place}, position);
+      places.write({position}, place);
+    });
+  };
+  Tensors buffers;
+  for (const Size &size : {length, length, count})
+    buffers.push_back(uninitialized({size}, DType::I64));
+  buffers = update(buffers, {}, sortAll);
+  return {buffers[0], buffers[1]};
 }
 
 //===----------------------------------------------------------------------===//

@@ -21,6 +21,16 @@ Ranked sort(const Tensor &x, int64_t axis, Extremum first);
 /// The start of that, in time `size * log(k)`. Checks that `k` is from 0 to the axis's size.
 Ranked topK(const Tensor &x, int64_t axis, const Size &k, Extremum first);
 
+/// Vectors of i64.
+struct Ordering {
+  /// The positions of the keys in order, and its inverse: the place to which each key goes.
+  Tensor positions, places;
+};
+
+/// Sorts a vector in time `size + count`, by counting. Stable. The caller makes sure that each key
+/// is from 0 to `count - 1`.
+Ordering sortSmallIntegers(const Tensor &keys, const Size &count);
+
 /// All but `values` are i64 vectors.
 struct Unique {
   Tensor values;

@@ -34,10 +34,10 @@ static std::pair<Tensor, Tensor> gateAndLinear(Node &node, const Tensor &x, cons
     invalid("attribute 'swiglu_fusion' is {0}, but must be 0 with FC3, and 1 or 2 without", fusion);
   if (fusion == Separate)
     return {x, linear};
-  Size half = divideEvenly(x.dim(1), 2, "cannot halve {0} features");
+  Size half = divideEvenly(x.dim(2), 2, "cannot halve {0} features");
   if (fusion == Interleaved)
-    return {narrow(x, 1, 0, half, 2), narrow(x, 1, 1, half, 2)};
-  return {narrow(x, 1, 0, half), narrow(x, 1, half, half)};
+    return {narrow(x, 2, 0, half, 2), narrow(x, 2, 1, half, 2)};
+  return {narrow(x, 2, 0, half), narrow(x, 2, half, half)};
 }
 
 static Tensor activated(Node &node, const Tensor &x, const Tensor &linear) {
@@ -83,16 +83,21 @@ static Tensor normalized(const Tensor &shares) {
 static Tensor mixture(Node &node, const Layers &layers, const Routing &routing) {
   Tensor input = requireFloats(node.input(0, MinRank{2}), "the input");
   Size tokens = product(firstOf(input.shape(), input.rank() - 1));
-  const Dispatch rows(routing.experts, node.input(1).dim(1));
+  requireEqual(routing.experts.dim(0), tokens, "the router has {0} rows for {1} tokens");
+  auto apply = [&](const ExpertLayer &layer, const Tensor &x) {
+    requireEqual(requireRank(layer.weights, 3, "the weights").dim(0), node.input(1).dim(1),
+                 "the weights have {0} experts, but the router {1}");
+    return expertLayer(x, layer, routing.experts);
+  };
   auto rounded = [&](const Tensor &x) {
     return layers.roundedBlock == 0 ? x : roundByBlocks(x, layers.roundedBlock);
   };
-  Tensor x = rounded(rows.distribute(reshape(input, {tokens, input.dim(-1)})));
-  Tensor first = rows.apply(layers.first, x), linear;
+  Tensor x = forEachChoice(rounded(reshape(input, {tokens, input.dim(-1)})), routing.experts);
+  Tensor first = apply(layers.first, x), linear;
   if (layers.linear.weights.exists())
-    linear = requireShape(rows.apply(layers.linear, x), first.shape(), "the result of FC3");
+    linear = requireShape(apply(layers.linear, x), first.shape(), "the result of FC3");
   Tensor hidden = rounded(activated(node, first, linear));
-  Tensor y = rows.mix(rows.apply(layers.second, hidden), routing.shares);
+  Tensor y = mixChoices(apply(layers.second, hidden), routing.shares);
   return castLike(reshape(y, input.shape()), input);
 }
 
