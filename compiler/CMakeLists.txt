@@ -31,6 +31,8 @@ pliant_tablegen(ir/Ops.td Dialect.h.inc -gen-dialect-decls)
 pliant_tablegen(ir/Ops.td Dialect.cpp.inc -gen-dialect-defs)
 pliant_tablegen(ir/Ops.td Ops.h.inc -gen-op-decls)
 pliant_tablegen(ir/Ops.td Ops.cpp.inc -gen-op-defs)
+pliant_tablegen(ir/Stores.td Stores.h.inc -gen-op-decls -op-include-regex=reserve)
+pliant_tablegen(ir/Stores.td Stores.cpp.inc -gen-op-defs -op-include-regex=reserve)
 
 pliant_tablegen(schedule/Plans.td Dialect.h.inc -gen-dialect-decls)
 pliant_tablegen(schedule/Plans.td Dialect.cpp.inc -gen-dialect-defs)

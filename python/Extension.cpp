@@ -250,9 +250,6 @@ public:
     }
   }
 
-  Values values;
-
-private:
   static void wrap(nb::handle object, pliant_dtype likely, pliant_value *&tensor) {
     if (nb::isinstance<DeviceTensor>(object))
       return pliant_value_retain(tensor = nb::cast<DeviceTensor &>(object).value.get());
@@ -266,14 +263,18 @@ private:
                              &tensor));
   }
 
+  Values values;
+
+private:
   std::vector<nb::object> converted;
 };
 
 using Reports = std::vector<pliant_kernel_report>;
 
-/// With `reports`, the call is observed, and they become those of its kernels.
-nb::list call(const pliant_function *function, const nb::tuple &objects, nb::handle convert,
-              pliant_call_options options, Reports *reports = nullptr) {
+/// `session` may be null. With `reports`, the call is observed, and they become those of its
+/// kernels.
+nb::list call(const pliant_function *function, pliant_session *session, const nb::tuple &objects,
+              nb::handle convert, pliant_call_options options, Reports *reports = nullptr) {
   if (reports) {
     options.observer_context = reports;
     options.observe = [](void *all, const pliant_kernel_report *report) {
@@ -290,8 +291,11 @@ nb::list call(const pliant_function *function, const nb::tuple &objects, nb::han
     {
       const Interruption interruption(options);
       const nb::gil_scoped_release unlocked;
-      status = pliant_call(function, &interruption.options, inputs.values.data(),
-                           inputs.values.size(), outputs.data(), outputs.size());
+      const Values &given = inputs.values;
+      status = session ? pliant_session_call(session, function, &interruption.options, given.data(),
+                                             given.size(), outputs.data(), outputs.size())
+                       : pliant_call(function, &interruption.options, given.data(), given.size(),
+                                     outputs.data(), outputs.size());
     }
     if (pliant_status_code(status) != PLIANT_CANCELLED) {
       check(status);
@@ -304,7 +308,8 @@ nb::list call(const pliant_function *function, const nb::tuple &objects, nb::han
   }
   nb::list results;
   for (pliant_value *output : outputs)
-    results.append(toPython(output));
+    if (output)
+      results.append(toPython(output));
   return results;
 }
 
@@ -323,6 +328,21 @@ nb::tuple describe(const pliant_port *port) {
                         pliant_port_is_optional(port) != 0);
 }
 
+/// The positions of the inputs and of the outputs that are state, and whether all were donated.
+nb::tuple describeState(const pliant_function *function) {
+  nb::list inputs, outputs;
+  size_t donated = 0;
+  for (size_t i = 0; i < pliant_function_input_count(function); ++i) {
+    if (pliant_function_input_state(function, i))
+      inputs.append(i);
+    donated += pliant_function_input_is_donated(function, i) ? 1 : 0;
+  }
+  for (size_t i = 0; i < pliant_function_output_count(function); ++i)
+    if (pliant_function_output_state(function, i))
+      outputs.append(i);
+  return nb::make_tuple(inputs, outputs, donated == inputs.size() && donated == outputs.size());
+}
+
 nb::tuple describe(const pliant_function *function) {
   nb::list inputs, outputs, defaults;
   for (size_t i = 0; i < pliant_function_input_count(function); ++i)
@@ -332,7 +352,8 @@ nb::tuple describe(const pliant_function *function) {
   if (const pliant_function *overriding = pliant_function_overriding(function))
     for (size_t i = inputs.size(); i < pliant_function_input_count(overriding); ++i)
       defaults.append(describe(pliant_function_input(overriding, i)));
-  return nb::make_tuple(decode(pliant_function_name(function)), inputs, outputs, defaults);
+  return nb::make_tuple(decode(pliant_function_name(function)), inputs, outputs, defaults,
+                        describeState(function));
 }
 
 struct Module {
@@ -359,6 +380,13 @@ struct Module {
     nb::list all;
     for (size_t i = 0; i < pliant_module_function_count(handle); ++i)
       all.append(describe(pliant_module_function(handle, i)));
+    return all;
+  }
+
+  nb::list state() const {
+    nb::list all;
+    for (size_t i = 0; i < pliant_module_state_count(handle); ++i)
+      all.append(describe(pliant_module_state(handle, i)));
     return all;
   }
 
@@ -404,9 +432,97 @@ struct Module {
   pliant_call_options callOptions;
 };
 
-nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
+//===- Sessions -----------------------------------------------------------===//
+
+/// Runs `action` without the GIL, since it may copy much, or wait for another thread's call.
+void checkUnlocked(auto action) {
+  pliant_status status = nullptr;
+  {
+    const nb::gil_scoped_release unlocked;
+    status = action();
+  }
+  check(status);
+}
+
+/// State goes by its position in the module.
+struct Session {
+  /// A fork of `original`, if there is one.
+  Session(Module &module, Session *original) : module(module.handle), owner(nb::find(module)) {
+    checkUnlocked([&] {
+      return original ? pliant_session_fork(original->handle, &handle)
+                      : pliant_session_create(module.handle, &handle);
+    });
+  }
+  Session(const Session &) = delete;
+  ~Session() { pliant_session_free(handle); }
+
+  const pliant_port *port(size_t index) const {
+    if (index >= pliant_module_state_count(module))
+      throw nb::index_error();
+    return pliant_module_state(module, index);
+  }
+  const char *name(size_t index) const { return pliant_port_name(port(index)); }
+  std::vector<const char *> names(const nb::list &indices) const {
+    std::vector<const char *> all;
+    for (const nb::handle index : indices)
+      all.push_back(name(nb::cast<size_t>(index)));
+    return all;
+  }
+
+  nb::tuple shape(size_t index) const {
+    std::vector<int64_t> sizes(pliant_port_rank(port(index)));
+    checkUnlocked(
+        [&] { return pliant_session_sizes(handle, name(index), sizes.size(), sizes.data()); });
+    nb::list all;
+    for (const int64_t size : sizes)
+      all.append(size);
+    return nb::tuple(all);
+  }
+
+  nb::object get(size_t index) const {
+    Values copy(1);
+    checkUnlocked(
+        [&, name = name(index)] { return pliant_session_get(handle, name, copy.data()); });
+    return toPython(copy.front());
+  }
+
+  /// `array` has been converted.
+  void set(size_t index, nb::handle array) const {
+    Values tensor(1);
+    Inputs::wrap(array, pliant_port_dtype(port(index)), tensor.front());
+    checkUnlocked([&] { return pliant_session_set(handle, name(index), tensor.front()); });
+  }
+
+  void truncate(const nb::list &indices, int64_t length) const {
+    const std::vector<const char *> chosen = names(indices);
+    checkUnlocked(
+        [&] { return pliant_session_truncate(handle, chosen.data(), chosen.size(), length); });
+  }
+
+  void select(const nb::list &indices,
+              const nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig> &rows) const {
+    const std::vector<const char *> chosen = names(indices);
+    checkUnlocked([&] {
+      return pliant_session_select(handle, chosen.data(), chosen.size(), rows.data(), rows.size());
+    });
+  }
+
+  pliant_module *module;
+  /// Keeps the module alive until the session has been freed.
+  nb::object owner;
+  pliant_session *handle = nullptr;
+};
+
+nb::list callModule(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
+                    Session *session, Reports *reports) {
+  return call(module.functionFor(index, inputs), session ? session->handle : nullptr, inputs,
+              convert, module.callOptions, reports);
+}
+
+nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
+                 Session *session) {
   Reports reports;
-  call(module.functionFor(index, inputs), inputs, convert, module.callOptions, &reports);
+  callModule(module, index, inputs, convert, session, &reports);
   nb::list kernels;
   for (const pliant_kernel_report &report : reports)
     kernels.append(
@@ -442,13 +558,27 @@ NB_MODULE(_runtime, extension) {
       .def("signatures", &Module::signatures)
       .def("file", &Module::file)
       .def("save", &Module::save)
-      .def("call",
-           [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert) {
-             return call(module.functionFor(index, inputs), inputs, convert, module.callOptions);
-           })
-      .def("profile", profile)
+      .def("state", &Module::state)
+      .def(
+          "call",
+          [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
+             Session *session) {
+            return callModule(module, index, inputs, convert, session, nullptr);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("profile", profile, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })
       .def("threads", [](const Module &it) { return pliant_module_threads(it.handle); })
       .def("memory_bytes", [](const Module &it) { return pliant_module_memory_bytes(it.handle); })
       .def("trim", [](const Module &it) { pliant_module_trim(it.handle); });
+  nb::class_<Session>(extension, "Session")
+      .def(nb::init<Module &, Session *>(), nb::arg(), nb::arg().none())
+      .def("shape", &Session::shape)
+      .def("get", &Session::get)
+      .def("set", &Session::set)
+      .def("truncate", &Session::truncate)
+      .def("select", &Session::select)
+      .def(
+          "reset", [](const Session &it) { pliant_session_reset(it.handle); },
+          nb::call_guard<nb::gil_scoped_release>());
 }

@@ -7,6 +7,7 @@
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/Segments.h"
 #include "compiler/codegen/Services.h"
+#include "compiler/ir/State.h"
 #include "compiler/schedule/Plans.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -50,11 +51,23 @@ public:
     for (auto [index, result] : llvm::enumerate(results))
       returned.try_emplace(firstMemoryOf(result), static_cast<abi::Use>(index));
     Registers inputs;
-    for (BlockArgument input : function.getArguments())
-      inputs.push_back(describe(input, offsetof(abi::Argument, data)));
+    for (BlockArgument input : function.getArguments()) {
+      if (std::optional<unsigned> store = storeMeasuredByArgument(function, input.getArgNumber()))
+        inputs.push_back(
+            sizeOf(function.getArgument(*store), rankOf(function.getArgument(*store))));
+      else
+        inputs.push_back(describe(input, offsetof(abi::Argument, data)));
+    }
     emit(function.front(), inputs);
-    for (auto [index, result] : llvm::enumerate(results))
-      services.setResult(static_cast<int64_t>(index), get(result), shapeOf(result));
+    SmallVector<Registers> shapes;
+    for (auto [index, result] : llvm::enumerate(results)) {
+      if (std::optional<unsigned> store = storeMeasuredByResult(function, index))
+        shapes[*store].push_back(get(result));
+      else
+        shapes.push_back(shapeOf(result));
+    }
+    for (auto [index, shape] : llvm::enumerate(shapes))
+      services.setResult(static_cast<int64_t>(index), get(results[index]), shape);
     code.CreateRetVoid();
     segments.extract();
   }
@@ -74,16 +87,14 @@ private:
                                                weights.offsetOf(weight.getIdAttr().getInt())));
         })
         .Case([&](tensor::DimOp dim) {
-          Register all =
-              describe(cast<BlockArgument>(dim.getSource()), offsetof(abi::Argument, sizes));
-          bind(dim,
-               services.field(all, *dim.getConstantIndex() * sizeof(int64_t), code.getInt64Ty()));
+          bind(dim, sizeOf(cast<BlockArgument>(dim.getSource()), *dim.getConstantIndex()));
         })
         .Case([&](tensor::FromElementsOp vector) { emitFromElements(vector); })
         .Case([&](ir::NonceOp nonce) {
           bind(nonce, nonce.getRepeatable() ? countVisits() : services.nonce());
         })
         .Case([&](ir::OwnOp own) { emitOwn(own); })
+        .Case([&](ir::ReserveOp reserve) { emitReserve(reserve); })
         .Case([&](ir::LaunchOp launch) { emitLaunch(launch); })
         .Case([&](ir::RetainOp retain) {
           if (isCounted(retain.getTensor()))
@@ -149,6 +160,17 @@ private:
     services.returnIfFailed();
   }
 
+  void emitReserve(ir::ReserveOp reserve) {
+    Value source = reserve.getSource();
+    const auto [store, capacity] = services.reserve(
+        get(source), shapeOf(source), bytesOf(elementTypeOf(source)),
+        reserve.getAxisAttr().getInt(), get(reserve.getLength()), get(reserve.getUnchanged()),
+        get(reserve.getNeeded()), originOf(reserve.getLoc()));
+    bind(reserve.getStore(), store);
+    bind(reserve.getCapacity(), capacity);
+    services.returnIfFailed();
+  }
+
   void emitLaunch(ir::LaunchOp launch) {
     Register isNeeded = code.getTrue();
     for (Value size : launch.getIdleIfZero())
@@ -201,6 +223,11 @@ private:
   Register describe(BlockArgument input, size_t field) {
     return services.field(code.function()->getArg(1),
                           input.getArgNumber() * sizeof(abi::Argument) + field, code.getPtrTy());
+  }
+
+  Register sizeOf(BlockArgument input, size_t axis) {
+    return services.field(describe(input, offsetof(abi::Argument, sizes)), axis * sizeof(int64_t),
+                          code.getInt64Ty());
   }
 
   Services services;

@@ -45,6 +45,23 @@ struct Services {
                   {buffer, keptBytes, code.words(sizes), code.i64(std::ssize(sizes)),
                    code.i64(elementBytes), code.string(origin)});
   }
+  /// Returns the store and its capacity.
+  std::pair<Register, Register> reserve(Register store, const Registers &sizes,
+                                        int64_t elementBytes, int64_t axis, Register length,
+                                        Register unchanged, Register needed,
+                                        llvm::StringRef origin) const {
+    Registers growth(sizeof(abi::Growth) / sizeof(int64_t));
+    growth[offsetof(abi::Growth, axis) / sizeof(int64_t)] = code.i64(axis);
+    growth[offsetof(abi::Growth, length) / sizeof(int64_t)] = length;
+    growth[offsetof(abi::Growth, unchanged) / sizeof(int64_t)] = unchanged;
+    growth[offsetof(abi::Growth, needed) / sizeof(int64_t)] = needed;
+    Register words = code.words(llvm::to_vector(llvm::concat<const Register>(growth, sizes)));
+    Register shape = code.CreateConstGEP1_64(code.getInt64Ty(), words, growth.size());
+    Register roomy = invoke(offsetof(abi::Services, reserve), code.getPtrTy(),
+                            {store, shape, code.i64(std::ssize(sizes)), code.i64(elementBytes),
+                             words, code.string(origin)});
+    return {roomy, field(shape, axis * sizeof(int64_t), code.getInt64Ty())};
+  }
   void retain(Register buffer) const {
     invoke(offsetof(abi::Services, retain), code.getVoidTy(), {buffer});
   }

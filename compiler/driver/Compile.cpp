@@ -3,6 +3,7 @@
 #include "compiler/driver/Compile.h"
 
 #include "compiler/driver/Pipeline.h"
+#include "compiler/driver/Ties.h"
 #include "compiler/import/Import.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Files.h"
@@ -42,7 +43,59 @@ static void rejectOtherFormats(llvm::StringRef contents) {
       invalid("this is {0}", description);
 }
 
+/// Adds the functions of the file at `path`.
+static void importFile(const std::string &path, const ImportOptions &options, Program &program) {
+  const Bytes file = mapFile(path);
+  const llvm::StringRef contents(file.data.data(), file.data.size());
+  rejectOtherFormats(contents);
+  // An ONNX file starts with its first field, the version. No text starts with that byte.
+  const bool isOnnx =
+      contents.front() == '\x08' || llvm::StringRef(path).ends_with_insensitive(".onnx");
+  // The first is protobuf's own limit. Text is copied in memory as it is parsed.
+  if (const int most = isOnnx ? 2 : 16; contents.size() >> 30 >= static_cast<size_t>(most))
+    unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
+                isOnnx ? "save it with external data" : "pass the weights as arguments");
+  (isOnnx ? importOnnx : importMlir)(path, file, options, program);
+}
+
+/// Adds the model's only function under its new name, and the version of it that overrides
+/// defaults.
+static void importAsFunction(const NamedModel &model, const ImportOptions &options,
+                             Program &program) try {
+  const size_t before = program.signatures.size();
+  for (const FunctionSignature &earlier : program.signatures)
+    if (earlier.name == model.function)
+      invalid("there is a function of that name already");
+  importFile(model.path, options, program);
+  const auto added = llvm::MutableArrayRef(program.signatures).drop_front(before);
+  if (!llvm::all_equal(llvm::map_range(added, std::mem_fn(&FunctionSignature::name))))
+    invalid("its model has several public functions, but must have one");
+  for (FunctionSignature &signature : added)
+    signature.name = model.function;
+} catch (const CompileError &error) {
+  throw error.at("function '" + model.function + "'");
+}
+
+/// A module lists the versions that override defaults after all the plain ones.
+static void moveOverridingLast(Program &program) {
+  std::vector<FunctionSignature> plain, overriding;
+  const auto functions = llvm::to_vector(program.module->getOps<mlir::func::FuncOp>());
+  for (auto [function, signature] : llvm::zip_equal(functions, program.signatures)) {
+    const bool overrides = !plain.empty() && plain.back().name == signature.name;
+    (overrides ? overriding : plain).push_back(signature);
+    if (overrides)
+      function->moveBefore(program.module->getBody(), program.module->getBody()->end());
+  }
+  llvm::append_range(plain, overriding);
+  program.signatures = std::move(plain);
+}
+
 void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
+  compile({{.path = model}}, output, options);
+}
+
+void compile(const std::vector<NamedModel> &models, const std::string &output,
+             const CompileOptions &options) {
   const std::vector<Target> levels = Target::levelsOf(options.target);
   const Target &target = levels.front();
   if (levels.size() > 1 && options.emit > Phase::Fused && options.emit != Phase::Module)
@@ -54,22 +107,12 @@ void compile(const std::string &model, const std::string &output, const CompileO
     invalid("the reference runs on a CPU, and the target is {0}", target.name);
   if (options.reference && options.weights != WeightFormat::AsGiven)
     invalid("the reference is the model as it is written, so its weights cannot be narrowed");
-  const Bytes file = mapFile(model);
-  const llvm::StringRef contents(file.data.data(), file.data.size());
-  rejectOtherFormats(contents);
 
   const llvm::scope_exit finish([&] { options.progress(""); });
   options.progress("reading the model");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
   program.isReference = options.reference;
-  // An ONNX file starts with its first field, the version. No text starts with that byte.
-  const bool isOnnx =
-      contents.front() == '\x08' || llvm::StringRef(model).ends_with_insensitive(".onnx");
-  // The first is protobuf's own limit. Text is copied in memory as it is parsed.
-  if (const int most = isOnnx ? 2 : 16; contents.size() >> 30 >= static_cast<size_t>(most))
-    unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
-                isOnnx ? "save it with external data" : "pass the weights as arguments");
   ImportOptions import = options.import;
   llvm::json::Array values;
   if (options.emit == Phase::Values)
@@ -77,7 +120,17 @@ void compile(const std::string &model, const std::string &output, const CompileO
       values.push_back(llvm::json::Object{{"name", llvm::json::fixUTF8(name)},
                                           {"origin", llvm::json::fixUTF8(origin)}});
     };
-  (isOnnx ? importOnnx : importMlir)(model, file, import, program);
+  for (const NamedModel &model : models) {
+    requestTies(*program.module, requestsFor(model.function, options.state));
+    if (model.function.empty())
+      importFile(model.path, import, program);
+    else
+      importAsFunction(model, import, program);
+  }
+  requestTies(*program.module, {});
+  if (models.size() > 1)
+    moveOverridingLast(program);
+  checkTies(program, options.state);
   // Only now are all inputs known, and the slow part is still to come.
   requireUnread(output);
   if (options.emit == Phase::Values)

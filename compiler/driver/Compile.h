@@ -18,6 +18,8 @@ class Vendor;
 
 struct CompileOptions {
   ImportOptions import;
+  /// From `--state`: an input's name, and that of an output, which may start with `FUNCTION:`.
+  std::vector<std::pair<std::string, std::string>> state;
   std::string target = "host";
   Phase emit = Phase::Module;
   /// The plain reading of the model, which is slow: see codegen/cpu/Reference.cpp.
@@ -35,5 +37,13 @@ struct CompileOptions {
 /// Compiles the file `model` and replaces `output` atomically; "-" is standard output.
 /// Throws a CompileError, whose message does not name the model's file.
 void compile(const std::string &model, const std::string &output, const CompileOptions &options);
+
+/// A model that becomes one function of a module.
+struct NamedModel {
+  std::string function, path;
+};
+/// The same for several models. Errors name the function.
+void compile(const std::vector<NamedModel> &models, const std::string &output,
+             const CompileOptions &options);
 
 } // namespace pliant

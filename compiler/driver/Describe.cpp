@@ -7,6 +7,7 @@
 #include "compiler/driver/Describe.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/SizeAnalysis.h"
+#include "compiler/ir/State.h"
 #include "compiler/support/Text.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -25,7 +26,8 @@ namespace {
 
 class Describer {
 public:
-  Describer(func::FuncOp function, const FunctionSignature &signature) {
+  Describer(func::FuncOp function, const FunctionSignature &signature)
+      : function(function), ties(tiesOf(function)) {
     for (auto [number, input] : llvm::enumerate(signature.inputs))
       inputOfArgument.append(1 + input.isOptional + input.isSequence, number);
     function.walk([&](ir::BindOp symbol) { name(symbol, signature); });
@@ -45,17 +47,34 @@ public:
 private:
   void name(ir::BindOp symbol, const FunctionSignature &signature) {
     Range range{symbol.getLowestAttr().getInt(), symbol.getHighestAttr().getInt()};
-    auto converted = symbol.getValue().getDefiningOp<arith::IndexCastOp>();
-    auto dim = converted ? converted.getIn().getDefiningOp<tensor::DimOp>() : nullptr;
-    if (!dim)
+    const std::optional<std::pair<size_t, int64_t>> dimension = dimensionOf(symbol.getValue());
+    if (!dimension)
       return void(sizes.declare(symbol, range, "n" + std::to_string(counts++)));
-    const ValueSignature &input =
-        signature.inputs[inputOfArgument[cast<BlockArgument>(dim.getSource()).getArgNumber()]];
-    int64_t axis = *dim.getConstantIndex();
+    const ValueSignature &input = signature.inputs[dimension->first];
+    int64_t axis = dimension->second;
     std::string label = input.isSequence ? "" : input.shape[axis].label;
     if (label.empty() || !labels.insert(label).second)
       label = llvm::formatv("{0}[{1}]", input.name, axis);
-    sizes.remember(converted, sizes.declare(symbol, range, label));
+    sizes.remember(symbol.getValue(), sizes.declare(symbol, range, label));
+  }
+
+  /// The input and the axis of which `size` is the size. A store's capacity is none.
+  std::optional<std::pair<size_t, int64_t>> dimensionOf(Value size) {
+    if (auto length = dyn_cast<BlockArgument>(size);
+        length && length.getOwner() == &function.front()) {
+      const size_t input =
+          inputOfArgument[storeMeasuredByArgument(function, length.getArgNumber()).value()];
+      return std::pair(input, ties.inputs[input].axis);
+    }
+    auto converted = size.getDefiningOp<arith::IndexCastOp>();
+    auto dim = converted ? converted.getIn().getDefiningOp<tensor::DimOp>() : nullptr;
+    if (!dim)
+      return std::nullopt;
+    const size_t input = inputOfArgument[cast<BlockArgument>(dim.getSource()).getArgNumber()];
+    const int64_t axis = *dim.getConstantIndex();
+    if (!ties.empty() && ties.inputs[input].axis == axis)
+      return std::nullopt;
+    return std::pair(input, axis);
   }
 
   /// Nothing if it depends on more than sizes.
@@ -141,6 +160,8 @@ private:
     return json::Object{{"inputs", json::Array(fromInputs)}, {"kernels", json::Array(fromKernels)}};
   }
 
+  func::FuncOp function;
+  abi::Ties ties;
   SizeAnalysis sizes;
   SmallVector<size_t> inputOfArgument;
   DenseMap<Operation *, size_t> kernelOf;

@@ -8,6 +8,7 @@
 #include "compiler/driver/DeviceImage.h"
 #include "compiler/driver/Link.h"
 #include "compiler/driver/ShareWeights.h"
+#include "compiler/driver/Ties.h"
 #include "compiler/driver/WriteModule.h"
 #include "compiler/schedule/Schedule.h"
 #include "compiler/support/Files.h"
@@ -203,6 +204,7 @@ void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions
     run(expandMath);
 
   WeightLayout weights(program.weights);
+  contents.ties = tiesForFile(program, weights);
   mlir::OwningOpRef<mlir::ModuleOp> unplanned = std::move(program.module), lowerPlans;
   for (const Target &level : levels) {
     program.module = &level == &levels.back() ? unplanned.release() : unplanned->clone();

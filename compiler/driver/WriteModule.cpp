@@ -115,6 +115,8 @@ void writeModule(const std::string &path, const ModuleContents &contents) {
     parts.emplace_back(SectionKind::Code, sharedObject);
   }
   parts.emplace_back(SectionKind::Levels, encode(levels));
+  if (!contents.ties.empty())
+    parts.emplace_back(SectionKind::State, encode(contents.ties));
   if (plainest.gpu)
     parts.emplace_back(SectionKind::DeviceCode, encode(contents.deviceCode));
   const bool hasWeights = contents.weightBytes > 0;

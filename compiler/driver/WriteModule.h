@@ -4,6 +4,7 @@
 #include "compiler/target/Target.h"
 #include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
+#include "runtime/abi/State.h"
 
 #include "llvm/Support/raw_ostream.h"
 
@@ -20,6 +21,8 @@ struct ModuleContents {
   /// The name given to `--target`.
   std::string target;
   std::vector<FunctionSignature> functions;
+  /// One for each function, or none if there is no state.
+  std::vector<abi::Ties> ties;
   /// From the plainest to the best. All read the same weights.
   std::vector<LevelCode> levels;
   uint64_t weightBytes = 0;

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/Program.h"
+#include "compiler/ir/State.h"
 #include "compiler/support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -24,7 +25,7 @@ void ir::PliantDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/Ops.cpp.inc"
-      >();
+      , ReserveOp>();
 }
 
 void registerCoreDialects(DialectRegistry &registry) {

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Pick.h"
 #include "compiler/ir/Queries.h"
+#include "compiler/ir/State.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
@@ -225,8 +226,20 @@ LogicalResult ir::OwnOp::verify() {
                  succeeded(verifySizesAreTied(*this, getSource())));
 }
 
+LogicalResult ir::ReserveOp::verify() {
+  if (getAxis() >= rankOf(getSource()) || rankOf(getStore()) != rankOf(getSource()) ||
+      elementTypeOf(getStore()) != elementTypeOf(getSource()))
+    return emitOpError("needs an axis of its source, and a store of that rank and element type");
+  return success(succeeded(verifyOnHost(*this)) &&
+                 succeeded(verifySizesAreTied(*this, getSource())));
+}
+
 LogicalResult ir::UpdateOp::verify() {
-  auto isOwned = [](Value buffer) { return isa_and_present<ir::OwnOp>(buffer.getDefiningOp()); };
+  auto isOwned = [](Value buffer) {
+    auto sized = buffer.getDefiningOp<ir::ReshapeOp>();
+    return sized ? isa_and_present<ir::ReserveOp>(sized.getSource().getDefiningOp())
+                 : isa_and_present<ir::OwnOp>(buffer.getDefiningOp());
+  };
   // A kernel gets its buffers from the launch.
   if (!isInKernel(*this) && !llvm::all_of(getBuffers(), isOwned))
     return emitOpError("needs buffers from `pliant.own`");

@@ -16,6 +16,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/ir/State.h"
 #include "compiler/transforms/FindContractions.h"
 #include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Inline.h"
@@ -62,7 +63,8 @@ struct Loop {
 static SmallVector<Loop> loopsAround(ir::LoadOp load, ArrayRef<Value> ignored,
                                      SizeAnalysis &sizes) {
   SmallVector<Loop> loops;
-  for (Operation *op = load->getParentOp(); isa<ir::GenerateOp, ir::ReduceOp, ir::ContractOp>(op);
+  for (Operation *op = load->getParentOp();
+       isa<ir::GenerateOp, ir::UpdateOp, ir::ReduceOp, ir::ContractOp>(op);
        op = op->getParentOp()) {
     for (auto [index, extent] : llvm::zip(op->getRegion(0).getArguments(), extentsOf(op)))
       if (sizes.of(extent) != 1 && !llvm::is_contained(ignored, index))
@@ -196,6 +198,25 @@ static void fuseWhere(Program &program, decltype(suitsReader) suits) {
   }
 }
 
+/// The rows that are appended to a store are computed as they are written.
+static void fuseIntoAppends(Program &program) {
+  SmallVector<ir::GenerateOp> formulas = formulasOf(*program.module);
+  for (ir::GenerateOp producer : llvm::reverse(formulas)) {
+    auto load = producer->hasOneUse() ? dyn_cast<ir::LoadOp>(*producer->user_begin()) : nullptr;
+    auto append = load ? dyn_cast<ir::UpdateOp>(load->getParentOp()) : nullptr;
+    if (!append || !memoryOf(append.getResult(0)).getDefiningOp<ir::ReserveOp>() ||
+        append->getBlock() != producer->getBlock() || load.getGuard() || holdsFold(producer) ||
+        holds<ir::CheckOp>(producer) || countOps(append) + countOps(producer) > kLongestFormula ||
+        readsWhatIsUpdatedBefore(producer, append))
+      continue;
+    if (SizeAnalysis sizes; !isOneToOne(sizes.of(load.getIndex()), loopsAround(load, {}, sizes)))
+      continue;
+    load.replaceAllUsesWith(computeAt(producer, load));
+    load.erase();
+    producer.erase();
+  }
+}
+
 /// A formula of which the host reads one element, such as a branch's condition, needs no kernel.
 static void fuseIntoHost(Program &program) {
   SmallVector<ir::GenerateOp> formulas = formulasOf(*program.module);
@@ -220,6 +241,7 @@ void fuseProducers(Program &program, const Target &target) {
   if (target.gpu)
     return;
   fuseWhere(program, suitsFactor);
+  fuseIntoAppends(program);
   fuseIntoHost(program);
 }
 

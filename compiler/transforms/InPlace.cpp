@@ -1,6 +1,6 @@
-//===- InPlace.cpp - Keeping a loop's updates in place --------------------===//
+//===- InPlace.cpp - Keeping the updates of loops and state in place ------===//
 // An update works in the memory of its operand if nothing reads that afterwards.
-// Where a loop does read it afterwards, the update waits:
+// Where a loop, or a function with state, does read it afterwards, the update waits:
 //
 //   next = update(cache); row = cache[i]    =>    row = cache[i]; next = update(cache)
 //
@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/transforms/InPlace.h"
+#include "compiler/ir/State.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,11 +20,13 @@ using namespace mlir;
 
 namespace pliant {
 
-/// Whether `memory` may come from an earlier trip of a loop. A formula's is new on each trip, so
-/// to copy it costs no more than it did to compute.
+/// Whether `memory` may come from an earlier trip of a loop, or from an earlier call. A formula's
+/// is new each time, so to copy it costs no more than it did to compute.
 static bool mayBeCarried(Value memory) {
-  return !isa_and_present<ir::GenerateOp, ir::WeightOp>(memory.getDefiningOp()) &&
-         memory.getParentRegion()->getParentOfType<scf::WhileOp>();
+  Operation *maker = memory.getDefiningOp();
+  return !isa_and_present<ir::GenerateOp, ir::WeightOp>(maker) &&
+         (memory.getParentRegion()->getParentOfType<scf::WhileOp>() ||
+          (maker ? hasState(maker) : isStateArgument(memory)));
 }
 
 /// The ops that use `memory`, under any name.
@@ -39,8 +42,11 @@ static SmallVector<Operation *> usersOf(Value memory) {
   return users;
 }
 
-/// Whether `user` updates its operand, or hands it to something that may.
+/// Whether `user` updates its operand, or hands it to something that may. Appending to state
+/// disturbs no reader, and the runtime knows that.
 static bool takesOver(Operation *user) {
+  if (isa<ir::ReserveOp>(user))
+    return user->getParentOfType<scf::WhileOp>();
   return isa<ir::OwnOp, scf::WhileOp>(user) ||
          (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()));
 }
@@ -53,7 +59,7 @@ static bool startsBefore(Operation *a, Operation *b) {
 }
 
 bool readsWhatIsUpdatedBefore(ir::GenerateOp formula, Operation *place) {
-  if (!formula->getParentOfType<scf::WhileOp>())
+  if (!formula->getParentOfType<scf::WhileOp>() && !hasState(formula))
     return false;
   llvm::SmallSetVector<Value, 4> read;
   formula.walk([&](ir::LoadOp load) { read.insert(memoryOf(load.getTensor())); });

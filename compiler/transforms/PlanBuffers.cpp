@@ -10,11 +10,11 @@
 // loop that updates its carried value does so in place, even under a condition.
 //
 // Expects: launches in their final order.
-// Ensures: every path drops what it took. Inputs and weights are not counted,
-//          and the runtime ignores references to them.
+// Ensures: every path drops what it took. Weights, and inputs other than state,
+//          are not counted, and the runtime ignores references to them.
 //===----------------------------------------------------------------------===//
 
-#include "compiler/ir/Ops.h"
+#include "compiler/ir/State.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -28,7 +28,7 @@ namespace pliant {
 static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 
 static bool takesReferences(Operation *op) {
-  return op->hasTrait<OpTrait::IsTerminator>() || isa<scf::WhileOp, ir::OwnOp>(op);
+  return op->hasTrait<OpTrait::IsTerminator>() || isa<scf::WhileOp, ir::OwnOp, ir::ReserveOp>(op);
 }
 
 /// The memory that `block` holds, and the op of the block that last uses each, if any does.
@@ -36,8 +36,8 @@ static llvm::MapVector<Value, Operation *> lastUses(Block &block, ArrayRef<Value
   llvm::MapVector<Value, Operation *> last;
   for (Value memory : inherited)
     last[memory] = nullptr;
-  if (!isa<func::FuncOp>(block.getParentOp()))
-    for (Value argument : llvm::make_filter_range(block.getArguments(), isTensor))
+  for (Value argument : llvm::make_filter_range(block.getArguments(), isTensor))
+    if (!isa<func::FuncOp>(block.getParentOp()) || isStateArgument(argument))
       last[argument] = nullptr;
   for (Operation &op : block) {
     op.walk([&](Operation *inner) {

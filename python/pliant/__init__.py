@@ -10,9 +10,11 @@ from types import ModuleType
 from pliant._compile import compile
 from pliant._device import DeviceArray
 from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError, SaveError
-from pliant._module import Function, KernelReport, Module, load
+from pliant._function import Function, KernelReport
+from pliant._module import Module, load
 from pliant._port import Port
 from pliant._runtime import version as __version__
+from pliant._session import Session, State
 
 __all__ = [
     "CompileError",
@@ -26,6 +28,8 @@ __all__ = [
     "Port",
     "RunError",
     "SaveError",
+    "Session",
+    "State",
     "__version__",
     "compile",
     "load",

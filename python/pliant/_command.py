@@ -5,25 +5,26 @@ import re
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from pliant._errors import CompileError, CompileWarning
-from pliant._module import LoadOptions, Module, Structure
+from pliant._function import Structure
+from pliant._module import LoadOptions, Module
 
 EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
 
 
 def compile_saved(
-    save: Callable[[Path], str],
+    save: Callable[[Path], str | Mapping[str, str]],
     label: str,
     flags: list[str],
     options: LoadOptions,
-    structure: Structure | None = None,
+    structure: Structure | Mapping[str, Structure] | None = None,
     sources: Sequence[Path] = (),
 ) -> Module:
-    """`save` gets a scratch directory, and returns the path of the model.
+    """`save` gets a scratch directory, and returns the path of the model, or one for each function.
 
     `sources` are the user's files that it makes the model from.
     """
@@ -51,10 +52,16 @@ def _scratch_directory() -> Iterator[Path]:
         ) from error
 
 
-def _run_compiler(path: str, label: str, flags: list[str], scratch: Path) -> None:
+def _run_compiler(
+    model: str | Mapping[str, str], label: str, flags: list[str], scratch: Path
+) -> None:
     """Turn what the compiler reports into warnings and errors that start with `label`."""
+    if isinstance(model, str):
+        path, files = model, ["--", model]
+    else:
+        path, files = "pliant", [f"--model={name}={path}" for name, path in model.items()]
     process = subprocess.run(
-        [EXECUTABLE, "compile", *flags, "--", path],
+        [EXECUTABLE, "compile", *flags, *files],
         # So nothing stays behind if the compiler is stopped.
         env={**os.environ, "TMPDIR": str(scratch)},
         stdin=subprocess.DEVNULL,

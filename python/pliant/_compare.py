@@ -20,7 +20,8 @@ from pliant._command import EXECUTABLE
 from pliant._compile import compile, save_as_text
 from pliant._dtypes import NAMES
 from pliant._errors import Error
-from pliant._module import Function, Module
+from pliant._function import Function
+from pliant._module import Module
 from pliant._port import Port
 
 ONNXRUNTIME = ("onnx", "onnxruntime")

@@ -3,16 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from pliant._command import compile_saved
 from pliant._errors import CompileError
+from pliant._function import Structure
 from pliant._module import LoadOptions, Module
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     Model: TypeAlias = (
         str
+        | bytes
         | os.PathLike[str]
         | onnx.ModelProto
         | torch.export.ExportedProgram
@@ -30,11 +32,12 @@ if TYPE_CHECKING:
 
 
 def compile(
-    model: "Model",
+    model: "Model | Mapping[str, Model]",
     *,
     target: str = "host",
     weights: Literal["bf16", "int8", "int4"] | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
+    state: Mapping[str, str | Sequence[str]] | None = None,
     keep: Sequence[str] = (),
     reference: bool = False,
     threads: int | None = None,
@@ -46,11 +49,14 @@ def compile(
 
     Args:
         model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text; or MLIR text
-            itself, an ONNX model, or a program from `torch.export` or `jax.export`.
+            itself, an ONNX model, the bytes of either, or a program from `torch.export` or
+            `jax.export`. A dict of these gives a module with a function for each.
         target: The machine to compile for. A module for another one can be saved but not called.
         weights: Stores the weights of products and embeddings so, which changes the results a
             little. The integers also let a product round its other factor to 8 bits, by blocks.
         dims: Pins each named input dimension to a size, or bounds it to `(lowest, highest)`.
+        state: For each input that a session is to keep, the output that sets it, or several. One
+            function's output is `"function:output"`.
         keep: The names of intermediate values, which `run` then returns after the model's outputs.
         reference: Compiles the plain, slow reading of the model, to check the default against.
         threads: As for `pliant.load`.
@@ -62,26 +68,73 @@ def compile(
     flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
     flags += [] if weights is None else [f"--weights={weights}"]
     flags += ["--reference"] if reference else []
-    flags += [f"--keep={name}" for name in ([keep] if isinstance(keep, str) else keep)]
+    flags += [f"--keep={name}" for name in _listed(keep)]
     for name, size in (dims or {}).items():
         bounds = size if isinstance(size, tuple | list) else [size]
         flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
+    for name, outputs in (state or {}).items():
+        flags += [f"--state={_checked(name)}={output}" for output in _listed(outputs)]
 
+    if not isinstance(model, Mapping):
+        source = _source_of(model)
+        return compile_saved(
+            source.save, source.label, flags, options, source.structure, source.files
+        )
+    if not model:
+        raise CompileError("a dict of models needs at least one")
+    sources = {_checked(name): _source_of(each) for name, each in model.items()}
+    structures = {name: it.structure for name, it in sources.items() if it.structure}
+    files = [file for source in sources.values() for file in source.files]
+    return compile_saved(partial(_save_all, sources), "", flags, options, structures, files)
+
+
+class _Source(NamedTuple):
+    #: Gets a scratch directory, and returns the path of what the compiler is to read.
+    save: Callable[[Path], str]
+    structure: Structure | None = None
+    #: Starts each message.
+    label: str = ""
+    #: The user's files that the compiler does not read itself.
+    files: Sequence[Path] = ()
+
+
+def _source_of(model: "Model") -> _Source:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _Source(partial(_save_bytes, model))
     if isinstance(model, str) and re.search(r"\bfunc\b.*\{", model, re.S):
-        return compile_saved(partial(_save_text, model), "", flags, options)
+        return _Source(partial(_save_text, model))
     if _is_instance(model, "jax.export", "Exported"):
         written, trees = import_module("pliant._jax").write_exported(model)
-        return compile_saved(partial(_save_text, written), "", flags, options, trees)
+        return _Source(partial(_save_text, written), trees)
     if isinstance(model, str | os.PathLike):
         path = os.fspath(model)
         if not path.endswith(".pt2"):
-            return compile_saved(lambda _: path, f"{path}: ", flags, options)
+            return _Source(lambda _: path, label=f"{path}: ")
         text, structure = _torch_support().write_program(_torch_support().load(path))
-        return compile_saved(text.save, "", flags, options, structure, [Path(path)])
+        return _Source(text.save, structure, files=[Path(path)])
     if _is_instance(model, "torch.export", "ExportedProgram"):
         text, structure = _torch_support().write_program(model)
-        return compile_saved(text.save, "", flags, options, structure)
-    return compile_saved(partial(_save, model), "", flags, options)
+        return _Source(text.save, structure)
+    return _Source(partial(_save, model))
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _checked(name: str) -> str:
+    """The compiler's flags end such a name at the first `=`."""
+    if not isinstance(name, str) or not name or "=" in name:
+        raise CompileError(f"the name of a function or of state is text without '=', not {name!r}")
+    return name
+
+
+def _save_all(sources: Mapping[str, _Source], directory: Path) -> dict[str, str]:
+    paths = {}
+    for number, (name, source) in enumerate(sources.items()):
+        (own := directory / str(number)).mkdir()
+        paths[name] = source.save(own)
+    return paths
 
 
 def save_as_text(path: Path, directory: Path) -> str:
@@ -107,11 +160,18 @@ def _save_text(text: str, directory: Path) -> str:
     return str(path)
 
 
+def _save_bytes(data: bytes | bytearray | memoryview, directory: Path) -> str:
+    # The compiler tells the format from the bytes.
+    path = directory / "model"
+    path.write_bytes(data)
+    return str(path)
+
+
 def _save(model: "onnx.ModelProto", directory: Path) -> str:
     if not _is_instance(model, "onnx", "ModelProto"):
         raise CompileError(
-            "a model is a path, MLIR text, an onnx.ModelProto, a torch.export.ExportedProgram or a "
-            f"jax.export.Exported, not {type(model).__name__}"
+            "a model is a path, bytes, MLIR text, an onnx.ModelProto, a "
+            f"torch.export.ExportedProgram or a jax.export.Exported, not {type(model).__name__}"
         )
     from google.protobuf.message import EncodeError
 

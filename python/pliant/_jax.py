@@ -1,6 +1,6 @@
 """Turn a `jax.export.Exported` into MLIR text. Only imported when JAX already is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,8 @@ import jax
 from jax.extend.mlir import ir
 
 from pliant._errors import CompileError, RunError
+
+_DONATIONS = "tf.aliasing_output", "jax.buffer_donor"
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,48 @@ class Trees:
     arguments: Any
     results: Any
 
-    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    def flatten(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], state: Collection[int] = ()
+    ) -> list[Any]:
+        if state:
+            args, kwargs = self._with_state(args, kwargs, state)
         try:
             leaves = self.arguments.flatten_up_to((tuple(args), dict(kwargs)))
         except ValueError as error:
             raise RunError(f"the (args, kwargs) must be like {self.arguments}: {error}") from error
         return [jax.random.key_data(leaf) if _is_key(leaf) else leaf for leaf in leaves]
 
-    def unflatten(self, results: list[Any]) -> Any:
-        return self.results.unflatten(results)
+    def _with_state(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], state: Collection[int]
+    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """Put a tree of None for each argument that is all state, and is None or left out."""
+        places, named = self.arguments.unflatten(range(self.arguments.num_leaves))
+        if len(args) == sum(not _is_state(tree, state) for tree in places):
+            given = iter(args)
+            args = [None if _is_state(tree, state) else next(given) for tree in places]
+
+        def filled(value: Any, tree: Any) -> Any:
+            is_left_out = value is None and _is_state(tree, state)
+            return jax.tree.map(lambda _: None, tree) if is_left_out else value
+
+        kwargs = {name: None for name in named if _is_state(named[name], state)} | dict(kwargs)
+        return (
+            [*map(filled, args, places), *args[len(places) :]],
+            {name: filled(value, named.get(name)) for name, value in kwargs.items()},
+        )
+
+    def unflatten(self, results: list[Any], state: Collection[int] = ()) -> Any:
+        whole = self.results.unflatten(results)
+        if not state or type(whole) not in (tuple, list):
+            return whole
+        places = self.results.unflatten(range(len(results)))
+        rest = [it for it, tree in zip(whole, places, strict=True) if not _is_state(tree, state)]
+        return rest[0] if len(rest) == 1 else type(whole)(rest)
+
+
+def _is_state(places: Any, state: Collection[int]) -> bool:
+    leaves = jax.tree.leaves(places)
+    return bool(leaves) and all(place in state for place in leaves)
 
 
 def _is_key(value: Any) -> bool:
@@ -52,6 +87,9 @@ def _describe_inputs(main: Any, exported: Any) -> None:
     placeholders = exported.in_tree.unflatten(range(len(exported.in_avals)))
     paths = [path for path, _ in jax.tree.leaves_with_path(placeholders)]
     attributes: list[dict[str, Any]] = [{} for _ in main.arguments]
+    if "arg_attrs" in main.attributes:
+        for own, stated in zip(attributes, main.arg_attrs, strict=True):
+            own |= {name: stated[name] for name in _DONATIONS if name in stated}
     # Tokens come first.
     for own, (_, argument, *rest), aval in zip(
         attributes[len(attributes) - len(paths) :], paths, exported.in_avals, strict=True

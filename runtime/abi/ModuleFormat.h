@@ -8,6 +8,7 @@
 #include "runtime/abi/Calls.h"
 #include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
+#include "runtime/abi/State.h"
 
 #include <bit>
 
@@ -38,7 +39,9 @@ enum class SectionKind : uint32_t {
   /// The last one: the XXH3 of each `kDigestedBytes` of the file before it, and of the remainder.
   Digests,
   /// From version 2 on. Before it, there is one level, which the requirements describe.
-  Levels
+  Levels,
+  /// The `Ties` of each function. Only in a module that has state.
+  State
 };
 
 struct Section {

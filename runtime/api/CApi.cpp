@@ -4,7 +4,7 @@
 
 #include "runtime/api/CApi.h"
 #include "runtime/execution/Canceller.h"
-#include "runtime/module/Module.h"
+#include "runtime/module/Session.h"
 
 #include <algorithm>
 #include <cstring>
@@ -17,28 +17,11 @@ static_assert(PLIANT_F6E3M2FN + 1 == kDTypes.size() && PLIANT_F32 == static_cast
 
 namespace {
 
-/// A caller built against an older header passes fewer fields, and against a newer one, more.
-template <typename Options>
-Options readOptions(const Options *given) {
-  Options options{};
-  if (!given)
-    return options;
-  require(given->struct_size >= sizeof given->struct_size, "the options' struct_size is not set");
-  const std::string_view bytes(reinterpret_cast<const char *>(given), given->struct_size);
-  if (bytes.find_first_not_of('\0', sizeof options) != std::string_view::npos)
-    raise(PLIANT_UNSUPPORTED, "an option is set that needs a newer runtime");
-  bytes.copy(reinterpret_cast<char *>(&options), sizeof options);
-  return options;
-}
-
 template <typename T>
 const T *itemOrNull(const std::vector<T> &items, size_t index) {
   return index < items.size() ? &items[index] : nullptr;
 }
 
-const pliant_port *wrap(const ValueSignature *port) {
-  return reinterpret_cast<const pliant_port *>(port);
-}
 const ValueSignature &unwrap(const pliant_port *port) {
   return *reinterpret_cast<const ValueSignature *>(port);
 }
@@ -248,18 +231,14 @@ void pliant_canceller_reset(pliant_canceller *canceller) { canceller->requested 
 pliant_status pliant_call(const pliant_function *function, const pliant_call_options *options,
                           pliant_value *const *inputs, size_t input_count, pliant_value **outputs,
                           size_t output_count) {
-  const std::span results(outputs, outputs ? output_count : 0);
-  std::ranges::fill(results, nullptr);
-  pliant_status status = statusOf([&] {
-    require(function, "the function is null");
-    require(inputs || input_count == 0, "the array of inputs is null");
-    require(outputs || output_count == 0, "the array of outputs is null");
-    function->module.loadCode();
-    function->module.executor.call(function->signature, function->entry, {inputs, input_count},
-                                   results, readOptions(options));
+  return statusOfCall(function, inputs, input_count, outputs, output_count, [&] {
+    const std::span given(inputs, input_count);
+    const std::span results(outputs, output_count);
+    if (function->ties.empty())
+      function->module.executor.call(function->signature, function->entry, given, results,
+                                     readOptions(options));
+    else
+      pliant_session(function->module)
+          .call(*function, given, results, readOptions(options), /*keeps=*/false);
   });
-  if (status)
-    for (Value *&result : results)
-      pliant_value_release(std::exchange(result, nullptr));
-  return status;
 }

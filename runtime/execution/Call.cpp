@@ -100,6 +100,12 @@ const abi::Services Call::kServices = {
             call.launch({kernel, blocks, threads, std::span(parameters, count)});
           });
         },
+    .reserve = [](abi::Call *base, void *data, int64_t *sizes, int64_t rank, int64_t elementBytes,
+                  const abi::Growth *growth, const char *origin) -> void * {
+      return guard(base, origin, [&](Call &call) {
+        return call.reserve(data, std::span(sizes, rank), elementBytes, *growth);
+      });
+    },
 };
 
 Affinity Placement::now() const {
@@ -160,8 +166,12 @@ void Call::run(abi::Entry entry) {
 
   size_t resultBytes = 0;
   for (const Result &result : results) {
-    if (!result.tensor)
+    if (result.slot ? !result.slot->isSet : !result.tensor)
       raise(PLIANT_INVALID_MODULE, "the module is damaged: its code left a result unset");
+    if (result.slot) {
+      resultBytes += result.axis == abi::kNone ? result.slot->next.block.size() : 0;
+      continue;
+    }
     resultBytes += result.tensor->storage.size();
     result.tensor->storage.leaveBudget();
   }
@@ -247,23 +257,20 @@ void Call::release(void *data) {
   forget(*buffer);
 }
 
-void Call::copyBuffer(char *to, const void *from, size_t bytes) {
-  if (queue)
-    queue->copy(to, from, bytes, abi::Transfer::OnDevice);
-  else
-    copy(static_cast<const char *>(from), bytes, to);
-}
-
 char *Call::own(void *data, size_t keptBytes, size_t bytes) {
   abi::Use use = abi::Use::Temporary;
   if (Buffer *buffer = find(data)) {
+    // Small state is quick to copy, and then a failure leaves it as it was.
+    const bool isSpared = buffer->slot && bytes < Block::kMappedBytes;
     if (bytes > buffer->memory.size()) {
       bytes = std::max(bytes, 2 * buffer->memory.size());
-    } else if (buffer->references == 1) {
+    } else if (buffer->references == 1 && !isSpared) {
+      if (buffer->slot)
+        buffer->slot->isOverwritten = true;
       buffer->bytes = std::max(buffer->bytes, bytes);
       return buffer->memory.data();
     }
-    if (buffer->block)
+    if (buffer->block || buffer->slot)
       use = abi::Use::Result;
   }
   char *copy = allocateOwn(std::max(bytes, keptBytes), use);
@@ -275,6 +282,15 @@ char *Call::own(void *data, size_t keptBytes, size_t bytes) {
 void Call::setResult(int64_t index, void *data, const int64_t *sizes) {
   assert(index >= 0 && index < std::ssize(results));
   Result &result = results[index];
+  if (result.slot)
+    setState(result, data, sizes);
+  else if (result.axis != abi::kNone)
+    setResultFromStore(result, data, sizes);
+  else
+    setTensor(result, data, sizes);
+}
+
+void Call::setTensor(Result &result, void *data, const int64_t *sizes) {
   ValueRef tensor = Value::make(PLIANT_TENSOR);
   tensor->dtype = result.dtype;
   tensor->sizes.assign(sizes, sizes + result.rank);

@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "runtime/execution/Slot.h"
 #include "runtime/execution/ThreadPool.h"
 #include "runtime/gpu/DeviceQueue.h"
 #include "runtime/memory/Value.h"
@@ -37,6 +38,17 @@ public:
     /// The caller's memory for it, if any.
     std::span<char> supplied;
     ValueRef tensor;
+    /// If it is state that a session keeps, it goes there and not to `tensor`.
+    Slot *slot = nullptr;
+    /// If it comes as a store.
+    int64_t axis = abi::kNone;
+  };
+
+  /// Where the rows of a store, or of a dense tensor, are.
+  template <typename Byte>
+  struct Rows {
+    Byte *data;
+    int64_t capacity;
   };
 
   Call(const char *weights, int64_t threads, const Placement &, Budget &,
@@ -50,6 +62,8 @@ public:
   }
   /// Takes dense data that is on the host, unless it `isOnDevice` already.
   void addArgument(const void *data, size_t bytes, const int64_t *sizes, bool isOnDevice = false);
+  /// The slot's current value, as a store along `axis` if there is one.
+  void addArgument(Slot &, int64_t axis);
   /// Host memory that lasts until `reset`.
   char *allocateTemporary(size_t bytes) { return arena.allocate(bytes).data(); }
   /// The same, for zeros that are unlikely to be read. Many cost no more than a few.
@@ -64,6 +78,19 @@ public:
   void cancel();
   void throwIfCancelled() const { runtime::throwIfCancelled(cancelled); }
 
+  // Stores are on the module's device. Each of these throws an Error if cancelled or out of memory.
+
+  Store allocateStore(DType, Sizes, int64_t axis);
+  Store storeOf(DType, Sizes, int64_t axis, const char *dense, abi::Transfer);
+  Store storeOfZeros(DType, Sizes, int64_t axis);
+  Store copyOf(const Store &, bool keepsAxis = true);
+  /// Makes it a store along `axis`, with the same content.
+  void layOut(Store &, int64_t axis);
+  /// Copies the first `rows` of each plane.
+  void copyRows(const Planes &, int64_t rows, Rows<char> to, Rows<const char> from,
+                abi::Transfer = abi::Transfer::OnDevice);
+  Block takeBlock(size_t bytes) { return resultPool()->take(bytes); }
+
   std::vector<Result> results;
   pliant_call_options options{};
 
@@ -73,9 +100,11 @@ private:
     int64_t references;
     /// How much of it was asked for.
     size_t bytes;
-    /// The one that has the memory, or else the `block` of a result. With neither, the caller does.
+    /// The one that has the memory, or else the `block` of a result. With neither, the caller does,
+    /// or the `slot` whose current value it is.
     Arena *arena;
     Block block;
+    Slot *slot = nullptr;
   };
 
   // The services. They throw, and `kServices` turns that into a failed call.
@@ -85,6 +114,7 @@ private:
   void retain(void *data);
   void release(void *data);
   char *own(void *data, size_t keptBytes, size_t bytes);
+  char *reserve(void *data, std::span<int64_t> sizes, size_t elementBytes, const abi::Growth &);
   void parallel(const Job &, size_t scratchBytes);
   void placeTeam();
   void fail(int64_t position, std::string_view format, const int64_t *values);
@@ -92,13 +122,22 @@ private:
   void report(const char *origin, double operations, double bytes);
   void launch(Launch);
 
+  char *addBuffer(Slot &);
+  char *enlarge(Buffer &, int64_t needed);
+  void setTensor(Result &, void *data, const int64_t *sizes);
+  void setResultFromStore(Result &, void *data, const int64_t *sizes);
+  void setState(const Result &, void *data, const int64_t *sizes);
+
   /// Where the buffers of `abi::Use::Result` come from.
   const std::shared_ptr<ResultPool> &resultPool() const {
     return queue ? queue->program.pool : pool;
   }
   /// Null unless the caller has memory that `use` can go straight to.
   char *suppliedFor(abi::Use use, size_t bytes) const;
-  void copyBuffer(char *to, const void *from, size_t bytes);
+  void transfer(char *to, const char *from, size_t bytes, abi::Transfer);
+  void copyBuffer(char *to, const void *from, size_t bytes) {
+    transfer(to, static_cast<const char *>(from), bytes, abi::Transfer::OnDevice);
+  }
 
   template <typename Service>
   static auto guard(abi::Call *, const char *origin, Service) noexcept;

@@ -42,47 +42,67 @@ public:
       if (!value)
         return port.isSequence ? addSequence({}) : addZeros();
     }
-    if (!value || value->kind != (port.isSequence ? PLIANT_SEQUENCE : PLIANT_TENSOR)) {
-      static constexpr const char *kKinds[] = {"a tensor", "a sequence", "an optional"};
-      raise(PLIANT_INVALID_ARGUMENT, name(), " is ", value ? kKinds[value->kind] : "missing",
-            ", but must be ", port.isSequence ? "a sequence of " : "a tensor, ", port.spellType());
-    }
+    requireKind(value);
     port.isSequence ? addSequence(value->items) : addTensor(*value);
   }
 
+  void checkType(DType dtype, Sizes sizes, std::optional<size_t> item = std::nullopt) const {
+    if (dtype != port.dtype)
+      reject(dtype, sizes, item, " has dtype ", nameOf(dtype), ", but must have dtype ",
+             nameOf(port.dtype));
+    if (port.hasAnyRank())
+      return;
+    if (sizes.size() != port.shape.size())
+      reject(dtype, sizes, item, " has rank ", sizes.size(), ", but must have rank ",
+             port.shape.size());
+    for (size_t i = 0; i < port.shape.size(); ++i)
+      if (const int64_t size = port.shape[i].size; size != Dimension::kDynamic && size != sizes[i])
+        reject(dtype, sizes, item, " has size ", sizes[i], " in dimension ", i,
+               ", but must have size ", size);
+  }
+
+  Store storeOf(const Value &tensor, int64_t axis) {
+    requireKind(&tensor);
+    const auto [data, isOnDevice] = densely(tensor);
+    return call.storeOf(tensor.dtype, tensor.sizes, axis, data,
+                        isOnDevice ? abi::Transfer::OnDevice : abi::Transfer::ToDevice);
+  }
+
 private:
+  void requireKind(const Value *value) const {
+    static constexpr const char *kKinds[] = {"a tensor", "a sequence", "an optional"};
+    if (!value || value->kind != (port.isSequence ? PLIANT_SEQUENCE : PLIANT_TENSOR))
+      raise(PLIANT_INVALID_ARGUMENT, name(), " is ", value ? kKinds[value->kind] : "missing",
+            ", but must be ", port.isSequence ? "a sequence of " : "a tensor, ", port.spellType());
+  }
+
   std::string name() const {
     return port.name.empty() ? concat("input ", index) : concat("input '", port.name, "'");
   }
 
+  [[noreturn]] void reject(DType dtype, Sizes sizes, std::optional<size_t> item,
+                           const auto &...problem) const {
+    raise(PLIANT_INVALID_ARGUMENT, item ? concat("item ", *item, " of ") : "", name(), problem...,
+          "\n  note: it is ", nameOf(dtype), spell(sizes), ", and the function takes ",
+          port.spellType());
+  }
+
   void check(const Value &tensor, std::optional<size_t> item = std::nullopt) const {
-    auto reject = [&](const auto &...problem) {
-      raise(PLIANT_INVALID_ARGUMENT, item ? concat("item ", *item, " of ") : "", name(), problem...,
-            "\n  note: it is ", nameOf(tensor.dtype), spell(tensor.sizes),
-            ", and the function takes ", port.spellType());
-    };
     const auto [type, number] = tensor.device;
     if (type != PLIANT_DEVICE_CPU &&
         (item || type != call.device().type || number != call.device().index))
-      reject(" is on device ", number, " of DLPack type ", type, ", but must be on the CPU",
+      reject(tensor.dtype, tensor.sizes, item, " is on device ", number, " of DLPack type ", type,
+             ", but must be on the CPU",
              item || call.device().type == PLIANT_DEVICE_CPU ? "" : " or on the module's GPU");
-    if (tensor.dtype != port.dtype)
-      reject(" has dtype ", nameOf(tensor.dtype), ", but must have dtype ", nameOf(port.dtype));
-    if (port.hasAnyRank())
-      return;
-    if (tensor.sizes.size() != port.shape.size())
-      reject(" has rank ", tensor.sizes.size(), ", but must have rank ", port.shape.size());
-    for (size_t i = 0; i < port.shape.size(); ++i)
-      if (const int64_t size = port.shape[i].size;
-          size != Dimension::kDynamic && size != tensor.sizes[i])
-        reject(" has size ", tensor.sizes[i], " in dimension ", i, ", but must have size ", size);
+    checkType(tensor.dtype, tensor.sizes, item);
   }
 
   int64_t *allocateNumbers(size_t count) {
     return reinterpret_cast<int64_t *>(call.allocateTemporary(count * sizeof(int64_t)));
   }
 
-  void addTensor(const Value &tensor) {
+  /// Its elements in row-major order, and whether they are on the device.
+  std::pair<const char *, bool> densely(const Value &tensor) {
     check(tensor);
     char *data = tensor.data;
     const bool isOnDevice = data && tensor.device.type != PLIANT_DEVICE_CPU;
@@ -93,6 +113,11 @@ private:
       data = call.allocateTemporary(tensor.bytes);
       copyDense(call, tensor, data);
     }
+    return {data, isOnDevice};
+  }
+
+  void addTensor(const Value &tensor) {
+    const auto [data, isOnDevice] = densely(tensor);
     call.addArgument(data, tensor.bytes, tensor.sizes.data(), isOnDevice);
   }
 
@@ -160,11 +185,107 @@ ValueRef unpackSequence(const Call &call, Value &elements, const Value &table) {
   return sequence;
 }
 
+/// Gives state inputs their values: what was passed, what was kept, or else the first.
+class StatePacker {
+public:
+  StatePacker(Call &call, const FunctionSignature &signature, std::span<Value *const> inputs,
+              const StateBinding &state)
+      : call(call), signature(signature), inputs(inputs), state(state) {}
+
+  void add(size_t index) {
+    const ValueSignature &port = signature.inputs[index];
+    const abi::Tie &tie = state.ties.inputs[index];
+    InputPacker packer(call, port, index);
+    const Value *value = passed(index);
+    if (!tie.isState() || (value && !state.isKept && tie.axis == abi::kNone))
+      return packer.add(value);
+    Slot &slot = state.slots[tie.number];
+    if (value)
+      slot.given = packer.storeOf(*value, tie.axis);
+    else if (slot.kept)
+      packer.checkType(slot.kept.dtype, slot.kept.sizes);
+    else
+      slot.given = firstValueOf(call, port.dtype, firstSizesOf(index), tie, state.weights);
+    call.addArgument(slot, tie.axis);
+  }
+
+private:
+  const Value *passed(size_t index) const {
+    return index < inputs.size() ? inputs[index] : nullptr;
+  }
+
+  /// A size of 1 may be one that is broadcast, so any other comes first.
+  std::optional<int64_t> sizeOfGroup(int64_t group) const {
+    std::optional<int64_t> found;
+    for (size_t index = 0; index < signature.inputs.size(); ++index) {
+      const abi::Tie &tie = state.ties.inputs[index];
+      const Sizes sizes = passed(index)   ? passed(index)->sizes
+                          : tie.isState() ? state.slots[tie.number].kept.sizes
+                                          : Sizes();
+      for (size_t axis = 0; axis < std::min(sizes.size(), tie.sizeGroups.size()); ++axis)
+        if (tie.sizeGroups[axis] == group && found.value_or(1) == 1)
+          found = sizes[axis];
+    }
+    return found;
+  }
+
+  std::vector<int64_t> firstSizesOf(size_t index) const {
+    const ValueSignature &port = signature.inputs[index];
+    std::vector<int64_t> sizes;
+    for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+      const int64_t group = state.ties.inputs[index].sizeGroups[axis];
+      const std::optional<int64_t> size = port.shape[axis].size != Dimension::kDynamic
+                                              ? port.shape[axis].size
+                                          : group == abi::Tie::kStartsEmpty ? 0
+                                                                            : sizeOfGroup(group);
+      if (!size) {
+        // The input that would have told it may be the one at fault.
+        for (size_t other = 0; other < signature.inputs.size(); ++other)
+          if (!state.ties.inputs[other].isState())
+            InputPacker(call, signature.inputs[other], other).add(passed(other));
+        raise(PLIANT_INVALID_ARGUMENT, "state '", port.name, "' has no value yet, and no other ",
+              "input tells its size in dimension ", axis, "; pass it in the first call",
+              "\n  note: the function takes ", port.spellType());
+      }
+      sizes.push_back(*size);
+    }
+    return sizes;
+  }
+
+  Call &call;
+  const FunctionSignature &signature;
+  std::span<Value *const> inputs;
+  const StateBinding &state;
+};
+
 } // namespace
 
-void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value *const> inputs) {
-  for (size_t i = 0; i < inputs.size(); ++i)
-    InputPacker(call, signature.inputs[i], i).add(inputs[i]);
+Store storeOf(Call &call, const Value &tensor, const ValueSignature &port, int64_t axis) {
+  return InputPacker(call, port, 0).storeOf(tensor, axis);
+}
+
+Store firstValueOf(Call &call, DType dtype, Sizes sizes, const abi::Tie &tie,
+                   std::string_view weights) {
+  if (tie.initial == abi::kNone)
+    return call.storeOfZeros(dtype, sizes, tie.axis);
+  const auto start = static_cast<size_t>(tie.initial);
+  if (start > weights.size() ||
+      bytesOf(sizes, byteWidth(dtype), PLIANT_INVALID_MODULE) > weights.size() - start)
+    raise(PLIANT_INVALID_MODULE, "the module is damaged: its weights lack the first value of '",
+          tie.state, "'");
+  return call.storeOf(dtype, sizes, tie.axis, std::to_address(weights.begin() + start),
+                      abi::Transfer::ToDevice);
+}
+
+void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value *const> inputs,
+                 const StateBinding *state) {
+  const bool hasState = state && !state->ties.empty();
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (hasState)
+      StatePacker(call, signature, inputs, *state).add(i);
+    else
+      InputPacker(call, signature.inputs[i], i).add(inputs[i]);
+  }
   for (size_t i = 0; i < signature.outputs.size(); ++i) {
     const ValueSignature &port = signature.outputs[i];
     const bool isPart = port.isSequence || port.isOptional;
@@ -181,6 +302,15 @@ void prepareCall(Call &call, const FunctionSignature &signature, std::span<Value
                             {static_cast<char *>(supplied.data), supplied.bytes}});
     if (port.isSequence)
       call.results.push_back({DType::I64, 2, true});
+    if (!hasState || !state->ties.outputs[i].isState())
+      continue;
+    call.results.back().axis = state->ties.outputs[i].axis;
+    if (!state->isKept)
+      continue;
+    if (supplied.data)
+      raise(PLIANT_INVALID_ARGUMENT, "output '", port.name,
+            "' is state, and so cannot go to a buffer");
+    call.results.back().slot = &state->slots[state->ties.outputs[i].number];
   }
 }
 

@@ -74,6 +74,11 @@ Block Block::allocateUncounted(size_t bytes, DeviceMemory *device) {
   return block;
 }
 
+void Block::avoidHugePages() const {
+  if (!device && bytes >= kMappedBytes)
+    madvise(start, bytes, MADV_NOHUGEPAGE);
+}
+
 void Block::leaveBudget() {
   if (budget)
     std::exchange(budget, nullptr)->refund(bytes);

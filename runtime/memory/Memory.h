@@ -79,6 +79,8 @@ public:
   size_t size() const { return bytes; }
   explicit operator bool() const { return start != nullptr; }
 
+  /// For a block of which only parts will be touched.
+  void avoidHugePages() const;
   void leaveBudget();
   [[nodiscard]] bool tryJoinBudget(Budget &);
 

@@ -7,7 +7,7 @@
 #include "runtime/support/Lock.h"
 #include "runtime/support/Machine.h"
 
-#include <unordered_map>
+#include <algorithm>
 
 using namespace pliant;
 using namespace pliant::runtime;
@@ -63,36 +63,53 @@ Executor::Executor(const char *weights, int64_t threads, size_t memoryLimit)
       budget(std::make_shared<Budget>(memoryLimit, [this] { trim(); })),
       pool(std::make_shared<ResultPool>(budget)) {}
 
-void Executor::call(const FunctionSignature &signature, abi::Entry entry,
-                    std::span<Value *const> inputs, std::span<Value *> outputs,
-                    const pliant_call_options &options) {
+void runtime::checkCounts(const FunctionSignature &signature, const abi::Ties &ties, size_t inputs,
+                          size_t outputs) {
   auto checkCount = [&](const char *noun, size_t given, size_t wanted) {
     if (given != wanted)
       raise(PLIANT_INVALID_ARGUMENT, "function '", signature.name, "' has ", wanted, noun,
             wanted == 1 ? "" : "s", ", but was given ", given);
   };
-  checkCount(" input", inputs.size(), signature.inputs.size());
-  checkCount(" output", outputs.size(), signature.outputs.size());
+  if (inputs >= ties.inputs.size() ||
+      !std::ranges::all_of(std::span(ties.inputs).subspan(inputs), &abi::Tie::isState))
+    checkCount(" input", inputs, signature.inputs.size());
+  checkCount(" output", outputs, signature.outputs.size());
+}
 
+void Executor::call(const FunctionSignature &signature, abi::Entry entry,
+                    std::span<Value *const> inputs, std::span<Value *> outputs,
+                    const pliant_call_options &options) {
+  checkCounts(signature, {}, inputs.size(), outputs.size());
+  run(options, [&](Call &call) {
+    prepareCall(call, signature, inputs);
+    call.run(entry);
+    collectOutputs(call, signature, outputs);
+  });
+}
+
+void Executor::runErased(const pliant_call_options &options,
+                         const std::function<void(Call &)> &work,
+                         const std::function<bool()> &undo) {
   // What a Call kept from earlier ones may be all that is in the way, so a reused one that runs
-  // out of memory is dropped and the function runs again.
+  // out of memory is dropped and the work starts again.
   while (true) {
     Lease lease(*this);
     if (options.canceller)
       lease.attach(*options.canceller);
     try {
       lease.call->begin(options, device.get());
-      prepareCall(*lease.call, signature, inputs);
-      lease.call->run(entry);
+      return work(*lease.call);
     } catch (const Error &error) {
+      const bool isUndone = undo();
       lease.keep = error.code != PLIANT_OUT_OF_MEMORY;
       // Cancelled kernels leave their results unfinished, so any error may be a mere consequence.
       lease.call->throwIfCancelled();
-      if (!lease.keep && lease.reused)
-        continue;
+      if (lease.keep || !lease.reused || !isUndone)
+        throw;
+    } catch (...) {
+      undo();
       throw;
     }
-    return collectOutputs(*lease.call, signature, outputs);
   }
 }
 
@@ -131,7 +148,17 @@ pliant_module::pliant_module(ModuleFile moduleFile, const pliant_load_options &o
   if (options.flags & ~uint32_t{PLIANT_LOAD_LAZY | PLIANT_LOAD_SHARED})
     raise(PLIANT_UNSUPPORTED, "this runtime does not know the load flags ", options.flags);
   for (const FunctionSignature &signature : file.signatures)
-    functions.push_back({*this, signature, nullptr});
+    functions.push_back({*this, signature, file.ties[functions.size()], nullptr});
+  for (const pliant_function &function : functions)
+    for (size_t i = 0; i < function.ties.inputs.size(); ++i) {
+      const abi::Tie &tie = function.ties.inputs[i];
+      if (!tie.isState())
+        continue;
+      if (stateByName.emplace(tie.state, tie.number).second)
+        state.push_back({&function.signature.inputs[i], &tie});
+      else if (state[tie.number].tie->axis == abi::kNone && tie.axis != abi::kNone)
+        state[tie.number] = {&function.signature.inputs[i], &tie};
+    }
   std::unordered_map<std::string_view, pliant_function *> byName;
   for (pliant_function &function : functions)
     if (const auto [first, isNew] = byName.emplace(function.signature.name, &function); isNew)

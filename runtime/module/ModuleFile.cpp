@@ -14,6 +14,8 @@
 #include <span>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace pliant::runtime {
 namespace {
@@ -99,7 +101,7 @@ std::vector<abi::Section> readSectionTable(std::string_view file) {
 void refuseRepeats(std::span<const abi::Section> sections) {
   using enum abi::SectionKind;
   for (const abi::SectionKind kind :
-       {Requirements, Signatures, Weights, DeviceCode, Description, Digests, Levels})
+       {Requirements, Signatures, Weights, DeviceCode, Description, Digests, Levels, State})
     if (std::ranges::count(sections, kind, &abi::Section::kind) > 1)
       raise(PLIANT_INVALID_MODULE, "the module is damaged: it has more than one section of kind ",
             static_cast<uint32_t>(kind));
@@ -238,6 +240,39 @@ ModuleFile::ModuleFile(Pages filled, std::span<const uint64_t> digests) : pages(
     damaged("a section is missing");
   if (code.size() != levels.size())
     damaged("it does not have one code section for each level");
+  numberState();
+}
+
+void ModuleFile::numberState() {
+  if (!ties.empty() && ties.size() != signatures.size())
+    damaged("its state does not fit its functions");
+  ties.resize(signatures.size());
+  std::unordered_map<std::string_view, size_t> numbers;
+  auto number = [&](std::vector<abi::Tie> &all, const std::vector<ValueSignature> &ports,
+                    bool areInputs) {
+    if (all.size() != ports.size())
+      damaged("its state does not fit its functions");
+    std::unordered_set<size_t> seen;
+    for (size_t i = 0; i < all.size(); ++i) {
+      abi::Tie &tie = all[i];
+      if (!tie.isState())
+        continue;
+      tie.number = numbers.try_emplace(tie.state, numbers.size()).first->second;
+      const auto &[name, dtype, shape, isSequence, isOptional] = ports[i];
+      if (isSequence || isOptional || tie.axis < abi::kNone || tie.axis >= std::ssize(shape) ||
+          (areInputs && tie.sizeGroups.size() != shape.size()) || !seen.insert(tie.number).second)
+        damaged("its state does not fit its functions");
+    }
+  };
+  for (size_t i = 0; i < ties.size(); ++i)
+    if (!ties[i].empty())
+      number(ties[i].inputs, signatures[i].inputs, true);
+  const size_t read = numbers.size();
+  for (size_t i = 0; i < ties.size(); ++i)
+    if (!ties[i].empty())
+      number(ties[i].outputs, signatures[i].outputs, false);
+  if (numbers.size() != read)
+    damaged("it has state that no function takes");
 }
 
 std::string_view ModuleFile::contentsOf(const abi::Section &section) const {
@@ -281,6 +316,8 @@ void ModuleFile::readSection(const abi::Section &section) {
     return code.push_back(contents);
   case abi::SectionKind::Levels:
     return decode(levels);
+  case abi::SectionKind::State:
+    return decode(ties);
   case abi::SectionKind::Weights:
     if (section.offset % abi::kWeightAlignment != 0)
       damaged("its weights are not aligned");

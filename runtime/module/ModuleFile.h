@@ -32,6 +32,8 @@ public:
 
   abi::Requirements requirements;
   std::vector<FunctionSignature> signatures;
+  /// One for each signature.
+  std::vector<abi::Ties> ties;
   /// At least one.
   std::vector<abi::Level> levels;
   std::string_view weights;
@@ -53,6 +55,7 @@ private:
   std::string_view contentsOf(const abi::Section &) const;
   void checkDigests(const abi::Section &, std::span<const uint64_t> actual) const;
   void readSection(const abi::Section &);
+  void numberState();
 
   Pages pages;
   /// For each level.

@@ -208,8 +208,6 @@ def test_errors_name_the_cause(tmp_path):
         pliant.compile(tmp_path / "bad.pt2")
     with pytest.raises(pliant.CompileError, match=r"unsupported ops: aten.linalg_eig \(1\)"):
         pliant.compile(export(torch.linalg.eig, torch.eye(2)))
-    with pytest.raises(pliant.CompileError, match=r"writes to 'running_mean'.*eval"):
-        pliant.compile(torch.export.export(nn.BatchNorm1d(2), (torch.ones(3, 2),)))
     with pytest.raises(pliant.CompileError, match="'weight' holds no data"):
         net = nn.Linear(2, 2, device="meta")
         pliant.compile(torch.export.export(net, (torch.ones(2, device="meta"),)))

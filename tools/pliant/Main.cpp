@@ -34,19 +34,23 @@ void listReads(const std::string &list) {
 }
 
 bool compileModel(const Options &options) {
-  const std::string &model = options.files[0];
-  if (isModule(model))
-    invalid("this is a compiled module, not a model");
+  const std::vector<NamedModel> models =
+      options.models.empty() ? std::vector<NamedModel>{{.path = options.files[0]}} : options.models;
   llvm::SmallString<128> destination(options.destination);
   if (destination.empty() && options.compile.emit != Phase::Module) {
     destination = "-";
   } else if (destination.empty()) {
-    destination = model;
+    destination = models.front().path;
     llvm::sys::path::replace_extension(destination, "pliant");
   }
-  if (llvm::sys::fs::equivalent(model, destination))
-    throw UsageError("-o would overwrite the model");
-  compile(model, destination.str().str(), options.compile);
+  for (const auto &[function, path] : models) {
+    if (isModule(path))
+      invalid("{0} is a compiled module, not a model",
+              function.empty() ? "this" : "'" + path + "'");
+    if (llvm::sys::fs::equivalent(path, destination))
+      throw UsageError("-o would overwrite the model");
+  }
+  compile(models, destination.str().str(), options.compile);
   if (!options.listOfReads.empty())
     listReads(options.listOfReads);
   return true;

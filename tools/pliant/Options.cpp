@@ -12,6 +12,7 @@ const char *const kHelp = R"(Pliant compiles a model once, to native code that r
 
 Usage:
   pliant compile MODEL [-o FILE] [--emit PHASE]
+  pliant compile --model FUNCTION=MODEL... -o FILE
   pliant run     MODEL|MODULE [--input=V]... [--output=@FILE]... [--expected_output=V]...
   pliant bench   MODEL|MODULE [--input=V]...
   pliant inspect MODEL|MODULE [--json | --dot]
@@ -35,6 +36,8 @@ Options:
   --dim NAME=N       pin every input dimension called NAME
   --dim NAME=LO..HI  bound it
   --keep NAME        make the intermediate value NAME an output too
+  --state IN=OUT     keep output OUT, or FUNCTION:OUT, as the next call's input IN
+  --model F=MODEL    make MODEL the function F of the module; equal weights are stored once
   --function F       the function to call, if there are several and it is not main
   --threads N        by default, as many as the process has CPUs
   --shared           map a MODULE and share its pages with other processes, instead of copying it
@@ -74,6 +77,24 @@ void setDimension(Options &options, StringRef text) {
   if (!options.compile.import.dimensions.emplace(name, bounds).second)
     misused("--dim is given twice for '{0}'", name);
   options.hasCompileFlags = true;
+}
+
+/// A name may hold an `=`, but seldom does.
+std::pair<std::string, std::string> namePair(StringRef text, const char *usage) {
+  const auto [left, right] = text.split('=');
+  if (left.empty() || right.empty())
+    misused("{0}, not '{1}'", usage, text);
+  return {left.str(), right.str()};
+}
+
+void addState(Options &options, StringRef text) {
+  options.compile.state.push_back(namePair(text, "--state takes INPUT=OUTPUT"));
+  options.hasCompileFlags = true;
+}
+
+void addModel(Options &options, StringRef text) {
+  auto [function, path] = namePair(text, "--model takes FUNCTION=MODEL");
+  options.models.push_back({std::move(function), std::move(path)});
 }
 
 void setTarget(Options &options, StringRef text) {
@@ -146,6 +167,8 @@ constexpr Flag kFlags[] = {
        options.compile.import.kept.emplace_back(name);
        options.hasCompileFlags = true;
      }},
+    {"--state", maskOf(Compile, Run, Bench, Inspect), addState},
+    {"--model", maskOf(Compile), addModel},
     {"--function", maskOf(Run, Bench), assign<&Options::function>},
     {"--threads", maskOf(Run, Bench, Check), setThreads},
     {"--input", maskOf(Run, Bench), append<&Options::inputs>},
@@ -227,6 +250,13 @@ Options Options::parse(llvm::ArrayRef<const char *> arguments) {
 
   if (options.json && options.dot)
     misused("give --json or --dot, not both");
+  if (!options.models.empty()) {
+    if (!options.files.empty())
+      misused("with --model, '{0}' needs one too", options.files.front());
+    if (options.destination.empty() && options.compile.emit == Phase::Module)
+      misused("--model needs -o");
+    return options;
+  }
   if (options.files.empty())
     misused("{0} needs a file", command);
   if (options.files.size() > 1 && options.command != Check)

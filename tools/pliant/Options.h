@@ -24,6 +24,8 @@ struct Options {
 
   Command command = Command::Help;
   std::vector<std::string> files;
+  /// In place of `files`.
+  std::vector<NamedModel> models;
   CompileOptions compile;
   /// Whether a flag was given that only a model can obey.
   bool hasCompileFlags = false;

@@ -110,8 +110,8 @@ Program::Program(const std::string &file, const Options &options) {
     path = scratch.emplace().path("model.pliant");
     compile(file, path, options.compile);
   } else if (options.hasCompileFlags) {
-    throw UsageError("--target, --emulate, --dim and --keep apply to a model, but '" + file +
-                     "' is compiled already");
+    throw UsageError("--target, --emulate, --dim, --keep and --state apply to a model, but '" +
+                     file + "' is compiled already");
   }
 
   noteRead(file);

@@ -31,6 +31,7 @@ struct Crossing {
   /// Nothing where the size travels with the tensor.
   llvm::SmallVector<std::optional<Size>> sizes;
   std::optional<int64_t> capacityAxis;
+  bool isState = false;
 
   explicit Crossing(const Tensor &x) : dtype(x.dtype()) {
     llvm::append_range(sizes, x.shape());
@@ -43,6 +44,7 @@ struct Crossing {
     if (!store || capacityAxis)
       return false;
     capacityAxis = store->axis;
+    isState = store->isState;
     return true;
   }
 
@@ -104,7 +106,7 @@ struct Crossing {
     if (!capacityAxis)
       return reinterpret({content, dtype}, shape);
     Size length = std::exchange(shape[*capacityAxis], Builder::current().bind(next()));
-    return prefixOf({reinterpret({content, dtype}, shape), *capacityAxis}, length);
+    return prefixOf({reinterpret({content, dtype}, shape), *capacityAxis, isState}, length);
   }
 };
 

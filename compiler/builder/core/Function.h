@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/builder/core/DimensionBounds.h"
-#include "compiler/builder/core/Tensor.h"
+#include "compiler/builder/core/State.h"
 #include "compiler/ir/Program.h"
 
 #include <map>
@@ -25,6 +25,8 @@ public:
   /// A function that was not finished leaves the program.
   ~FunctionBuilder();
 
+  /// For state that the model itself declares. Comes ahead of that input.
+  void offerState(StateBuilder::Offer offer) { state.offer(std::move(offer)); }
   /// Returns the tensors that stand for the input, as Signature.h lays them out: most often one.
   /// Each dynamic dimension is a new symbol, whatever its label, unless the bounds pin it.
   /// A complex tensor is two: its real and its imaginary part.
@@ -40,6 +42,7 @@ private:
   std::unique_ptr<Builder> builder;
   std::map<std::string, DimensionBounds> bounds;
   FunctionSignature signature;
+  StateBuilder state;
   llvm::SmallVector<mlir::Value> results;
 };
 

@@ -206,6 +206,8 @@ Tensor iota(llvm::ArrayRef<Size> shape, int64_t axis, DType dtype) {
 Tensor reinterpret(const Tensor &x, llvm::ArrayRef<Size> shape) {
   if (std::optional<Tensor> known = reshapeKnown(x, shape))
     return *known;
+  if (std::optional<Tensor> prefix = reshapePrefix(x, shape))
+    return *prefix;
   Builder &builder = Builder::current();
   mlir::Value source = x.value();
   if (auto earlier = source.getDefiningOp<ir::ReshapeOp>())

@@ -5,6 +5,7 @@
 #include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/ir/State.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -59,9 +60,11 @@ static Tensors updateOwned(Tensors owned, llvm::ArrayRef<Size> rows,
 
 Tensors update(llvm::ArrayRef<Tensor> initial, llvm::ArrayRef<Size> rows,
                llvm::function_ref<void(const Index &, llvm::ArrayRef<Buffer>)> body) {
-  return updateOwned(
-      llvm::map_to_vector<4>(initial, [](const Tensor &x) { return own(x, x.shape()); }), rows,
-      body);
+  auto ownUnlessReserved = [](const Tensor &x) {
+    auto sized = x.value().getDefiningOp<ir::ReshapeOp>();
+    return sized && sized.getSource().getDefiningOp<ir::ReserveOp>() ? x : own(x, x.shape());
+  };
+  return updateOwned(llvm::map_to_vector<4>(initial, ownUnlessReserved), rows, body);
 }
 
 Tensor append(const Tensor &x, const Tensor &tail) {

@@ -6,6 +6,7 @@
 #include "compiler/builder/core/Growth.h"
 #include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/State.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -320,7 +321,7 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   }
   if (filled.size() <= 1)
     return filled.empty() ? parts.front() : filled.front();
-  if (growsInLoop(filled.front(), axis))
+  if (growsAsState(filled.front(), axis) || growsInLoop(filled.front(), axis))
     return appendAlong(filled.front(), concat(llvm::ArrayRef(filled).drop_front(), axis), axis);
   if (filled.size() > kMostParts) {
     Tensors groups;

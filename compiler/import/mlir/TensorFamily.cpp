@@ -49,9 +49,39 @@ static std::vector<ValueSignature> signaturesFor(mlir::Type type, const std::str
   return signatures;
 }
 
+static std::string resultName(FunctionOpInterface function, unsigned number) {
+  auto given = function.getResultAttrOfType<mlir::StringAttr>(number, "pliant.name");
+  if (!given)
+    given = function.getResultAttrOfType<mlir::StringAttr>(number, "jax.result_info");
+  return given && !given.empty() ? given.str() : "result" + std::to_string(number);
+}
+
+/// For each donated argument, the result that may take its memory. One that names none gets the
+/// first of its type that is left.
+static llvm::DenseMap<unsigned, unsigned> donationsOf(FunctionOpInterface function) {
+  llvm::DenseMap<unsigned, unsigned> donations;
+  llvm::DenseSet<uint64_t> taken;
+  auto tryToPair = [&](unsigned argument, uint64_t result) {
+    const mlir::Type type = function.getArgumentTypes()[argument];
+    if (result < function.getNumResults() && mlir::isa<mlir::RankedTensorType>(type) &&
+        type == function.getResultTypes()[result] && !donations.contains(argument) &&
+        taken.insert(result).second)
+      donations[argument] = result;
+  };
+  for (unsigned argument = 0; argument < function.getNumArguments(); ++argument)
+    if (auto result = function.getArgAttrOfType<mlir::IntegerAttr>(argument, "tf.aliasing_output"))
+      tryToPair(argument, result.getValue().getLimitedValue());
+  for (unsigned argument = 0; argument < function.getNumArguments(); ++argument)
+    if (auto donor = function.getArgAttrOfType<mlir::BoolAttr>(argument, "jax.buffer_donor"))
+      for (unsigned result = 0; donor.getValue() && result < function.getNumResults(); ++result)
+        tryToPair(argument, result);
+  return donations;
+}
+
 static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder) {
   Tensors parts;
   std::set<std::string> names;
+  const llvm::DenseMap<unsigned, unsigned> donations = donationsOf(function);
   for (const mlir::BlockArgument argument : function.getArguments()) {
     const unsigned number = argument.getArgNumber();
     auto named = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
@@ -62,6 +92,9 @@ static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder)
       name += "'";
     if (llvm::any_of(leavesOf(argument.getType()), llvm::IsaPred<mlir::UnrankedTensorType>))
       unsupported("input '{0}' has no rank; declare one, and leave the sizes open", name);
+
+    if (const auto donated = donations.find(number); donated != donations.end())
+      builder.offerState({name, resultName(function, donated->second), /*isDonated=*/true});
 
     auto labels = function.getArgAttrOfType<mlir::ArrayAttr>(number, "pliant.dims");
     for (ValueSignature &signature : signaturesFor(argument.getType(), name)) {
@@ -82,11 +115,7 @@ static void addOutputs(FunctionOpInterface function, llvm::ArrayRef<Tensor> part
     if (const Op *row = findOp(rowNameOf(&op)); row->isTerminator() && !op.isRegistered())
       invalid("{0}: a function must end in func.return", placeOf(&op));
   for (const auto [i, type] : llvm::enumerate(function.getResultTypes())) {
-    auto given = function.getResultAttrOfType<mlir::StringAttr>(i, "pliant.name");
-    if (!given)
-      given = function.getResultAttrOfType<mlir::StringAttr>(i, "jax.result_info");
-    const std::string name = given && !given.empty() ? given.str() : "result" + std::to_string(i);
-    for (const ValueSignature &signature : signaturesFor(type, name)) {
+    for (const ValueSignature &signature : signaturesFor(type, resultName(function, i))) {
       const Tensor &first = parts.consume_front();
       if (isComplex(signature.dtype))
         builder.addComplexOutput(signature, first, parts.consume_front());

@@ -187,6 +187,27 @@ static std::string nameOr(mlir::StringAttr name, const std::string &prefix, size
   return name ? name.str() : prefix + std::to_string(number);
 }
 
+/// A buffer that the program writes to is an argument with
+/// `pliant.buffer = {result = "name", file = "w.bin", offset = 64}`. Without a file it starts as
+/// zeros.
+static void offerBuffer(mlir::DictionaryAttr buffer, const std::string &name, const Type &type,
+                        onnx::ExternalData &files, FunctionBuilder &function) {
+  const auto result = buffer.getAs<mlir::StringAttr>("result");
+  const auto file = buffer.getAs<mlir::StringAttr>("file");
+  const auto offset = buffer.getAs<mlir::IntegerAttr>("offset");
+  auto isOpen = [](const Dimension &it) { return it.size == Dimension::kDynamic; };
+  if (!result || (file && !offset) || !type.dtype || !type.shape ||
+      llvm::any_of(*type.shape, isOpen))
+    invalid("a buffer needs a result, a dtype and static sizes, and with a file an offset");
+  StateBuilder::Offer offer{name, result.str()};
+  uint64_t bytes = byteWidth(*type.dtype);
+  for (const Dimension &dimension : *type.shape)
+    bytes = llvm::SaturatingMultiply<uint64_t>(bytes, dimension.size);
+  if (file)
+    offer.initial = files.read(file.str(), offset.getValue().getLimitedValue(), bytes);
+  function.offerState(std::move(offer));
+}
+
 static void importFunction(FunctionOpInterface function, const text::Source &source,
                            const ImportOptions &options, Program &program) {
   std::vector<Type> types;
@@ -212,8 +233,11 @@ static void importFunction(FunctionOpInterface function, const text::Source &sou
 
   FunctionBuilder builder(program, function.getName().str(), bounds);
   Values inputs;
-  for (auto [type, name] : llvm::zip_equal(types, names)) {
+  onnx::ExternalData files(source.path());
+  for (auto [number, type, name] : llvm::enumerate(types, names)) {
     try {
+      if (auto buffer = function.getArgAttrOfType<mlir::DictionaryAttr>(number, "pliant.buffer"))
+        offerBuffer(buffer, name, type, files, builder);
       inputs.push_back(addInput(type, {name}, builder));
     } catch (const CompileError &error) {
       throw error.at("input '" + name + "'");

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -27,6 +27,21 @@ from pliant._torch.text import Text, Value
 
 # A token only keeps checks in order, and has no value.
 _NOT_WRITES = OutputKind.USER_OUTPUT, OutputKind.TOKEN
+_STATE = OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION
+
+
+def _spans(tree: pytree.TreeSpec) -> Iterator[tuple[pytree.TreeSpec, range]]:
+    """Each child, and the places of its leaves."""
+    start = 0
+    for child in tree.children():
+        yield child, range(start, start := start + child.num_leaves)
+
+
+def _is_state(places: range, fixed: Collection[int], state: Collection[int]) -> bool:
+    """Whether a function has some of these leaves, and all that it has are state."""
+    first = places.start - sum(place < places.start for place in fixed)
+    count = sum(place not in fixed for place in places)
+    return count > 0 and all(position in state for position in range(first, first + count))
 
 
 @dataclass(frozen=True)
@@ -46,13 +61,27 @@ class Structure:
     layouts: Sequence[tuple[int, Layout]] = ()
     trims: Sequence[tuple[int, Sequence[int]]] = ()
 
-    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        named = {**dict(zip(self.positions, args, strict=False)), **kwargs}
-        if len(named) != len(args) + len(kwargs) or named.keys() != set(self.positions):
+    def flatten(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], state: Collection[int] = ()
+    ) -> list[Any]:
+        children = dict(zip(self.positions, _spans(self.arguments), strict=True))
+        needed = [
+            name
+            for name, (_, places) in children.items()
+            if not (state and _is_state(places, self.fixed_inputs, state))
+        ]
+        order = needed if len(args) <= len(needed) else self.positions
+        named = {**dict(zip(order, args, strict=False)), **kwargs}
+        if len(named) != len(args) + len(kwargs) or not {*needed} <= {*named} <= {*children}:
             given = f"{len(args)} by position" + "".join(f", {name!r}" for name in kwargs)
             raise RunError(f"the arguments are ({', '.join(self.positions)}), but got {given}")
+        leaves = []
         try:
-            leaves = self.arguments.flatten_up_to(named)
+            for name, (child, places) in children.items():
+                if named.get(name) is None and name not in needed:
+                    leaves += [self.fixed_inputs.get(place) for place in places]
+                else:
+                    leaves += child.flatten_up_to(named[name])
         except ValueError as error:
             raise RunError(f"the arguments are not nested as they were exported: {error}") from None
         for position, fixed in self.fixed_inputs.items():
@@ -68,14 +97,30 @@ class Structure:
                 )
         return [leaf for position, leaf in enumerate(leaves) if position not in self.fixed_inputs]
 
-    def unflatten(self, results: list[Any]) -> Any:
+    def unflatten(self, results: list[Any], state: Collection[int] = ()) -> Any:
+        # The next values of buffers come last, and are none of the program's results.
+        del results[self.result.num_leaves - len(self.fixed_outputs) :]
         for position, fixed in self.fixed_outputs.items():
             results.insert(position, fixed)
         for position, axes in self.trims:
             result = results[position]
+            if result is None:
+                continue
             if ones := tuple(axis for axis in axes if result.shape[axis] == 1):
                 results[position] = np.squeeze(result, ones)
-        return self.result.unflatten(results)
+        spans = list(_spans(self.result)) if state else []
+        kept = [_is_state(places, self.fixed_outputs, state) for _, places in spans]
+        if not any(kept):
+            return self.result.unflatten(results)
+        parts = [
+            None if is_kept else child.unflatten(results[places.start : places.stop])
+            for (child, places), is_kept in zip(spans, kept, strict=True)
+        ]
+        if self.result.type not in (tuple, list):
+            unflatten = pytree.SUPPORTED_NODES[self.result.type].unflatten_fn
+            return unflatten(parts, self.result.context)
+        rest = [part for part, is_kept in zip(parts, kept, strict=True) if not is_kept]
+        return rest[0] if len(rest) == 1 else self.result.type(rest)
 
 
 def load(path: str) -> ExportedProgram:
@@ -92,8 +137,8 @@ def load(path: str) -> ExportedProgram:
 def _refuse_writes(names: Sequence[str]) -> None:
     if names:
         raise CompileError(
-            f"the program writes to {', '.join(map(repr, names))}, but a compiled function has no "
-            "state and only reads its inputs; call eval() on the model, or return the new values"
+            f"the program writes to {', '.join(map(repr, names))}, but a compiled function only "
+            "reads its inputs; make them buffers, or return the new values and tie those as state"
         )
 
 
@@ -131,7 +176,7 @@ def _lowered(program: ExportedProgram) -> ExportedProgram:
             raise CompileError(f"PyTorch cannot decompose {names}: {error}") from error
     require_support(program.graph_module)
     specs = program.graph_signature.output_specs
-    _refuse_writes([spec.target for spec in specs if spec.kind not in _NOT_WRITES])
+    _refuse_writes([spec.target for spec in specs if spec.kind not in _NOT_WRITES + _STATE])
     return program
 
 
@@ -159,13 +204,23 @@ def write_program(original: ExportedProgram) -> tuple[Text, Structure]:
     placeholders = program.graph.find_nodes(op="placeholder")
     values: list[Value | None] = []
     leaves, examples = [], []
+    output_specs = program.graph_signature.output_specs
+    # State is named after its buffer, unless an argument has that name.
+    buffers = {
+        spec.target: spec.target + "'" * any(node.name == spec.target for node in placeholders)
+        for spec in output_specs
+        if spec.kind in _STATE
+    }
     for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
         if spec.kind == InputKind.TOKEN:
             values.append(None)
             continue
         if spec.kind != InputKind.USER_INPUT:
             text.place = repr(spec.target)
-            values.append(text.value(tensors.get(spec.target, spec.arg)))
+            if spec.target in buffers:
+                values.append(text.add_buffer(buffers[spec.target], tensors[spec.target]))
+            else:
+                values.append(text.value(tensors.get(spec.target, spec.arg)))
             continue
         if isinstance(spec.arg, ConstantArgument):
             leaves.append(spec.arg.value)
@@ -186,14 +241,23 @@ def write_program(original: ExportedProgram) -> tuple[Text, Structure]:
     write_guards(text, guards, _by_source(named))
 
     writer = GraphWriter(text, program.graph_module, trims_results=True)
-    tokens = len(program.graph_signature.output_tokens)
-    outputs = writer.write(values)[tokens:]
-    text.set_results([output for output in outputs if isinstance(output, Value)])
+    written = writer.write(values)
+    # Tokens and the next values of buffers come first.
+    first = sum(spec.kind != OutputKind.USER_OUTPUT for spec in output_specs)
+    outputs = written[first:]
+    text.set_results(
+        [output for output in outputs if isinstance(output, Value)],
+        [
+            (buffers[spec.target], value)
+            for spec, value in zip(output_specs, written, strict=True)
+            if spec.kind in _STATE
+        ],
+    )
 
     def fixed(items: Sequence[Any]) -> dict[int, Any]:
         return {i: item for i, item in enumerate(items) if not isinstance(item, Value)}
 
-    results = enumerate(program.graph.output_node().args[0][tokens:])
+    results = enumerate(program.graph.output_node().args[0][first:])
     return text, Structure(
         arguments=pytree.tree_structure(named),
         positions=list(named),

@@ -86,12 +86,17 @@ def _bytes_of(weight: torch.Tensor) -> NDArray[np.uint8]:
     return data
 
 
+def _next(buffer: str) -> str:
+    return f"next {buffer}"
+
+
 class Text:
     def __init__(self) -> None:
         #: Where the ops that are being written came from, for errors.
         self.place = "the program"
         self._arguments: list[str] = []
-        self._results: Sequence[Value] = []
+        self._buffers: list[str] = []
+        self._results: Sequence[str] = []
         self._lines: list[str] = []
         self._count = 0
         self._weights: list[torch.Tensor] = []
@@ -107,9 +112,24 @@ class Text:
         self._arguments.append(f"{value.name}: {value.type} {{pliant.name = {quoted(name)}}}")
         return value
 
-    def set_results(self, results: Sequence[Value]) -> None:
-        self._results = results
-        self.emit("func.return", results)
+    def add_buffer(self, name: str, initial: torch.Tensor) -> Value:
+        """An input that is state. It comes after the others, and so does its next value."""
+        value = self.fresh(type_of(initial))
+        fields = f"result = {quoted(_next(name))}"
+        self._require_data(initial)
+        if _bytes_of(initial).any():
+            fields += f", file = {quoted(_WEIGHTS_FILE)}, offset = {self._offset_of(initial)}"
+        attributes = f"pliant.name = {quoted(name)}, pliant.buffer = {{{fields}}}"
+        self._buffers.append(f"{value.name}: {value.type} {{{attributes}}}")
+        return value
+
+    def set_results(
+        self, results: Sequence[Value], buffers: Sequence[tuple[str, Value]] = ()
+    ) -> None:
+        self._results = [result.type for result in results] + [
+            f"{value.type} {{pliant.name = {quoted(_next(name))}}}" for name, value in buffers
+        ]
+        self.emit("func.return", [*results, *(value for _, value in buffers)])
 
     def emit(
         self,
@@ -169,24 +189,30 @@ class Text:
                 return self.value(item)
         raise CompileError(f"{self.place}: the argument {item!r} is not supported")
 
-    def _weight(self, weight: torch.Tensor) -> Value:
-        type = type_of(weight)
+    def _require_data(self, weight: torch.Tensor) -> None:
         if weight.untyped_storage().device.type == "meta":
             raise CompileError(f"{self.place} holds no data; load the model's weights first")
-        if weight.is_complex():
-            pairs = torch.view_as_real(weight.resolve_conj())
-            return self.call("aten.view_as_complex", [pairs], type)
+
+    def _offset_of(self, weight: torch.Tensor) -> int:
         if id(weight) not in self._offsets:
             self._offsets[id(weight)] = self._weight_bytes
             self._weights.append(weight)
             self._weight_bytes += weight.nbytes
-        offset = str(self._offsets[id(weight)])
+        return self._offsets[id(weight)]
+
+    def _weight(self, weight: torch.Tensor) -> Value:
+        type = type_of(weight)
+        self._require_data(weight)
+        if weight.is_complex():
+            pairs = torch.view_as_real(weight.resolve_conj())
+            return self.call("aten.view_as_complex", [pairs], type)
+        offset = str(self._offset_of(weight))
         name, file = quoted("pliant.weight"), quoted(_WEIGHTS_FILE)
         return self.call("operator", [], type, name=name, file=file, offset=offset)
 
     def __str__(self) -> str:
-        results = ", ".join(result.type for result in self._results)
-        header = f"func.func @main({', '.join(self._arguments)}) -> ({results}) {{"
+        arguments = ", ".join(self._arguments + self._buffers)
+        header = f"func.func @main({arguments}) -> ({', '.join(self._results)}) {{"
         return "\n".join([header, *self._lines, "}\n"])
 
     def digest(self) -> str:

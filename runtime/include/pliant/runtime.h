@@ -160,8 +160,9 @@ typedef struct {
   /** At most 1024. By default, the CPUs that affinity and control groups allow the process. */
   uint32_t threads;
   uint32_t flags;
-  /** Caps the bytes that the module holds for all its calls together. Weights, and results that
-   *  were handed over, do not count. A call that needs more fails. By default there is no cap. */
+  /** Caps the bytes that the module holds for all its calls and sessions together. Weights, and
+   *  results that were handed over, do not count. A call that needs more fails. By default there is
+   *  no cap. */
   uint64_t memory_limit;
 } pliant_load_options;
 
@@ -272,10 +273,58 @@ typedef struct {
 
 /** Runs `function`, and stores a new value in each of `outputs`. The inputs stay the caller's. An
  *  optional input may also be given as its bare content, or as NULL. `options` may be NULL.
- *  After any error, the module works as before. */
+ *  After any error, the module works as before. Nothing is kept for later calls: state that is left
+ *  out has its first value, and comes back among the outputs. */
 pliant_status pliant_call(const pliant_function *function, const pliant_call_options *options,
                           pliant_value *const *inputs, size_t input_count, pliant_value **outputs,
                           size_t output_count);
+
+/*===- Sessions -----------------------------------------------------------===*/
+
+/** State is tensors that last from one call to the next. Each has the name of the inputs that read
+ *  it, and this gives one of those. NULL past the end. */
+size_t pliant_module_state_count(const pliant_module *module);
+const pliant_port *pliant_module_state(const pliant_module *module, size_t index);
+/** The name of the state that an input reads, or that an output sets. NULL if there is none. */
+const char *pliant_function_input_state(const pliant_function *function, size_t index);
+const char *pliant_function_output_state(const pliant_function *function, size_t index);
+/** Whether the input is state only because the model lets its memory be reused. */
+int pliant_function_input_is_donated(const pliant_function *function, size_t index);
+
+/** One value for each of a module's state, on the module's device. Sessions are independent of each
+ *  other. What is asked of one from several threads is done in turn. */
+typedef struct pliant_session pliant_session;
+
+/** A session must be freed before its module. */
+pliant_status pliant_session_create(pliant_module *module, pliant_session **session);
+pliant_status pliant_session_fork(pliant_session *session, pliant_session **copy);
+void pliant_session_free(pliant_session *session);
+/** Makes the session as it was when new, and frees its memory. */
+void pliant_session_reset(pliant_session *session);
+
+/** As `pliant_call`. A state input that is given replaces the session's. One that is NULL, or past
+ *  `input_count`, is the session's. An output that is state stays in the session, and is NULL.
+ *  A call that fails leaves the state as it was, unless it had begun to overwrite 64 KiB or more in
+ *  place. Then everything but a reset fails. */
+pliant_status pliant_session_call(pliant_session *session, const pliant_function *function,
+                                  const pliant_call_options *options, pliant_value *const *inputs,
+                                  size_t input_count, pliant_value **outputs, size_t output_count);
+
+/** `rank` must be that of the state. */
+pliant_status pliant_session_sizes(pliant_session *session, const char *name, size_t rank,
+                                   int64_t *sizes);
+/** Both copy. What comes back is on the CPU. */
+pliant_status pliant_session_get(pliant_session *session, const char *name, pliant_value **tensor);
+pliant_status pliant_session_set(pliant_session *session, const char *name,
+                                 const pliant_value *tensor);
+/** Cuts state that the model appends to back to `length`, without a copy. With no names it cuts all
+ *  such state, and fails if calls have changed any other. */
+pliant_status pliant_session_truncate(pliant_session *session, const char *const *names,
+                                      size_t name_count, int64_t length);
+/** Keeps these rows of axis 0, in this order, as a beam search does with its batch. With no names,
+ *  of all state but scalars. */
+pliant_status pliant_session_select(pliant_session *session, const char *const *names,
+                                    size_t name_count, const int64_t *rows, size_t row_count);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -9,7 +9,10 @@
 // A sliding cache keeps its size instead, and drops its oldest rows afterwards.
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/core/Bits.h"
+#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Growth.h"
 #include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/State.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Attention.h"
 #include "compiler/builder/ops/Indexing.h"
@@ -196,6 +199,28 @@ static Tensor rotated(Node &node, const Tensor &x, const Timeline &timeline) {
   return rotatePairs(x, cosines, angles(Sines), pairing);
 }
 
+/// For a cache that a session keeps. Only the rows that a query may see are cleared.
+static Tensor appendedInPlace(const Tensor &cache, const Tensor &fresh, const Timeline &timeline) {
+  auto fewest = [&](const Index &i, Scalar least) { return min(least, timeline.filled.at(i)); };
+  Size room = cache.dim(2);
+  Size first = max(min(foldOver({cache.dim(0)}, Scalar(room), fewest).size(), room), 0);
+  auto write = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
+    Index place = replaced(i, 2, first + i[2]);
+    Size row = place[2] - timeline.filled.at({i[0]}).size();
+    Scalar element = fresh.atIf(inBounds(row, fresh.dim(2)), replaced(i, 2, row));
+    out[0].write(place, select(row < 0, out[0].read(place), element));
+  };
+  Shape rows = replaced(cache.shape(), 2, max(timeline.reach - first, 0));
+  if (!growsAsState(cache, 2)) {
+    check(timeline.reach <= room, "a cache of {0} rows cannot hold {1} tokens",
+          {room, timeline.reach});
+    return update({cache}, rows, write).front();
+  }
+  Store store = reserve(cache, 2, first, timeline.capacity);
+  store.tensor = update({store.tensor}, rows, write).front();
+  return prefixOf(store, timeline.capacity);
+}
+
 /// The cache of input `past`, with `fresh` written into it.
 static Tensor appended(Node &node, Input past, const Tensor &fresh, const Timeline &timeline) {
   bool hasPast = node.has(PastKey) || node.has(PastValue);
@@ -203,6 +228,8 @@ static Tensor appended(Node &node, Input past, const Tensor &fresh, const Timeli
   Tensor cache = hasPast ? requireShape(node.input(past), shape, "the cache") : Tensor();
   if (hasPast && cache.dtype() != fresh.dtype())
     invalid("the cache is {0}, but must be {1}", cache.str(), nameOf(fresh.dtype()));
+  if (hasPast && !timeline.slides() && isState(cache))
+    return appendedInPlace(cache, fresh, timeline);
   return generate(replaced(shape, 2, timeline.capacity), [&](const Index &i) {
     Size row = i[2] - timeline.filled.at({i[0]}).size();
     Scalar element = fresh.atIf(inBounds(row, fresh.dim(2)), replaced(i, 2, row));

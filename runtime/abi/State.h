@@ -1,0 +1,50 @@
+//===- State.h - The inputs and outputs that a session keeps --------------===//
+// State has a name. Each function with an input of that state reads it, and each
+// with an output of it sets it. One that grows crosses as a store with room to
+// spare: its sizes are those of the store, followed by the length that is in use.
+//===----------------------------------------------------------------------===//
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace pliant::abi {
+
+inline constexpr int64_t kNone = -1;
+
+/// What one input or output has to do with state.
+struct Tie {
+  bool isState() const { return !state.empty(); }
+
+  /// A group of `sizeGroups` whose sizes start as 0.
+  static constexpr int64_t kStartsEmpty = -2;
+
+  std::string state;
+  /// Along which it crosses as a store.
+  int64_t axis = kNone;
+  /// The model only offered it as state, so a caller may expect an ordinary function.
+  bool isDonated = false;
+  /// Where in the weights an input's first value is, unless that is zeros. In the compiler, the
+  /// number of the weight.
+  int64_t initial = kNone;
+  /// For each axis of an input, whether or not it is state: sizes of one group are equal. State
+  /// that was never set gets its dynamic sizes so.
+  std::vector<int64_t> sizeGroups;
+  /// Not in the file: the loader numbers the state by its names.
+  size_t number = 0;
+};
+
+/// One for each input and output of a function, or none if it has no state.
+struct Ties {
+  bool empty() const { return inputs.empty() && outputs.empty(); }
+
+  std::vector<Tie> inputs, outputs;
+};
+
+void visitFields(Tie &it, auto &visit) {
+  visit(it.state, it.axis, it.isDonated, it.initial, it.sizeGroups);
+}
+void visitFields(Ties &it, auto &visit) { visit(it.inputs, it.outputs); }
+
+} // namespace pliant::abi
