@@ -21,9 +21,11 @@
 #include "compiler/ir/Contraction.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Restatement.h"
+#include "compiler/transforms/codes/ChooseFormats.h"
 #include "kernels/Table.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 
@@ -162,19 +164,15 @@ static void tieTransposes(ir::WeightOp table, Readers &readers, const WeightTabl
   }
 }
 
-void quantizeWeights(Program &program, const Target &target, WeightFormat format) {
+/// The weights that may be narrowed, and their readers.
+static Readers readersIn(Program &program) {
   Readers readers;
   SetVector<ir::WeightOp> tables;
   for (ir::GenerateOp formula : formulasOf(*program.module)) {
     if (std::optional<Contraction> contraction = contractionOf(formula)) {
       ir::LoadOp load = weightLoad(contraction->b);
-      const std::optional<int64_t> axis = load ? summedAxis(load, contraction->sum) : std::nullopt;
-      if (!axis)
-        continue;
-      readers[{load.getTensor().getDefiningOp(), *axis}].push_back(load);
-      // A GPU's tiles multiply floats.
-      if (format != WeightFormat::BF16 && !target.gpu)
-        roundLeftFactor(*contraction, program);
+      if (const std::optional<int64_t> axis = load ? summedAxis(load, contraction->sum) : std::nullopt)
+        readers[{load.getTensor().getDefiningOp(), *axis}].push_back(load);
     } else {
       formula.walk([&](ir::LoadOp load) {
         const std::optional<int64_t> axis =
@@ -190,10 +188,42 @@ void quantizeWeights(Program &program, const Target &target, WeightFormat format
   }
   for (ir::WeightOp table : tables)
     tieTransposes(table, readers, program.weights);
-  for (auto &[key, loads] : readers) {
+  return readers;
+}
+
+/// The contraction whose right factor `load` is, unless it looks up a table.
+static std::optional<Contraction> productOf(ir::LoadOp load) {
+  return contractionOf(load->getParentOfType<ir::GenerateOp>());
+}
+
+static SmallVector<WeightUse> usesOf(const Readers &readers) {
+  return llvm::map_to_vector(readers, [](const auto &entry) {
+    const auto &[key, loads] = entry;
+    auto weight = cast<ir::WeightOp>(key.first);
+    auto isFactor = [](ir::LoadOp load) { return productOf(load).has_value(); };
+    return WeightUse{.weight = weight.getIdAttr().getInt(),
+                     .shape = weight.getType().getShape(),
+                     .axis = key.second,
+                     .isFactor = llvm::any_of(loads, isFactor),
+                     .isTable = !llvm::all_of(loads, isFactor)};
+  });
+}
+
+void quantizeWeights(Program &program, const Target &target, WeightFormat wanted) {
+  const Readers readers = readersIn(program);
+  const SmallVector<WeightFormat> formats = chooseFormats(usesOf(readers), wanted);
+  for (auto [entry, format] : llvm::zip_equal(readers, formats)) {
+    if (format == WeightFormat::AsGiven)
+      continue;
+    const auto &[key, loads] = entry;
     const Value stored = narrowed(cast<ir::WeightOp>(key.first), key.second, format, program);
-    for (ir::LoadOp load : loads)
+    for (ir::LoadOp load : loads) {
+      // A GPU's tiles multiply floats.
+      if (const std::optional<Contraction> contraction = productOf(load);
+          contraction && format != WeightFormat::BF16 && !target.gpu)
+        roundLeftFactor(*contraction, program);
       load.getTensorMutable().assign(stored);
+    }
   }
 }
 

@@ -1,0 +1,52 @@
+//===- ChooseFormats.cpp - How many bits each weight gets -----------------===//
+// A model is a language model if a product scores each row of its largest table: that
+// product is its *head*, and the table's vectors have its *width*. There, a few weights
+// make much of the error. With 4 bits, SmolLM2-135M's KL divergence is 0.45, of which:
+//
+//   - 0.13 comes from the head, whose errors reach the logits directly;
+//   - 0.10 comes from the products with fewer columns than the width, which make the keys
+//     and values that heads share. They are a twentieth of the weights.
+//
+// These get 8 bits. A far narrower product is a router, whose errors pick other experts,
+// and it stays in floats.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/transforms/codes/ChooseFormats.h"
+
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+namespace pliant {
+
+/// A router has at most one expert for so much of the width. Shared keys have more features.
+static constexpr int64_t kWidthPerExpert = 16;
+
+static bool isMatrix(const WeightUse &use) { return use.shape.size() == 2; }
+static int64_t termsOf(const WeightUse &matrix) { return matrix.shape[matrix.axis]; }
+static int64_t columnsOf(const WeightUse &matrix) { return matrix.shape[1 - matrix.axis]; }
+
+llvm::SmallVector<WeightFormat> chooseFormats(llvm::ArrayRef<WeightUse> uses, WeightFormat wanted) {
+  int64_t vocabulary = 0, width = 0;
+  for (const WeightUse &use : uses)
+    if (use.isTable && columnsOf(use) > std::max(vocabulary, termsOf(use)))
+      std::tie(vocabulary, width) = std::pair(columnsOf(use), termsOf(use));
+  auto readsWidth = [&](const WeightUse &use) {
+    return use.isFactor && isMatrix(use) && termsOf(use) == width;
+  };
+  llvm::DenseSet<int64_t> heads;
+  for (const WeightUse &use : uses)
+    if (readsWidth(use) && columnsOf(use) == vocabulary)
+      heads.insert(use.weight);
+
+  return llvm::map_to_vector(uses, [&](const WeightUse &use) {
+    if (heads.empty() || wanted == WeightFormat::BF16)
+      return wanted;
+    if (readsWidth(use) && columnsOf(use) * kWidthPerExpert <= width)
+      return WeightFormat::AsGiven;
+    const bool isSensitive =
+        heads.contains(use.weight) || (readsWidth(use) && columnsOf(use) < width);
+    return isSensitive ? WeightFormat::Int8 : wanted;
+  });
+}
+
+} // namespace pliant
