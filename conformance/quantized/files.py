@@ -118,9 +118,10 @@ def mobilenet_v2_qdq() -> Files:
     return _classifier("mobilenet_v2", "QDQ", "QInt8", per_channel=True)
 
 
+def built_for_genai(repository: str, precision: str) -> Path:
+    return _made(f"genai-{precision}", _build_for_genai, repository, precision)
+
+
 def smollm2_int4() -> Files:
     """The builder's defaults for a CPU: blocks of 32, at `accuracy_level` 4."""
-    return Files(
-        _made("smollm2-int4", _build_for_genai, SMOLLM2, "int4"),
-        lambda: _made("smollm2-fp32", _build_for_genai, SMOLLM2, "fp32"),
-    )
+    return Files(built_for_genai(SMOLLM2, "int4"), lambda: built_for_genai(SMOLLM2, "fp32"))

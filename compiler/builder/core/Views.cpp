@@ -255,6 +255,9 @@ Tensor slice(const Tensor &x, int64_t axis, const Size &start, const Size &end, 
   // Going backward, the bounds lie in [-1, size - 1].
   Size backward = cast(Scalar(step) < 0, DType::I64).size();
   auto clamped = [&](const Size &bound) {
+    // This is how formats say "to the end". A sum of two dimensions is not seen to be less.
+    if (bound.range().lowest >= kLargestSize)
+      return size - backward;
     Size near = bound.mayWrap() ? min(max(bound, -kLargestSize - 1), kLargestSize) : bound;
     Size fromStart = select(Scalar(near) < 0, near + size, near).size();
     return min(max(fromStart, -backward), size - backward);
