@@ -123,6 +123,9 @@ static bool readsMatrices(ir::LoadOp read, const Gather &gather, Value other,
   auto isSummed = [&](Value position) { return dependsOn(position, sum.index, stage); };
   SizeAnalysis sizes;
   const IndexGroup rows = axesBehind(choice, stage, sizes);
+  // Gathered activations that all meet the same matrix are just the rows of a plain product.
+  if (!isMadeOfWeights(gather.load.getTensor()) && !dependsOn(other, rows.indices, stage))
+    return false;
   auto isColumn = [&](Value index) {
     return !llvm::is_contained(rows.indices, index) && !dependsOn(other, index, stage);
   };
