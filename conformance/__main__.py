@@ -9,6 +9,7 @@ import time
 
 from conformance import (
     iree_onnx_ops,
+    language_models,
     mlir_checks,
     onnx_models,
     onnx_nodes,
@@ -27,6 +28,7 @@ from conformance.suite import Build, Suite, UnavailableError
 MODULES = (
     differential,
     iree_onnx_ops,
+    language_models,
     mlir_checks,
     onnx_models,
     onnx_nodes,

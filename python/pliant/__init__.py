@@ -37,7 +37,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # The back end needs the onnx package, which nothing else does.
-    if name == "backend":
-        return import_module("pliant.backend")
+    # These need packages that nothing else does.
+    if name in ("backend", "transformers"):
+        return import_module(f"pliant.{name}")
     raise AttributeError(f"module 'pliant' has no attribute {name!r}")

@@ -19,6 +19,8 @@ Usage:
   pliant check   FILE...
   python -m pliant compare MODEL [--input=V]...
                  (names the first node on which the reference, or ONNX Runtime, disagrees)
+  python -m pliant chat MODEL [--weights W]
+                 (talks with a language model from Hugging Face, or with a saved one)
   pliant ops     (lists the operators of ONNX and PyTorch that are supported)
 
 A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
@@ -202,8 +204,8 @@ Command commandNamed(StringRef name) {
                            .Cases({"help", "--help", "-h"}, Help)
                            .Case("--version", Version)
                            .Default(std::nullopt);
-  if (name == "compare")
-    misused("compare is part of the Python package, so it is run as `python -m pliant compare`");
+  if (name == "compare" || name == "chat")
+    misused("{0} is part of the Python package, so it is run as `python -m pliant {0}`", name);
   if (!command)
     misused("unknown command '{0}'", name);
   return *command;

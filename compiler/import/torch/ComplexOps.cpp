@@ -227,7 +227,9 @@ Results importCall(llvm::StringRef name, const Op &op, Call &call) {
   if (std::optional<size_t> at = createdDTypeAt(name))
     if (call.value(0).is<Array>() || (call.has(*at) && isComplex(call.dtypeOrComplex(*at))))
       return createComplex(op, call, *at);
-  if (llvm::is_contained({"aten._to_copy", "aten.to.dtype", "prims.convert_element_type"}, name))
+  if (llvm::is_contained(
+          {"aten._to_copy", "aten.to.dtype", "aten.to.dtype_layout", "prims.convert_element_type"},
+          name))
     if (holdsComplex(call.value(0)) || (call.has(1) && isComplex(call.dtypeOrComplex(1))))
       return convertTo(call);
   if (op.aliasing == Aliasing::Items || llvm::none_of(call.values(), holdsComplex))

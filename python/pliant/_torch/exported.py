@@ -1,5 +1,6 @@
 """`pliant.compile` of an `ExportedProgram`."""
 
+import copy
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -167,6 +168,9 @@ def _lowered(program: ExportedProgram) -> ExportedProgram:
     missing = unsupported_ops(program.graph_module)
     if missing or readers or any(map(is_traceable_wrapper_subclass, weights)):
         _mend_ranges(program)
+        # PyTorch cannot run a guard on one of `**kwargs`. They are all written from the original.
+        program = copy.copy(program)
+        program._guards_code = []
         try:
             with ResizesAsViews():
                 table = decompositions() | (WITH_EAGER_STRIDES if readers else {})

@@ -70,7 +70,11 @@ class Layer(DynamicLayer):  # type: ignore[misc]
 
 
 def empty_cache(is_encoder_decoder: bool) -> Any:
-    return EncoderDecoderCache(DynamicCache(), DynamicCache()) if is_encoder_decoder else DynamicCache()
+    return (
+        EncoderDecoderCache(DynamicCache(), DynamicCache())
+        if is_encoder_decoder
+        else DynamicCache()
+    )
 
 
 def context_of(cache: Any, module: Module) -> Context:

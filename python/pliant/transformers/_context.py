@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from pliant._module import Module
 from pliant.transformers._names import CROSS, PAST
-from pliant.transformers._passing import Session
 
 Array = NDArray[Any]
 
@@ -19,7 +18,7 @@ _PADDING, _UNKNOWN = -1, -2
 class Context:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.session = Session(module)
+        self.session = module.session()
         #: The positions in each kind of cache.
         self.lengths = {PAST: 0, CROSS: 0}
         self._record: list[Array] = []
@@ -31,25 +30,32 @@ class Context:
         return other
 
     def names(self, kind: str) -> list[str]:
-        return [port.name for port in self.session.ports if port.name.startswith(kind)]
+        return [port.name for port in self.module.state if port.name.startswith(kind)]
 
     def feed(self, inputs: dict[str, Array], is_padded: bool) -> Array:
         """Append `inputs["input_ids"]`, and return the logits."""
-        (logits,) = self.session.run(inputs)
-        ids = inputs["input_ids"]
-        if is_padded:
-            is_token = inputs["attention_mask"][:, self.lengths[PAST] :]
-            self._record.append(np.where(is_token, ids, _PADDING))
-        else:
-            self._record.append(ids.copy())
-        self.lengths[PAST] += ids.shape[1]
-        if (source := inputs.get("encoder_hidden_states")) is not None:
-            self.lengths[CROSS] += source.shape[1]
+        ids, source = inputs["input_ids"], inputs.get("encoder_hidden_states")
+        past, cross = self.lengths[PAST], self.lengths[CROSS]
+        is_token = inputs["attention_mask"][:, past:]
+        tokens = np.where(is_token, ids, _PADDING) if is_padded else ids.copy()
+        lengths = {
+            PAST: past + ids.shape[1],
+            CROSS: cross if source is None else cross + source.shape[1],
+        }
+        try:
+            (logits,) = self.session.run(inputs)
+        except KeyboardInterrupt:
+            # It may have come as the call returned.
+            for kind, length in self.lengths.items():
+                self.session.truncate(length, self.names(kind))
+            raise
+        self.lengths = lengths
+        self._record.append(tokens)
         return logits
 
     def take_over(self, kind: str, tensors: dict[str, Array]) -> None:
         """Start from keys and values that were computed elsewhere."""
-        for port in self.session.ports:
+        for port in self.module.state:
             if port.name in tensors:
                 largest = np.finfo(port.dtype).max
                 state = tensors[port.name].clip(-largest, largest).astype(port.dtype)

@@ -6,13 +6,14 @@
 import copy
 import inspect
 from collections.abc import Callable
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
+from torch._dynamo.exc import UserError
 from torch.export import Dim, ExportedProgram
-from torch.utils._sympy.value_ranges import ValueRanges
+from torch.export.dynamic_shapes import refine_dynamic_shapes_from_suggested_fixes
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.cache_utils import DynamicLayer, get_layer_types_and_kwargs
 from transformers.modeling_outputs import BaseModelOutput
@@ -30,14 +31,18 @@ _SUMS = "total", "source"
 
 
 def private_copy(model: Any) -> Any:
-    """A copy for inference, which shares only the weights with `model`."""
-    weights = chain(model.parameters(), model.buffers())
-    copied = copy.deepcopy(model, {id(weight): weight for weight in weights}).eval()
-    if copied.config._attn_implementation not in ("eager", "sdpa"):
-        copied.set_attn_implementation("eager")
-    if copied.config._experts_implementation != "grouped_mm":
-        copied.set_experts_implementation(copied.get_correct_experts_implementation(None))
-    return copied
+    """A copy that shares only the memory of its weights with `model`."""
+    shared = {id(x): nn.Parameter(x.detach(), requires_grad=False) for x in model.parameters()}
+    return copy.deepcopy(model, shared)
+
+
+def for_inference(model: Any) -> Any:
+    """Of transformers' ways to compute attention and experts, these can be exported."""
+    if model.config._attn_implementation not in ("eager", "sdpa"):
+        model.set_attn_implementation("eager")
+    if model.config._experts_implementation != "grouped_mm":
+        model.set_experts_implementation(model.get_correct_experts_implementation(None))
+    return model.eval()
 
 
 class _InF32(nn.Module):  # type: ignore[misc]
@@ -75,18 +80,21 @@ def _export(
         name: {axis: dims[size] for axis, size in enumerate(sizes) if size in dims}
         for name, (_, *sizes) in inputs.items()
     }
-    with torch.no_grad():
-        program = torch.export.export(
-            _InF32(model, function),
-            (),
-            examples,
-            dynamic_shapes=dynamic,
-            prefer_deferred_runtime_asserts_over_guards=True,
-        )
-    # Export reasons as if no size were 0 or 1. So it finds that a sum of two is at least 4.
-    ranges = program.range_constraints
-    ranges |= {s: ValueRanges(0, r.upper) for s, r in ranges.items() if r.lower <= 4}
-    return program
+    trace = partial(
+        torch.no_grad()(torch.export.export),
+        _InF32(model, function),
+        (),
+        examples,
+        prefer_deferred_runtime_asserts_over_guards=True,
+    )
+    try:
+        return trace(dynamic_shapes=dynamic)
+    except UserError as error:
+        # A model with a table of positions has a longest length. Export says what it is.
+        fixes = str(error).partition("Suggested fixes:")[2].partition("\n\n")[0].split("\n")[1:]
+        if not fixes or not all(" = Dim(" in fix for fix in fixes):
+            raise
+        return trace(dynamic_shapes=refine_dynamic_shapes_from_suggested_fixes(str(error), dynamic))
 
 
 class _Layer(DynamicLayer):  # type: ignore[misc]
@@ -120,11 +128,18 @@ class _Layer(DynamicLayer):  # type: ignore[misc]
 def _cache(kind: str, model: Any, inputs: Tensors, results: Tensors) -> DynamicCache:
     length = next(x for name, x in inputs.items() if name.startswith(kind)).shape[2]
     cache = DynamicCache()
-    cache.layers = [
-        _Layer(cache_names(kind, index), length, inputs, results)
-        for index in range(len(layer_types(model.config)))
-    ]
+
+    def next_layer() -> _Layer:
+        return _Layer(cache_names(kind, len(cache.layers)), length, inputs, results)
+
+    cache.layer_class_to_replicate = next_layer
+    for _ in range(_layer_count(model.config)):
+        cache.layers.append(next_layer())
     return cache
+
+
+def _layer_count(config: Any) -> int:
+    return getattr(config, "num_decoder_layers", None) or len(layer_types(config))
 
 
 def layer_types(config: Any) -> list[str]:
@@ -132,13 +147,13 @@ def layer_types(config: Any) -> list[str]:
     return types
 
 
-def _takes(model: Any, argument: str) -> bool:
+def takes(model: Any, argument: str) -> bool:
     return argument in inspect.signature(model.forward).parameters
 
 
 def _logits(model: Any, kept: torch.Tensor, arguments: dict[str, Any]) -> torch.Tensor:
     """Those of the positions `kept`, without computing the others' if that can be helped."""
-    if _takes(model, "logits_to_keep"):
+    if takes(model, "logits_to_keep"):
         return model(**arguments, logits_to_keep=kept).logits
     if (head := model.get_output_embeddings()) is None:
         return model(**arguments).logits[:, kept]
@@ -172,18 +187,19 @@ def _decode(model: Any, inputs: Tensors) -> Tensors:
 
 
 def _likely_heads(config: Any) -> Heads:
-    text = config.get_text_config(decoder=True)
-    heads = getattr(text, "num_attention_heads", 1)
-    size = getattr(text, "head_dim", None) or getattr(text, "hidden_size", 1) // heads
-    return {
-        name: (getattr(text, "num_key_value_heads", None) or heads, size)
-        for kind in ([PAST, CROSS] if config.is_encoder_decoder else [PAST])
-        for index in range(len(layer_types(config)))
-        for name in cache_names(kind, index)
-    }
+    layers = config.get_text_config(decoder=True).per_layer_config
+    guess = {}
+    for index in range(_layer_count(config)):
+        layer = layers[min(index, len(layers) - 1)]
+        heads = getattr(layer, "num_attention_heads", 1)
+        size = getattr(layer, "head_dim", None) or getattr(layer, "hidden_size", 1) // heads
+        heads = getattr(layer, "num_key_value_heads", None) or heads
+        for kind in [PAST, CROSS] if config.is_encoder_decoder else [PAST]:
+            guess |= dict.fromkeys(cache_names(kind, index), (heads, size))
+    return guess
 
 
-def _result_examples(program: ExportedProgram) -> Tensors:
+def result_examples(program: ExportedProgram) -> Tensors:
     examples = [node.meta["val"] for node in program.graph.output_node().args[0]]
     results: Tensors = program.call_spec.out_spec.unflatten(examples)
     return results
@@ -196,7 +212,7 @@ def _export_decoder(
         "input_ids": (torch.int64, "batch", "new"),
         "attention_mask": (torch.bool, "batch", "total"),
     }
-    if _takes(model, "decoder_position_ids" if source else "position_ids"):
+    if takes(model, "decoder_position_ids" if source else "position_ids"):
         inputs["position_ids"] = torch.int64, "batch", "new"
     inputs |= {"logits_to_keep": (torch.int64, "kept"), **source}
 
@@ -206,7 +222,7 @@ def _export_decoder(
             for name, (count, size) in heads.items()
         }
         program = _export(model, _decode, inputs | cache)
-        _, *results = _result_examples(program).items()
+        _, *results = result_examples(program).items()
         return program, {name: tuple(x.shape[1::2]) for name, x in results}
 
     # Only the model's code knows what it caches. Where the guess is wrong, the first export tells.
@@ -235,6 +251,6 @@ def export(model: Any, cache_dtype: torch.dtype) -> dict[str, ExportedProgram]:
         frames = 2 * model.config.max_source_positions
         inputs = {"input_features": (torch.float32, "batch", model.config.num_mel_bins, frames)}
     encoder = _export(model, _encode, inputs)
-    width = _result_examples(encoder)["hidden_states"].shape[2]
+    width = result_examples(encoder)["hidden_states"].shape[2]
     source["encoder_hidden_states"] = torch.float32, "batch", "new_source", width
     return {"main": _export_decoder(model, cache_dtype, source), "encode": encoder}

@@ -3,10 +3,12 @@
 import copy
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import transformers
+from huggingface_hub import snapshot_download
 from transformers import AutoConfig, GenerationConfig
 from transformers.utils import cached_file
 
@@ -37,7 +39,9 @@ def save(folder: str | os.PathLike[str], architecture: type, net: Any) -> None:
     # `load` has only transformers' own classes to choose from.
     own = (x for x in architecture.__mro__ if x.__module__.startswith("transformers.models."))
     if not (known := next(own, None)):
-        raise SaveError(f"{architecture.__name__} is not a class of transformers, so it cannot load")
+        raise SaveError(
+            f"{architecture.__name__} is not a class of transformers, so it cannot load"
+        )
     Path(folder).mkdir(parents=True, exist_ok=True)
     net.module.save(Path(folder, MODULE))
     config = copy.deepcopy(net.config)
@@ -49,10 +53,14 @@ def save(folder: str | os.PathLike[str], architecture: type, net: Any) -> None:
 
 
 def _copy_tokenizer(source: str, revision: str | None, folder: Path) -> None:
+    """Opening a model downloads none of these files."""
+    if not Path(source).is_dir():
+        with suppress(OSError, ValueError):
+            snapshot_download(source, revision=revision, allow_patterns=list(_TOKENIZER_FILES))
     for name in _TOKENIZER_FILES:
         try:
             path = cached_file(source, name, revision=revision, local_files_only=True)
-        except OSError:
+        except (OSError, ValueError):
             continue
         if path and Path(path).resolve() != (folder / name).resolve():
             shutil.copyfile(path, folder / name)

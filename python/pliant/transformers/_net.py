@@ -20,6 +20,7 @@ from pliant.transformers import _folder
 from pliant.transformers._cache import context_of, empty_cache
 from pliant.transformers._context import Array, Context
 from pliant.transformers._names import CROSS, PAST
+from pliant.transformers._positions import RULES
 from pliant.transformers._threads import torch_on_this_thread
 
 #: A prompt goes through the model in pieces of this many tokens, over all its rows, so that memory
@@ -101,7 +102,9 @@ class Net:
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         """transformers' own, with its arguments and its results."""
-        _refuse({name: kwargs.get(name) for name in _REFUSED_OPTIONS if kwargs.get(name) != "dynamic"})
+        _refuse(
+            {name: kwargs.get(name) for name in _REFUSED_OPTIONS if kwargs.get(name) != "dynamic"}
+        )
         assistant = kwargs.get("assistant_model")
         is_all_compiled = assistant is None or isinstance(assistant, Net)
         with torch_on_this_thread() if is_all_compiled else nullcontext():
@@ -127,9 +130,18 @@ class Net:
         return rebuilt, (self.architecture, self.config, self.generation_config, self.module)
 
     def _cache_for(self, given: Any, use_cache: bool | None) -> Any:
-        if given is None and (getattr(self.config, "use_cache", True) if use_cache is None else use_cache):
+        if given is None and (
+            getattr(self.config, "use_cache", True) if use_cache is None else use_cache
+        ):
             return empty_cache(self.config.is_encoder_decoder)
         return given
+
+    def _default_positions(self, mask: Array, past: int) -> Array:
+        if self.config.pliant_positions not in RULES:
+            raise ValueError(
+                "this model numbers its tokens in a way of its own; pass `position_ids`"
+            )
+        return RULES[self.config.pliant_positions](mask, past)
 
     def _decode(
         self,
@@ -153,9 +165,11 @@ class Net:
         }
         if self._takes_positions:
             if positions is None:
-                positions = np.arange(past, past + length)[None]
+                positions = self._default_positions(inputs["attention_mask"], past)
             positions = _matrix(f"{prefix}position_ids", positions, np.int64)
-            inputs["position_ids"] = positions if len(positions) != 1 else positions.repeat(batch, 0)
+            inputs["position_ids"] = (
+                positions if len(positions) != 1 else positions.repeat(batch, 0)
+            )
 
         piece = max(_PIECE // max(batch, 1), _SHORTEST_PIECE)
         if length <= piece or not self._takes_pieces:
@@ -171,7 +185,9 @@ def _feed_in_pieces(context: Context, whole: dict[str, Array], is_padded: bool, 
     try:
         for start in range(0, whole["input_ids"].shape[1], size):
             end = start + size
-            inputs |= {n: whole[n][:, start:end] for n in ("input_ids", "position_ids") if n in whole}
+            inputs |= {
+                n: whole[n][:, start:end] for n in ("input_ids", "position_ids") if n in whole
+            }
             inputs["attention_mask"] = whole["attention_mask"][:, : past + end]
             is_here = (start <= kept) & (kept < end)
             inputs["logits_to_keep"] = kept[is_here] - start
@@ -224,6 +240,11 @@ class _DecoderOnly(Net):
                 context.truncate(min(common, ids.shape[1] - 1))
         return ids, arguments
 
+    def _get_candidate_generator(self, **kwargs: Any) -> Any:
+        """Assisted decoding feeds the whole prompt, whatever a cache holds."""
+        kwargs["model_kwargs"]["cache"].reset()
+        return super()._get_candidate_generator(**kwargs)  # type: ignore[misc]
+
 
 class _EncoderDecoder(Net):
     def forward(
@@ -254,7 +275,9 @@ class _EncoderDecoder(Net):
         states = hidden.numpy(force=True)
         source = {"encoder_hidden_states": states[:, :0] if context.lengths[CROSS] else states}
         if _encodes_text(self.module):
-            source["encoder_attention_mask"] = _mask("attention_mask", attention_mask, states.shape[:2])
+            source["encoder_attention_mask"] = _mask(
+                "attention_mask", attention_mask, states.shape[:2]
+            )
         tensors = decoder_input_ids, decoder_attention_mask, decoder_position_ids
         logits = self._decode(context, "decoder_", tensors, logits_to_keep, source)
         output = Seq2SeqLMOutput(logits=logits, cache=cache, encoder_last_hidden_state=hidden)
