@@ -39,6 +39,7 @@ static Attribute attributeOf(const abi::Tie &tie, mlir::Builder &builder) {
                                     {"axis", builder.getI64IntegerAttr(tie.axis)},
                                     {"donated", builder.getBoolAttr(tie.isDonated)},
                                     {"initial", builder.getI64IntegerAttr(tie.initial)},
+                                    {"sizes", builder.getDenseI64ArrayAttr(tie.firstSizes)},
                                     {"groups", builder.getDenseI64ArrayAttr(tie.sizeGroups)}});
 }
 
@@ -47,6 +48,7 @@ static abi::Tie tieOf(DictionaryAttr fields) {
           .axis = fields.getAs<IntegerAttr>("axis").getInt(),
           .isDonated = fields.getAs<BoolAttr>("donated").getValue(),
           .initial = fields.getAs<IntegerAttr>("initial").getInt(),
+          .firstSizes = fields.getAs<DenseI64ArrayAttr>("sizes").asArrayRef(),
           .sizeGroups = fields.getAs<DenseI64ArrayAttr>("groups").asArrayRef()};
 }
 

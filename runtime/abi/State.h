@@ -17,9 +17,6 @@ inline constexpr int64_t kNone = -1;
 struct Tie {
   bool isState() const { return !state.empty(); }
 
-  /// A group of `sizeGroups` whose sizes start as 0.
-  static constexpr int64_t kStartsEmpty = -2;
-
   std::string state;
   /// Along which it crosses as a store.
   int64_t axis = kNone;
@@ -28,9 +25,9 @@ struct Tie {
   /// Where in the weights an input's first value is, unless that is zeros. In the compiler, the
   /// number of the weight.
   int64_t initial = kNone;
-  /// For each axis of an input, whether or not it is state: sizes of one group are equal. State
-  /// that was never set gets its dynamic sizes so.
-  std::vector<int64_t> sizeGroups;
+  /// For each axis of an input. State that was never set has these sizes. Where that is `kNone`, it
+  /// takes the size from another input, state or not, with an axis of the same group.
+  std::vector<int64_t> firstSizes, sizeGroups;
   /// Not in the file: the loader numbers the state by its names.
   size_t number = 0;
 };
@@ -43,7 +40,7 @@ struct Ties {
 };
 
 void visitFields(Tie &it, auto &visit) {
-  visit(it.state, it.axis, it.isDonated, it.initial, it.sizeGroups);
+  visit(it.state, it.axis, it.isDonated, it.initial, it.firstSizes, it.sizeGroups);
 }
 void visitFields(Ties &it, auto &visit) { visit(it.inputs, it.outputs); }
 

@@ -202,10 +202,9 @@ public:
     Slot &slot = state.slots[tie.number];
     if (value)
       slot.given = packer.storeOf(*value, tie.axis);
-    else if (slot.kept)
-      packer.checkType(slot.kept.dtype, slot.kept.sizes);
-    else
+    else if (!slot.kept)
       slot.given = firstValueOf(call, port.dtype, firstSizesOf(index), tie, state.weights);
+    packer.checkType(slot.current().dtype, slot.current().sizes);
     call.addArgument(slot, tie.axis);
   }
 
@@ -231,13 +230,12 @@ private:
 
   std::vector<int64_t> firstSizesOf(size_t index) const {
     const ValueSignature &port = signature.inputs[index];
+    const abi::Tie &tie = state.ties.inputs[index];
     std::vector<int64_t> sizes;
     for (size_t axis = 0; axis < port.shape.size(); ++axis) {
-      const int64_t group = state.ties.inputs[index].sizeGroups[axis];
-      const std::optional<int64_t> size = port.shape[axis].size != Dimension::kDynamic
-                                              ? port.shape[axis].size
-                                          : group == abi::Tie::kStartsEmpty ? 0
-                                                                            : sizeOfGroup(group);
+      const std::optional<int64_t> size = tie.firstSizes[axis] != abi::kNone
+                                              ? tie.firstSizes[axis]
+                                              : sizeOfGroup(tie.sizeGroups[axis]);
       if (!size) {
         // The input that would have told it may be the one at fault.
         for (size_t other = 0; other < signature.inputs.size(); ++other)

@@ -169,14 +169,18 @@ pliant_module::pliant_module(ModuleFile moduleFile, const pliant_load_options &o
     loadCode();
 }
 
+void pliant_module::loadDevice() {
+  if (file.deviceCode.image.empty())
+    return;
+  const std::scoped_lock lock(loadingDevice);
+  executor.useDevice(file);
+}
+
 void pliant_module::loadCode() {
   if (loaded)
     return;
   const std::string_view chosen = file.chosenCode();
-  if (!file.deviceCode.image.empty()) {
-    const std::scoped_lock lock(loadingDevice);
-    executor.useDevice(file);
-  }
+  loadDevice();
   // The dynamic linker has a lock of its own, so ours is taken only afterwards. If two first calls
   // race, each loads a copy and one is dropped.
   auto copy = std::make_unique<SharedObject>(chosen);

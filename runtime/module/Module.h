@@ -75,6 +75,8 @@ struct pliant_module {
 
   /// Checks the machine and loads the code, unless that was done.
   void loadCode();
+  /// The part of that which a GPU's memory needs.
+  void loadDevice();
 
   const pliant::runtime::ModuleFile file;
   /// In the order of the file. Those after the first `listed` are only reached as `overriding`.

@@ -4,6 +4,7 @@
 
 #include "runtime/execution/ThreadPool.h"
 #include "runtime/memory/Memory.h"
+#include "runtime/module/Ties.h"
 #include "runtime/support/Descriptor.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Error.h"
@@ -14,8 +15,6 @@
 #include <span>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unordered_map>
-#include <unordered_set>
 
 namespace pliant::runtime {
 namespace {
@@ -240,39 +239,7 @@ ModuleFile::ModuleFile(Pages filled, std::span<const uint64_t> digests) : pages(
     damaged("a section is missing");
   if (code.size() != levels.size())
     damaged("it does not have one code section for each level");
-  numberState();
-}
-
-void ModuleFile::numberState() {
-  if (!ties.empty() && ties.size() != signatures.size())
-    damaged("its state does not fit its functions");
-  ties.resize(signatures.size());
-  std::unordered_map<std::string_view, size_t> numbers;
-  auto number = [&](std::vector<abi::Tie> &all, const std::vector<ValueSignature> &ports,
-                    bool areInputs) {
-    if (all.size() != ports.size())
-      damaged("its state does not fit its functions");
-    std::unordered_set<size_t> seen;
-    for (size_t i = 0; i < all.size(); ++i) {
-      abi::Tie &tie = all[i];
-      if (!tie.isState())
-        continue;
-      tie.number = numbers.try_emplace(tie.state, numbers.size()).first->second;
-      const auto &[name, dtype, shape, isSequence, isOptional] = ports[i];
-      if (isSequence || isOptional || tie.axis < abi::kNone || tie.axis >= std::ssize(shape) ||
-          (areInputs && tie.sizeGroups.size() != shape.size()) || !seen.insert(tie.number).second)
-        damaged("its state does not fit its functions");
-    }
-  };
-  for (size_t i = 0; i < ties.size(); ++i)
-    if (!ties[i].empty())
-      number(ties[i].inputs, signatures[i].inputs, true);
-  const size_t read = numbers.size();
-  for (size_t i = 0; i < ties.size(); ++i)
-    if (!ties[i].empty())
-      number(ties[i].outputs, signatures[i].outputs, false);
-  if (numbers.size() != read)
-    damaged("it has state that no function takes");
+  numberState(ties, signatures);
 }
 
 std::string_view ModuleFile::contentsOf(const abi::Section &section) const {

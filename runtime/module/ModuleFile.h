@@ -55,7 +55,6 @@ private:
   std::string_view contentsOf(const abi::Section &) const;
   void checkDigests(const abi::Section &, std::span<const uint64_t> actual) const;
   void readSection(const abi::Section &);
-  void numberState();
 
   Pages pages;
   /// For each level.

@@ -108,18 +108,12 @@ Slot &pliant_session::valueOf(size_t index) {
   if (slot.kept)
     return slot;
   const auto [port, tie] = module.state[index];
-  std::vector<int64_t> sizes;
-  for (size_t axis = 0; axis < port->shape.size(); ++axis) {
-    const bool startsEmpty =
-        axis < tie->sizeGroups.size() && tie->sizeGroups[axis] == abi::Tie::kStartsEmpty;
-    sizes.push_back(startsEmpty ? 0 : port->shape[axis].size);
-    if (sizes.back() == Dimension::kDynamic)
-      raise(PLIANT_INVALID_ARGUMENT, "state '", port->name, "' has no value yet: it is ",
-            port->spellType(), ", and a call has to tell its sizes");
-  }
-  module.loadCode();
+  if (std::ranges::count(tie->firstSizes, kNone) != 0)
+    raise(PLIANT_INVALID_ARGUMENT, "state '", port->name, "' has no value yet: it is ",
+          port->spellType(), ", and a call has to tell its sizes");
+  module.loadDevice();
   module.executor.run({}, [&](Call &call) {
-    slot.kept = firstValueOf(call, port->dtype, sizes, *tie, module.file.weights);
+    slot.kept = firstValueOf(call, port->dtype, tie->firstSizes, *tie, module.file.weights);
   });
   return slot;
 }
@@ -148,7 +142,7 @@ void pliant_session::set(const char *name, const Value &tensor) {
   const std::unique_lock lock = lockUnlessSpoilt();
   const size_t index = indexOf(name);
   const auto [port, tie] = module.state[index];
-  module.loadCode();
+  module.loadDevice();
   module.executor.run(
       {}, [&](Call &call) { slots[index] = {.kept = storeOf(call, tensor, *port, tie->axis)}; });
 }

@@ -310,3 +310,31 @@ def test_the_installed_command_ends_quietly_when_its_reader_has_left():
     process = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (process.returncode, process.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_calls_share_a_session(tmp_path):
+    text = """g (float[t] past, float[n] x) => (present, y) {
+        present = Concat<axis = 0>(past, x) y = ReduceSum<keepdims = 0>(present) }"""
+    onnx.save(parse(text), tmp_path / "add.onnx")
+    onnx.save(parse("g (float[t] past) => (y) { y = Neg(past) }"), tmp_path / "peek.onnx")
+    module = tmp_path / "m.pliant"
+    models = [f"--model={name}={tmp_path / name}.onnx" for name in ("add", "peek")]
+    pliant("compile", *models, "--state=past=present", "-o", module)
+
+    listing = pliant("inspect", module)
+    assert "input  past: f32[t], state" in listing
+    assert "output present: f32[t + n], kept as past" in listing
+    function = json.loads(pliant("inspect", module, "--json"))["functions"][0]
+    assert [port.get("state") for port in function["inputs"]] == ["past", None]
+
+    calls = """--function=add --input=2xf32=1,2 --then
+        --function=add --input=1xf32=4 --expected_output=f32=7 --then
+        --function=add --input=1xf32=5 --input=1xf32=6 --expected_output=present=2xf32=5,6 --then
+        --function=peek"""
+    output = pliant("run", module, *calls.split())
+    assert output.count("[SUCCESS]") == 2
+    assert "present" not in output
+    assert output.endswith("-5 -6\n")
+    assert "add: median" in pliant("bench", module, *calls.split()[:5])
+    assert "--state takes INPUT=OUTPUT" in pliant("compile", module, "--state=past", status=2)
+    assert "--model needs -o" in pliant("compile", *models, status=2)

@@ -17,7 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["stablehlo.md", "linalg.md", "pytorch.md", "quantized.md", "command-line.md"]
+    "page",
+    ["stablehlo.md", "linalg.md", "pytorch.md", "quantized.md", "command-line.md", "state.md"],
 )
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

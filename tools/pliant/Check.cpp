@@ -81,10 +81,10 @@ private:
     const Program program(scratch.add(name, part.text), options);
     for (size_t i = 0; i < program.signatures.size(); ++i)
       attempt(place + ": @" + program.signatures[i].name, [&] {
-        BoundCall call(program.function(i), {});
+        BoundCall call(program.function(i), {}, nullptr);
         call.run();
-        const std::vector<Datum> results = call.results();
-        if (results.size() == 1 && results[0].arrays.at(0).numberAt(0) > 0)
+        if (program.signatures[i].outputs.size() == 1 &&
+            call.result(0).arrays.at(0).numberAt(0) > 0)
           ++passed;
       });
   }

@@ -47,9 +47,11 @@ json::Value toJSON(const Level &level) {
       {"name", level.name}, {"features", level.features}, {"chosen", level.isChosen}};
 }
 
-json::Array toJson(llvm::ArrayRef<ValueSignature> ports) {
+/// `stateOf` gives the name of a port's state, by its position.
+json::Array toJson(llvm::ArrayRef<ValueSignature> ports,
+                   llvm::function_ref<std::string(size_t)> stateOf = nullptr) {
   json::Array list;
-  for (const ValueSignature &port : ports) {
+  for (const auto [index, port] : llvm::enumerate(ports)) {
     json::Array shape;
     for (const auto &[size, label] : port.shape) {
       if (size != Dimension::kDynamic)
@@ -62,6 +64,8 @@ json::Array toJson(llvm::ArrayRef<ValueSignature> ports) {
                                 {"shape", std::move(shape)},
                                 {"sequence", port.isSequence},
                                 {"optional", port.isOptional}});
+    if (stateOf && !stateOf(index).empty())
+      list.back().getAsObject()->insert({"state", asUtf8(stateOf(index))});
   }
   return list;
 }
@@ -72,10 +76,11 @@ void printJson(const Program &program, llvm::ArrayRef<Description> descriptions)
        llvm::enumerate(program.signatures, descriptions)) {
     json::Object function = description.whole;
     function["name"] = asUtf8(signature.name);
-    function["inputs"] = toJson(signature.inputs);
-    if (const auto defaults = defaultsOf(program.function(index)); !defaults.empty())
+    const pliant_function *handle = program.function(index);
+    function["inputs"] = toJson(signature.inputs, std::bind_front(stateOfInput, handle));
+    if (const auto defaults = defaultsOf(handle); !defaults.empty())
       function["defaults"] = toJson(defaults);
-    function["outputs"] = toJson(signature.outputs);
+    function["outputs"] = toJson(signature.outputs, std::bind_front(stateOfOutput, handle));
     functions.push_back(std::move(function));
   }
   const json::Value summary =
@@ -136,12 +141,15 @@ void printText(const Program &program, llvm::ArrayRef<Description> descriptions)
   for (const auto [index, signature, description] :
        llvm::enumerate(program.signatures, descriptions)) {
     llvm::outs() << "function " << printable(signature.name) << "\n";
-    for (const ValueSignature &port : signature.inputs)
-      line("input", spell(port));
-    for (const ValueSignature &port : defaultsOf(program.function(index)))
+    const pliant_function *function = program.function(index);
+    for (const auto [i, port] : llvm::enumerate(signature.inputs))
+      line("input", spell(port) + (stateOfInput(function, i).empty() ? "" : ", state"));
+    for (const ValueSignature &port : defaultsOf(function))
       line("input", spell(port) + ", with a default");
-    for (const ValueSignature &port : signature.outputs)
-      line("output", spell(port));
+    for (const auto [i, port] : llvm::enumerate(signature.outputs)) {
+      const std::string state = stateOfOutput(function, i);
+      line("output", spell(port) + (state.empty() ? "" : ", kept as " + state));
+    }
     for (const auto &[origin, text, always] : description.conditions)
       line("check",
            text + (origin.empty() ? "" : ", for " + origin) + (always ? "" : ", if that runs"));

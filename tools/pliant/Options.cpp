@@ -41,6 +41,7 @@ Options:
   --state IN=OUT     keep output OUT, or FUNCTION:OUT, as the next call's input IN
   --model F=MODEL    make MODEL the function F of the module; equal weights are stored once
   --function F       the function to call, if there are several and it is not main
+  --then             start another call in the same session; bench times the last
   --threads N        by default, as many as the process has CPUs
   --shared           map a MODULE and share its pages with other processes, instead of copying it
   --list-reads FILE  write the paths of the model's files, each followed by a null byte
@@ -140,7 +141,7 @@ void assign(Options &options, StringRef text) {
 
 template <auto Field>
 void append(Options &options, StringRef text) {
-  (options.*Field).emplace_back(text);
+  (options.calls.back().*Field).emplace_back(text);
 }
 
 template <typename... Commands>
@@ -171,11 +172,14 @@ constexpr Flag kFlags[] = {
      }},
     {"--state", maskOf(Compile, Run, Bench, Inspect), addState},
     {"--model", maskOf(Compile), addModel},
-    {"--function", maskOf(Run, Bench), assign<&Options::function>},
+    {"--function", maskOf(Run, Bench),
+     [](Options &options, StringRef name) { options.calls.back().function = name; }},
     {"--threads", maskOf(Run, Bench, Check), setThreads},
-    {"--input", maskOf(Run, Bench), append<&Options::inputs>},
-    {"--output", maskOf(Run), append<&Options::outputs>},
-    {"--expected_output", maskOf(Run), append<&Options::expectedOutputs>},
+    {"--input", maskOf(Run, Bench), append<&CallFlags::inputs>},
+    {"--output", maskOf(Run), append<&CallFlags::outputs>},
+    {"--expected_output", maskOf(Run), append<&CallFlags::expectedOutputs>},
+    {"--then", maskOf(Run, Bench),
+     [](Options &options, StringRef) { options.calls.emplace_back(); }, false},
     {"--emulate", maskOf(Compile, Run, Bench, Inspect, Check),
      [](Options &options, StringRef) { options.compile.emulate = options.hasCompileFlags = true; },
      false},

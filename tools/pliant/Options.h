@@ -18,6 +18,12 @@ public:
 
 enum class Command : uint8_t { Compile, Run, Check, Inspect, Bench, Ops, Help, Version };
 
+/// What the flags between two `--then` say.
+struct CallFlags {
+  std::string function;
+  std::vector<std::string> inputs, outputs, expectedOutputs;
+};
+
 struct Options {
   /// `arguments` is without the program's name. Throws a UsageError.
   static Options parse(llvm::ArrayRef<const char *> arguments);
@@ -29,8 +35,9 @@ struct Options {
   CompileOptions compile;
   /// Whether a flag was given that only a model can obey.
   bool hasCompileFlags = false;
-  std::string destination, function, trace, listOfReads;
-  std::vector<std::string> inputs, outputs, expectedOutputs;
+  std::string destination, trace, listOfReads;
+  /// At least one. They share a session.
+  std::vector<CallFlags> calls{1};
   uint32_t threads = 0;
   bool json = false, dot = false, profile = false, shared = false;
 };

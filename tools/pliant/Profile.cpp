@@ -21,6 +21,7 @@ static Reports observe(BoundCall &call) {
                                           static_cast<Reports *>(all)->push_back(*report);
                                         },
                                     .observer_context = &reports};
+  call.startOver();
   call.run(&options);
   return reports;
 }

@@ -66,13 +66,22 @@ std::vector<ValueSignature> defaultsOf(const pliant_function *function) {
       .drop_front(pliant_function_input_count(function));
 }
 
+std::string stateOfInput(const pliant_function *function, size_t index) {
+  return llvm::StringRef(pliant_function_input_state(function, index)).str();
+}
+
+std::string stateOfOutput(const pliant_function *function, size_t index) {
+  return llvm::StringRef(pliant_function_output_state(function, index)).str();
+}
+
 void BoundCall::Values::release() {
   for (pliant_value *&value : *this)
     pliant_value_release(std::exchange(value, nullptr));
 }
 
-BoundCall::BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> data)
-    : function(function) {
+BoundCall::BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> data,
+                     const Session &session)
+    : function(function), original(session), session(session) {
   outputs.resize(pliant_function_output_count(function));
   for (const auto [index, datum] : llvm::enumerate(data)) {
     Values tensors;
@@ -90,17 +99,31 @@ BoundCall::BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> data
   }
 }
 
-void BoundCall::run(const pliant_call_options *options) {
-  outputs.release();
-  check(
-      pliant_call(function, options, inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+void BoundCall::startOver() {
+  if (!original)
+    return;
+  session.reset();
+  pliant_session *fork = nullptr;
+  check(pliant_session_fork(original.get(), &fork));
+  session.reset(fork, pliant_session_free);
 }
 
-std::vector<Datum> BoundCall::results() const {
-  std::vector<Datum> data;
-  for (const pliant_value *output : outputs)
-    collect(output, data.emplace_back());
-  return data;
+void BoundCall::run(const pliant_call_options *options) {
+  outputs.release();
+  check(session ? pliant_session_call(session.get(), function, options, inputs.data(),
+                                      inputs.size(), outputs.data(), outputs.size())
+                : pliant_call(function, options, inputs.data(), inputs.size(), outputs.data(),
+                              outputs.size()));
+}
+
+Datum BoundCall::result(size_t index) const {
+  Values state;
+  if (!outputs[index])
+    check(pliant_session_get(session.get(), pliant_function_output_state(function, index),
+                             &state.emplace_back()));
+  Datum datum;
+  collect(outputs[index] ? outputs[index] : state.front(), datum);
+  return datum;
 }
 
 Program::Program(const std::string &file, const Options &options) {
@@ -124,6 +147,12 @@ Program::Program(const std::string &file, const Options &options) {
   handle.reset(loaded);
   for (size_t i = 0; i < pliant_module_function_count(loaded); ++i)
     signatures.push_back(signatureOf(function(i)));
+}
+
+Session Program::newSession() const {
+  pliant_session *session = nullptr;
+  check(pliant_session_create(handle.get(), &session));
+  return {session, pliant_session_free};
 }
 
 size_t Program::find(llvm::StringRef name) const {

@@ -15,15 +15,24 @@ FunctionSignature signatureOf(const pliant_function *function);
 /// The further inputs that the function's overriding version takes.
 std::vector<ValueSignature> defaultsOf(const pliant_function *function);
 
+/// Of an input or an output of `function`: the name of its state, or nothing.
+std::string stateOfInput(const pliant_function *function, size_t index);
+std::string stateOfOutput(const pliant_function *function, size_t index);
+
+using Session = std::shared_ptr<pliant_session>;
+
 /// A function with its inputs in place, to be called any number of times. It borrows their data.
 class BoundCall {
 public:
-  BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> inputs);
+  /// `session` may be null.
+  BoundCall(const pliant_function *function, llvm::ArrayRef<Datum> inputs, const Session &session);
 
+  /// The next run gets a fork of the session, and so leaves that as it is.
+  void startOver();
   /// Throws the runtime's error.
   void run(const pliant_call_options *options = nullptr);
-  /// Copies of the results of the last run.
-  std::vector<Datum> results() const;
+  /// A copy of an output of the last run, be it state or not.
+  Datum result(size_t index) const;
 
 private:
   struct Values : std::vector<pliant_value *> {
@@ -35,6 +44,7 @@ private:
 
   const pliant_function *function;
   Values inputs, outputs;
+  Session original, session;
 };
 
 class Program {
@@ -46,6 +56,8 @@ public:
   const pliant_function *function(size_t index) const {
     return pliant_module_function(module(), index);
   }
+  /// It must go before the program does.
+  Session newSession() const;
   /// The index of the function `name`. For an empty name, that of the only one, or of "main".
   size_t find(llvm::StringRef name) const;
 

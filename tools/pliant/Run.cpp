@@ -9,6 +9,7 @@
 #include "tools/pliant/Values.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <chrono>
@@ -60,8 +61,16 @@ struct Ports {
     if (flags.size() > all.size())
       invalid("too many {0}s: {1} are given, but the function has {2}", noun, flags.size(),
               all.size());
-    for (const StringRef flag : unnamed)
-      *llvm::find(texts, std::nullopt) = flag;
+    // State takes its place in the order only if there are too many values to do without it.
+    auto isPlainAndOpen = [&](size_t index) { return !texts[index] && !isKept(index); };
+    const bool skipsState =
+        llvm::count_if(llvm::seq(all.size()), isPlainAndOpen) >= std::ssize(unnamed);
+    size_t index = 0;
+    for (const StringRef flag : unnamed) {
+      while (texts[index] || (skipsState && isKept(index)))
+        ++index;
+      texts[index] = flag;
+    }
     return texts;
   }
 
@@ -75,16 +84,22 @@ struct Ports {
 
   const char *noun;
   llvm::ArrayRef<ValueSignature> all;
+  /// Whether the port at a position is state that the session keeps.
+  std::function<bool(size_t)> isKept;
 };
 
 /// The inputs of a call, and the version of a function that takes them.
 struct Arguments {
-  Arguments(const pliant_function *plain, const Options &options) : function(plain) {
+  Arguments(const pliant_function *plain, const CallFlags &flags) : function(plain) {
     std::vector<ValueSignature> all = signatureOf(plain).inputs;
     const size_t withoutDefaults = all.size();
     llvm::append_range(all, defaultsOf(plain));
-    const Ports ports{"input", all};
-    for (const auto [index, text] : llvm::enumerate(ports.match(options.inputs))) {
+    const Ports ports{"input", all, [&](size_t i) { return !stateOfInput(plain, i).empty(); }};
+    for (const auto [index, text] : llvm::enumerate(ports.match(flags.inputs))) {
+      if (!text && ports.isKept(index)) {
+        inputs.emplace_back().isPresent = false;
+        continue;
+      }
       if (!text && !all[index].isOptional)
         invalid("{0} is missing; give it with --input", ports.describe(index));
       inputs.push_back(ports.parse(index, text.value_or("none")));
@@ -92,6 +107,21 @@ struct Arguments {
         function = pliant_function_overriding(plain);
     }
     inputs.resize(pliant_function_input_count(function));
+  }
+
+  /// Whether the call needs no session: all its state is donated, and is given.
+  bool isPure() const {
+    int64_t onlySet = 0;
+    for (size_t i = 0; i < pliant_function_output_count(function); ++i)
+      onlySet += stateOfOutput(function, i).empty() ? 0 : 1;
+    for (const auto [i, input] : llvm::enumerate(inputs)) {
+      if (stateOfInput(function, i).empty())
+        continue;
+      if (!input.isPresent || !pliant_function_input_is_donated(function, i))
+        return false;
+      --onlySet;
+    }
+    return onlySet == 0;
   }
 
   const pliant_function *function;
@@ -106,7 +136,7 @@ std::vector<std::optional<Datum>> parseExpected(const Ports &ports,
   for (const auto [index, text] : llvm::enumerate(ports.match(flags))) {
     if (text)
       expected[index] = ports.parse(index, *text);
-    else if (!allNamed)
+    else if (!allNamed && !ports.isKept(index))
       invalid("{0} has no --expected_output; give one for each, or pick with NAME=",
               ports.describe(index));
   }
@@ -153,23 +183,28 @@ void save(const Array &array, StringRef path) {
   });
 }
 
-} // namespace
-
-bool run(const Options &options) {
-  const Program program(options.files[0], options);
-  const size_t function = program.find(options.function);
+/// Makes one of the calls of `options`, and returns whether its results are as expected.
+bool runOne(const Program &program, const Session &shared, const CallFlags &flags,
+            const Options &options) {
+  const size_t function = program.find(flags.function);
   const FunctionSignature &signature = program.signatures[function];
-  const Ports ports{"output", signature.outputs};
-  const Arguments arguments(program.function(function), options);
-  const auto expected = parseExpected(ports, options.expectedOutputs);
-  const Ports::Texts paths = parseDestinations(ports, options.outputs);
+  const Arguments arguments(program.function(function), flags);
+  const Session session = options.calls.size() == 1 && arguments.isPure() ? nullptr : shared;
+  const Ports ports{"output", signature.outputs, [&](size_t index) {
+                      return session && !stateOfOutput(arguments.function, index).empty();
+                    }};
+  const auto expected = parseExpected(ports, flags.expectedOutputs);
+  const Ports::Texts paths = parseDestinations(ports, flags.outputs);
 
-  BoundCall call(arguments.function, arguments.inputs);
+  BoundCall call(arguments.function, arguments.inputs, session);
   call.run();
 
   llvm::outs() << "EXEC @" << signature.name << "\n";
   bool matches = true;
-  for (const auto [index, result, want, path] : llvm::enumerate(call.results(), expected, paths)) {
+  for (const auto [index, want, path] : llvm::enumerate(expected, paths)) {
+    if (ports.isKept(index) && !want && !path)
+      continue;
+    const Datum result = call.result(index);
     if (path && !result.isPresent)
       invalid("{0} is absent, so there is nothing to write", ports.describe(index));
     if (path)
@@ -182,27 +217,47 @@ bool run(const Options &options) {
       matches = false;
     }
   }
-  if (matches && !options.expectedOutputs.empty())
+  if (matches && !flags.expectedOutputs.empty())
     llvm::outs() << "[SUCCESS] the outputs match their expected values\n";
+  return matches;
+}
+
+} // namespace
+
+bool run(const Options &options) {
+  const Program program(options.files[0], options);
+  const Session session = program.newSession();
+  bool matches = true;
+  for (const CallFlags &flags : options.calls)
+    matches &= runOne(program, session, flags, options);
   return matches;
 }
 
 bool bench(const Options &options) {
   const Program program(options.files[0], options);
-  const size_t function = program.find(options.function);
-  const Arguments arguments(program.function(function), options);
+  const Session session = program.newSession();
+  for (const CallFlags &flags : llvm::drop_end(options.calls)) {
+    const Arguments arguments(program.function(program.find(flags.function)), flags);
+    BoundCall(arguments.function, arguments.inputs, session).run();
+  }
+  const size_t function = program.find(options.calls.back().function);
+  const Arguments arguments(program.function(function), options.calls.back());
   requireUnread(options.trace);
-  BoundCall call(arguments.function, arguments.inputs);
+  BoundCall call(arguments.function, arguments.inputs, arguments.isPure() ? nullptr : session);
 
   // Each call's milliseconds, in order of size.
   auto measure = [&](size_t leastCalls, double leastMilliseconds) {
     std::vector<double> times;
-    for (double total = 0; times.size() < leastCalls || total < leastMilliseconds;) {
-      const auto start = std::chrono::steady_clock::now();
+    using Clock = std::chrono::steady_clock;
+    auto since = [](Clock::time_point start) {
+      return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    };
+    for (const auto first = Clock::now();
+         times.size() < leastCalls || since(first) < leastMilliseconds;) {
+      call.startOver();
+      const auto start = Clock::now();
       call.run();
-      const std::chrono::duration<double, std::milli> time =
-          std::chrono::steady_clock::now() - start;
-      total += times.emplace_back(time.count());
+      times.push_back(since(start));
     }
     llvm::sort(times);
     return times;

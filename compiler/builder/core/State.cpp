@@ -4,7 +4,6 @@
 #include "compiler/builder/core/Builder.h"
 #include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
-#include "compiler/builder/core/SizeGroups.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -25,8 +24,11 @@ static ir::GenerateOp viewBehind(const Tensor &x) {
 static ir::LoadOp loadOf(ir::GenerateOp view) { return *view.getOps<ir::LoadOp>().begin(); }
 
 bool isState(const Tensor &x) {
-  const std::optional<Store> store = storeOf(x);
-  return viewBehind(x) || (store && store->isState);
+  Tensor first = x;
+  while (auto own = memoryOf(first.value()).getDefiningOp<ir::OwnOp>())
+    first = {own.getSource(), x.dtype()};
+  const std::optional<Store> store = storeOf(first);
+  return viewBehind(first) || (store && store->isState);
 }
 
 /// Gives the argument that `view` reads a capacity of its own along `axis`.
@@ -105,6 +107,8 @@ void StateBuilder::addInput(const ValueSignature &port, mlir::BlockArgument argu
   if (offer == offers.end())
     return;
   requirePlain(port, "input");
+  if (llvm::is_contained(llvm::map_range(ties.inputs, std::mem_fn(&abi::Tie::state)), port.name))
+    invalid("two inputs are called '{0}', so that cannot be state", port.name);
   tie.state = port.name;
   tie.isDonated = offer->isDonated;
   if (offer->initial)
@@ -162,63 +166,32 @@ void StateBuilder::requireFitting(const ValueSignature &input, const ValueSignat
             {axis, size, declared.size});
 }
 
-/// Tells state that was never set its sizes. What the model lengthens starts empty, whatever its
-/// name. Otherwise a check is surer than a name, which a careless export gives to every length.
-void StateBuilder::groupSizes(const FunctionSignature &signature) {
+std::vector<OpenSize> StateBuilder::openSizes(const FunctionSignature &signature) {
   Builder &builder = Builder::current();
-  struct Axis {
-    const Atom *size;
-    std::string label;
-    int64_t &group;
-    bool isState, isConcatenated;
-    /// Its size in the tied output, if that differs.
-    std::optional<Size> next;
-  };
-  std::vector<Axis> axes;
+  std::vector<OpenSize> open;
   for (auto [port, input, tie] : llvm::zip_equal(signature.inputs, inputs, ties.inputs)) {
+    tie.firstSizes.assign(input.shape.size(), kNone);
     tie.sizeGroups.assign(input.shape.size(), kNone);
-    const std::optional<Store> store = input.view.exists() ? storeOf(input.view) : std::nullopt;
+    const std::optional<Store> store = input.store();
     const std::optional<size_t> output = tie.isState() ? outputOf(tie.state) : std::nullopt;
-    for (auto [number, size, group] : llvm::enumerate(input.shape, tie.sizeGroups)) {
-      const auto axis = static_cast<int64_t>(number);
-      if (!size.atom())
-        continue;
-      if (tie.axis == axis) {
-        group = abi::Tie::kStartsEmpty;
+    for (int64_t axis = 0; axis < std::ssize(input.shape); ++axis) {
+      const Size size = builder.resolve(input.shape[axis]);
+      if (tie.axis == axis || size.constant()) {
+        tie.firstSizes[axis] = tie.axis == axis ? 0 : size.constant().value_or(0);
         continue;
       }
-      axes.push_back({size.atom(), port.shape[axis].label, group, tie.isState(),
-                      store && store->axis == axis});
-      if (output && outputs[*output].tensor.dim(axis) != builder.resolve(size))
-        axes.back().next = outputs[*output].tensor.dim(axis);
+      const Size next = output ? outputs[*output].tensor.dim(axis) : size;
+      const bool followsItself = next != size && size.atom() && next.contains(*size.atom());
+      open.push_back({.symbol = input.shape[axis].atom(),
+                      .label = port.shape[axis].label,
+                      .isOfState = tie.isState(),
+                      .changes = next != size,
+                      .isLengthened = followsItself || (store && store->axis == axis),
+                      .first = tie.firstSizes[axis],
+                      .group = tie.sizeGroups[axis]});
     }
   }
-
-  SizeGroups groups(function, builder.sizes);
-  auto isGiven = [&](const Axis &axis) {
-    return llvm::any_of(axes, [&](const Axis &other) {
-      return !other.isState && groups.of(other.size) == groups.of(axis.size);
-    });
-  };
-  auto followsItself = [&](const Axis &axis) {
-    const Atom *own = builder.resolve(Size(*axis.size)).atom();
-    return axis.next && own && axis.next->contains(*own);
-  };
-  for (Axis &axis : axes)
-    if ((axis.isConcatenated || followsItself(axis)) && !isGiven(axis))
-      axis.group = abi::Tie::kStartsEmpty;
-  llvm::StringMap<const Atom *> byLabel;
-  for (const bool ofState : {false, true})
-    for (const Axis &axis : axes) {
-      if (axis.isState != ofState || axis.label.empty() || axis.group != kNone)
-        continue;
-      const Atom *first = byLabel.try_emplace(axis.label, axis.size).first->second;
-      if (ofState && !isGiven(axis))
-        groups.join(first, axis.size);
-    }
-  for (Axis &axis : axes)
-    if (axis.group == kNone)
-      axis.group = axis.next && !isGiven(axis) ? abi::Tie::kStartsEmpty : groups.of(axis.size);
+  return open;
 }
 
 /// The argument's size on `axis` has been both its length and its capacity. Now it is the latter.
@@ -242,8 +215,7 @@ void StateBuilder::finish(const FunctionSignature &signature,
       continue;
     const auto &[tensor, result] = outputs[*number];
     requireFitting(port, signature.outputs[*number], tensor);
-    const std::optional<Store> before = input.view.exists() ? storeOf(input.view) : std::nullopt;
-    const std::optional<Store> after = storeOf(tensor);
+    const std::optional<Store> before = input.store(), after = storeOf(tensor);
     if (!before || !after || before->axis != after->axis)
       continue;
     tie.axis = ties.outputs[*number].axis = after->axis;
@@ -251,7 +223,7 @@ void StateBuilder::finish(const FunctionSignature &signature,
     results.push_back(Builder::current().valueOf(tensor.dim(after->axis)));
     measuredResults.push_back(static_cast<int64_t>(result));
   }
-  groupSizes(signature);
+  chooseFirstSizes(openSizes(signature), function, Builder::current().sizes);
   for (auto [input, tie] : llvm::zip_equal(inputs, ties.inputs))
     if (tie.axis != kNone)
       takeAsStore(input, tie.axis);
@@ -269,7 +241,7 @@ void StateBuilder::annotate() {
       continue;
     ir::GenerateOp view = viewBehind(input.view);
     view->removeAttr(kStateAttr);
-    if (!storeOf(input.view))
+    if (!input.store())
       input.view.value().replaceAllUsesWith(loadOf(view).getTensor());
   }
   for (auto [fromEnd, store] : llvm::enumerate(llvm::reverse(measuredArguments)))

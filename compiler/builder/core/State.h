@@ -9,13 +9,14 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "compiler/builder/core/Tensor.h"
+#include "compiler/builder/core/FirstSizes.h"
+#include "compiler/builder/core/Growth.h"
 #include "compiler/ir/State.h"
 #include "runtime/abi/Signature.h"
 
 namespace pliant {
 
-/// Whether `x` is an input that is state, or what appending has made of one.
+/// Whether `x` is an input that is state, or what appends and updates have made of one.
 bool isState(const Tensor &x);
 /// Whether it can also grow in place along `axis`. The first axis that is asked for is the one.
 bool growsAsState(const Tensor &x, int64_t axis);
@@ -45,6 +46,8 @@ public:
 
 private:
   struct Input {
+    std::optional<Store> store() const { return view.exists() ? storeOf(view) : std::nullopt; }
+
     mlir::BlockArgument argument;
     /// As it was declared: each dynamic size is a symbol of its own.
     Shape shape;
@@ -58,7 +61,8 @@ private:
 
   std::optional<size_t> outputOf(const std::string &state) const;
   void requireFitting(const ValueSignature &input, const ValueSignature &output, const Tensor &);
-  void groupSizes(const FunctionSignature &);
+  /// Fills in the first sizes that are plain, and returns the others.
+  std::vector<OpenSize> openSizes(const FunctionSignature &);
   void takeAsStore(const Input &, int64_t axis);
 
   mlir::func::FuncOp function;

@@ -5,6 +5,7 @@
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Rounding.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/builder/core/WriteBack.h"
 #include "compiler/builder/ops/Indexing.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -62,6 +63,9 @@ Tensor insertBox(const Tensor &x, const Box &box, const Tensor &content) {
   const Tensor part = requireShape(content, requireWithin(box, x.shape()), "the inserted tensor");
   if (isWhole(box, part.shape(), x))
     return part;
+  auto place = [&](const Index &i) { return placeIn(box, i); };
+  if (std::optional<Tensor> written = writeBack(x, part, place))
+    return *written;
   return update({x}, part.shape(),
                 [&](const Index &i, llvm::ArrayRef<Buffer> out) {
                   out[0].write(placeIn(box, i), part.at(i));

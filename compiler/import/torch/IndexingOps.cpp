@@ -1,6 +1,7 @@
 //===- IndexingOps.cpp - Slices, gathers, scatters and masks --------------===//
 #include "compiler/builder/core/Control.h"
 #include "compiler/builder/core/Operands.h"
+#include "compiler/builder/core/State.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/AdvancedIndexing.h"
 #include "compiler/builder/ops/Scans.h"
@@ -49,8 +50,9 @@ static Tensor selectScatter(Call &call) {
   int64_t axis = x.axis(call.integer(2));
   Size position = resolveIndex(call.number(3), x.dim(axis), BadIndex::WrapOrFail).at;
   Tensor source = requireShape(castLike(call.tensor(1), x), erased(x.shape(), axis), "src");
-  // A formula fuses, but a loop that writes one slice on each trip needs an update in place.
-  if (!position.constant()) {
+  // A formula fuses, but state, and a loop that writes one slice on each trip, need an update in
+  // place.
+  if (!position.constant() || isState(x)) {
     Box box{replaced(Sizes(x.rank(), 0), axis, position), replaced(x.shape(), axis, 1),
             Sizes(x.rank(), 1)};
     return insertBox(x, box, unsqueeze(source, {axis}));

@@ -22,7 +22,7 @@ from pliant._torch.graph import GraphWriter, require_support
 from pliant._torch.layout import is_dense, memory_order, reads_memory, shows_all_of, viewed
 from pliant._torch.ops import decompositions
 from pliant._torch.rewrites import WITH_EAGER_STRIDES, composites_kept_whole
-from pliant._torch.text import INT, TENSOR, Text, Value
+from pliant._torch.text import INT, TENSOR, Text, Value, tensor_of
 
 # Freezing weights costs a compilation. After this many for one model, or for all the models that
 # share a graph, the weights are passed like any other input.
@@ -47,10 +47,7 @@ def _permuted(text: Text, value: Value, axes: list[int] | None) -> Value:
 def _to_torch(array: NDArray[Any], example: Any, axes: Sequence[int] | None) -> Any:
     if not isinstance(example, torch.Tensor):
         return array.item()
-    if array.dtype.isbuiltin == 1:
-        tensor = torch.from_numpy(array)
-    else:
-        tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(example.dtype)
+    tensor = tensor_of(array)
     return tensor if axes is None else tensor.permute(axes)
 
 

@@ -19,12 +19,13 @@ from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
 from pliant._errors import CompileError, RunError
+from pliant._torch.aliases import without_aliases
 from pliant._torch.assumptions import write_guards, write_shapes
 from pliant._torch.graph import GraphWriter, require_support, unsupported_ops
 from pliant._torch.layout import Layout, assumed_layouts, memory_readers
 from pliant._torch.ops import decompositions
 from pliant._torch.rewrites import WITH_EAGER_STRIDES, ResizesAsViews
-from pliant._torch.text import Text, Value
+from pliant._torch.text import Text, Value, tensor_of
 
 # A token only keeps checks in order, and has no value.
 _NOT_WRITES = OutputKind.USER_OUTPUT, OutputKind.TOKEN
@@ -61,6 +62,8 @@ class Structure:
     #: from a result if their size is 1.
     layouts: Sequence[tuple[int, Layout]] = ()
     trims: Sequence[tuple[int, Sequence[int]]] = ()
+    #: The places of the results that a class of the program's can hold only as tensors.
+    tensors: Sequence[int] = ()
 
     def flatten(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], state: Collection[int] = ()
@@ -109,6 +112,9 @@ class Structure:
                 continue
             if ones := tuple(axis for axis in axes if result.shape[axis] == 1):
                 results[position] = np.squeeze(result, ones)
+        for position in self.tensors:
+            if isinstance(results[position], np.ndarray):
+                results[position] = tensor_of(results[position])
         spans = list(_spans(self.result)) if state else []
         kept = [_is_state(places, self.fixed_outputs, state) for _, places in spans]
         if not any(kept):
@@ -174,7 +180,7 @@ def _lowered(program: ExportedProgram) -> ExportedProgram:
         try:
             with ResizesAsViews():
                 table = decompositions() | (WITH_EAGER_STRIDES if readers else {})
-                program = program.run_decompositions(table)
+                program = without_aliases(program).run_decompositions(table)
         except Exception as error:
             names = ", ".join(sorted(set(missing))) or "the program"
             raise CompileError(f"PyTorch cannot decompose {names}: {error}") from error
@@ -184,15 +190,27 @@ def _lowered(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
-def _by_source(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The leaves, under each of the spellings that a guard may have for them."""
+def _by_source(examples: dict[str, Any], leaves: Sequence[Any]) -> dict[str, Any]:
+    """The `leaves`, under each of the spellings that a guard may have for them."""
     sources = {}
-    for number, (path, leaf) in enumerate(pytree.tree_leaves_with_path(arguments)):
+    paths = (path for path, _ in pytree.tree_leaves_with_path(examples))
+    for number, (path, leaf) in enumerate(zip(paths, leaves, strict=True)):
         named = pytree.keystr(path)
         starred = re.sub(r"^\['(\w+)_(\d+)'\]", r"['\1'][\2]", named)
         for spelling in named, starred, f"['kwargs']{named}", f"['flat_args'][{number}]":
             sources[f"L{spelling}"] = leaf
     return sources
+
+
+def _needing_tensors(tree: pytree.TreeSpec, start: int = 0) -> Iterator[int]:
+    """The leaves of each class that would not find them again if they were arrays."""
+    try:
+        if tree.type not in (None, tuple, list, dict) and all(c.is_leaf() for c in tree.children()):
+            tree.flatten_up_to(tree.unflatten([np.zeros(1) for _ in range(tree.num_leaves)]))
+    except Exception:
+        yield from range(start, start + tree.num_leaves)
+    for child, places in _spans(tree):
+        yield from _needing_tensors(child, start + places.start)
 
 
 def _layouts_by_leaf(program: ExportedProgram) -> list[tuple[int, Layout]]:
@@ -233,7 +251,11 @@ def write_program(original: ExportedProgram) -> tuple[Text, Structure]:
             examples.append((leaves[-1], node.meta["val"]))
         values.append(leaves[-1])
 
-    args, kwargs = program.call_spec.in_spec.unflatten(leaves)
+    # A class may find its leaves by their types, so it must get the examples and not our values.
+    example_of = dict(examples)
+    args, kwargs = program.call_spec.in_spec.unflatten(
+        [example_of[leaf] if isinstance(leaf, Value) else leaf for leaf in leaves]
+    )
     names = program.module_call_graph[0].signature.forward_arg_names or []
     names = [name for name in names if name not in kwargs]
     names += [f"arg_{number}" for number in range(len(names), len(args))]
@@ -242,7 +264,7 @@ def write_program(original: ExportedProgram) -> tuple[Text, Structure]:
     write_shapes(text, examples, program.range_constraints | original.range_constraints)
     # Decomposing a saved program drops its guards, and decomposing any may add some.
     guards = dict.fromkeys([*original._guards_code, *program._guards_code])
-    write_guards(text, guards, _by_source(named))
+    write_guards(text, guards, _by_source(named, leaves))
 
     writer = GraphWriter(text, program.graph_module, trims_results=True)
     written = writer.write(values)
@@ -270,4 +292,5 @@ def write_program(original: ExportedProgram) -> tuple[Text, Structure]:
         fixed_outputs=fixed(outputs),
         layouts=_layouts_by_leaf(original),
         trims=[(place, writer.trims[node]) for place, node in results if node in writer.trims],
+        tensors=list(_needing_tensors(program.call_spec.out_spec)),
     )

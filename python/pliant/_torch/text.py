@@ -86,6 +86,13 @@ def _bytes_of(weight: torch.Tensor) -> NDArray[np.uint8]:
     return data
 
 
+def tensor_of(array: NDArray[Any]) -> torch.Tensor:
+    """It shares the array's memory."""
+    if array.dtype.isbuiltin == 1:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
 def _next(buffer: str) -> str:
     return f"next {buffer}"
 
