@@ -108,11 +108,18 @@ public:
     });
   }
 
-  [[nodiscard]] Upcoming from(int64_t key) const {
+  /// Null unless the key exists and is read in place.
+  [[nodiscard]] const char *addressOf(int64_t key) const {
     if (factor.compute || factor.columnStride != 1 || key >= problem.keys)
-      return {};
-    const int64_t bytes = bytesOf(encoding), stride = factor.rowStride * bytes;
-    return {{static_cast<const char *>(data) + key * stride, stride}, width * bytes};
+      return nullptr;
+    return static_cast<const char *>(data) + key * factor.rowStride * bytesOf(encoding);
+  }
+
+  /// Has the processor look up the pages of `keys` together. A growing cache has small pages, and to
+  /// look each up only when it is read took a quarter of a step's attention in a virtual machine.
+  void findPages(Interval keys) const {
+    for (int64_t key = keys.begin; key < keys.end && addressOf(key); key += kKeysAhead / 2)
+      prefetch(addressOf(key));
   }
 
 private:
@@ -282,21 +289,36 @@ private:
     return {matrix[row], matrix.stride};
   }
 
-  /// Of several tiles, the first requests what comes next.
+  /// Calls `tile.operator()<Height>(row, stored, count, offset, ahead)` for each tile of rows and
+  /// each stretch of `keys` in `factor`. `ahead` leads to the next stretch, or at last to `after`.
+  void stream(const KeyRows &factor, Interval keys, const char *after, auto tile) const {
+    factor.readRows(keys, memory.staged, [&](auto stored) {
+      for (int64_t key = keys.begin; key < keys.end; key += kKeysAhead) {
+        const int64_t count = min(kKeysAhead, keys.end - key), offset = key - keys.begin;
+        const char *here = factor.addressOf(key);
+        const char *next = key + count < keys.end ? factor.addressOf(key + count) : after;
+        forEachCacheTile(rows.size(), [&]<int Height>(int64_t row) {
+          tile.template operator()<Height>(row, stored.from(offset, 0), count, offset,
+                                           here && next ? next - here : 0);
+        });
+      }
+    });
+  }
+
   void runInPlace(Interval keys) const {
-    k.readRows(keys, memory.staged, [&](auto stored) {
-      forEachCacheTile(rows.size(), [&]<int Height>(int64_t row) {
-        scoreKeys<Height>(readOnly(memory.queries, row), stored, keys.size(), problem.features,
-                          memory.scores.from(row, 0), row == 0 ? v.from(keys.begin) : Upcoming());
-      });
-    });
+    v.findPages(keys);
+    stream(k, keys, v.addressOf(keys.begin),
+           [&]<int Height>(int64_t row, auto stored, int64_t count, int64_t offset, int64_t ahead) {
+             scoreKeys<Height>(readOnly(memory.queries, row), stored, count, problem.features,
+                               memory.scores.from(row, offset), ahead);
+           });
+    k.findPages({keys.end, keys.end + plan.blockKeys});
     weigh(rows, keys);
-    v.readRows(keys, memory.staged, [&](auto stored) {
-      forEachCacheTile(rows.size(), [&]<int Height>(int64_t row) {
-        weighValues<Height>(readOnly(memory.scores, row), stored, keys.size(), problem.columns,
-                            memory.sums.from(row, 0), row == 0 ? k.from(keys.end) : Upcoming());
-      });
-    });
+    stream(v, keys, k.addressOf(keys.end),
+           [&]<int Height>(int64_t row, auto stored, int64_t count, int64_t offset, int64_t ahead) {
+             weighValues<Height>(readOnly(memory.scores, row).from(0, offset), stored, count,
+                                 problem.columns, memory.sums.from(row, 0), ahead);
+           });
   }
 
   void copyPanels(Interval keys) const {
