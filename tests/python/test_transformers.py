@@ -16,6 +16,8 @@ import pliant.transformers
 from codes_support import weight_bytes
 from pliant._command import EXECUTABLE
 from pliant.transformers import _chat
+from pliant.transformers._context import Context
+from pliant.transformers._steps import torch_on_this_thread
 from transformers_support import (
     CONFIGS,
     PAD,
@@ -35,15 +37,14 @@ WITH_CACHE = {"max_new_tokens": 6, "min_new_tokens": 6, "return_dict_in_generate
 
 @pytest.fixture(autouse=True)
 def without_gradients():
-    with torch.no_grad():
+    # PyTorch's threads are slow to meet on a busy machine, and these models are tiny.
+    with torch.no_grad(), torch_on_this_thread():
         yield
 
 
 @pytest.fixture
 def fed(monkeypatch):
     """The number of tokens in a row of each call of a module."""
-    from pliant.transformers._context import Context
-
     lengths, feed = [], Context.feed
 
     def counted(context, inputs, *rest):
@@ -78,6 +79,9 @@ def test_greedy_tokens_and_beams(name):
         {"repetition_penalty": 1.5, "no_repeat_ngram_size": 2},
         {"eos_token_id": list(range(1, 30))},
         {"stopping_criteria": [lambda ids, _: ids[:, -1] % 5 == 0]},
+        {"eos_token_id": [*range(1, 60), 1000], "min_new_tokens": 5},
+        {"suppress_tokens": list(range(40)), "begin_suppress_tokens": list(range(40, 90))},
+        {"guidance_scale": 1.5},
         {"use_cache": False},
         {"prefill_chunk_size": 4},
         {"cache_implementation": "dynamic"},
@@ -85,7 +89,17 @@ def test_greedy_tokens_and_beams(name):
     ids=lambda options: "-".join(options),
 )
 def test_options_of_generate(options):
-    assert_generates_alike(*model_and_net("llama"), **prompts(9, 4), **options)
+    for lengths in (9, 4), (5, 5):
+        assert_generates_alike(*model_and_net("llama"), **prompts(*lengths), **options)
+
+
+def test_the_results_of_generate():
+    options = {**prompts(5), **WITH_CACHE, "output_scores": True, "output_logits": True}
+    wanted, got = (x.generate(**options) for x in model_and_net("llama"))
+    assert list(got) == list(wanted)
+    torch.testing.assert_close(
+        got.scores + got.logits, wanted.scores + wanted.logits, rtol=0, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma3", "t5"])
@@ -140,6 +154,16 @@ def test_a_later_turn_continues_from_the_common_prefix(fed):
         assert fed[0] == again
         assert got.tolist() == model.generate(ids, max_new_tokens=6).tolist()
         assert cache.get_seq_length() == got.shape[1] - 1
+    # With a mask of the whole text, the ids may be only the new ones.
+    ids, cache = torch.cat([first.sequences, more], 1), copy.deepcopy(first.cache)
+    wanted = model.generate(ids, max_new_tokens=6)
+    got = net.generate(
+        ids[:, 13:], attention_mask=torch.ones_like(ids), cache=cache, max_new_tokens=6
+    )
+    assert got.equal(wanted[:, 13:])
+    assert net.generate(ids, cache=cache, max_new_tokens=6, prompt_lookup_num_tokens=2).equal(
+        wanted
+    )
     assert net.generate(**prompts(8), cache=first.cache, **WITH_CACHE)[0].equal(first.sequences)
 
 
@@ -159,16 +183,16 @@ def test_caches_pass_between_a_net_and_its_model(name):
 
 def test_threads_share_a_net():
     model, net = model_and_net("mixtral")
-    count = torch.get_num_threads()
 
     def generate(generator, seed):
-        inputs = prompts(3 + seed, 2, seed=seed)
-        return generator.generate(**inputs, max_new_tokens=8, num_beams=1 + seed % 2).tolist()
+        inputs, count = prompts(3 + seed, 2, seed=seed), torch.get_num_threads()
+        tokens = generator.generate(**inputs, max_new_tokens=8, num_beams=1 + seed % 2)
+        assert torch.get_num_threads() == count
+        return tokens.tolist()
 
     with ThreadPoolExecutor(8) as pool:
         got = list(pool.map(generate, [net] * 16, range(16)))
     assert got == [generate(model, seed) for seed in range(16)]
-    assert torch.get_num_threads() == count
 
 
 def test_t5_logits():

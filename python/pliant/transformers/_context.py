@@ -70,6 +70,8 @@ class Context:
 
     def common_prefix(self, ids: Array, mask: Array) -> int:
         """How many positions agree with `ids` in every row. Beams share a row of `ids`."""
+        if not self.lengths[PAST]:
+            return 0
         known = self._tokens()
         if len(ids) == 0 or len(known) % len(ids):
             raise ValueError(f"the cache holds {len(known)} sequences, but there are {len(ids)}")
@@ -80,7 +82,10 @@ class Context:
         return length if agrees.all() else int(agrees.argmin())
 
     def truncate(self, length: int) -> None:
-        if length < self.lengths[PAST]:
+        if length == 0 and not self.lengths[CROSS]:
+            # The next batch may then have another size.
+            self.reset()
+        elif length < self.lengths[PAST]:
             self.session.truncate(length, self.names(PAST))
             self.lengths[PAST], self._record = length, [self._tokens()[:, :length]]
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from transformers import GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithPast, Seq2SeqLMOutput
 
 from pliant._module import Module
@@ -21,7 +22,13 @@ from pliant.transformers._cache import context_of, empty_cache
 from pliant.transformers._context import Array, Context
 from pliant.transformers._names import CROSS, PAST
 from pliant.transformers._positions import RULES
-from pliant.transformers._threads import torch_on_this_thread
+from pliant.transformers._steps import (
+    Criteria,
+    GreedyScores,
+    Processors,
+    output_of,
+    torch_on_this_thread,
+)
 
 #: A prompt goes through the model in pieces of this many tokens, over all its rows, so that memory
 #: does not grow with it. But each row has at least the second number in a piece.
@@ -36,6 +43,7 @@ _REFUSED_OPTIONS = (
     "return_token_timestamps",
     "use_mtp",
 )
+_ASSISTANTS = "assistant_model", "prompt_lookup_num_tokens"
 
 
 def _refuse(arguments: dict[str, Any]) -> None:
@@ -99,6 +107,7 @@ class Net:
 
     _takes_positions: bool
     _takes_pieces: bool
+    _position_rule: Callable[[Array, int], Array] | None
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         """transformers' own, with its arguments and its results."""
@@ -114,6 +123,20 @@ class Net:
         options = {name: getattr(config, name, None) for name in _REFUSED_OPTIONS}
         _refuse({name: value for name, value in options.items() if value != "dynamic"})
         return super()._prepare_cache_for_generation(config, *args, **kwargs)  # type: ignore[misc]
+
+    def _get_logits_processor(self, *args: Any, **kwargs: Any) -> Processors:
+        return Processors(super()._get_logits_processor(*args, **kwargs))  # type: ignore[misc]
+
+    def _get_stopping_criteria(self, *args: Any, **kwargs: Any) -> Criteria:
+        return Criteria(super()._get_stopping_criteria(*args, **kwargs))  # type: ignore[misc]
+
+    def _sample(self, ids: Any, logits_processor: Any, **kwargs: Any) -> Any:
+        def greedy(ids: Any, logits: Any) -> GreedyScores:
+            return GreedyScores(logits_processor(ids, logits))
+
+        config = kwargs["generation_config"]
+        process = logits_processor if config.do_sample or config.output_scores else greedy
+        return super()._sample(ids, process, **kwargs)  # type: ignore[misc]
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write all that `pliant.transformers.load` needs, and the tokenizer if there is one."""
@@ -137,11 +160,11 @@ class Net:
         return given
 
     def _default_positions(self, mask: Array, past: int) -> Array:
-        if self.config.pliant_positions not in RULES:
+        if not self._position_rule:
             raise ValueError(
                 "this model numbers its tokens in a way of its own; pass `position_ids`"
             )
-        return RULES[self.config.pliant_positions](mask, past)
+        return self._position_rule(mask, past)
 
     def _decode(
         self,
@@ -180,7 +203,7 @@ class Net:
 def _feed_in_pieces(context: Context, whole: dict[str, Array], is_padded: bool, size: int) -> Array:
     """If a piece fails, the cache loses those before it too."""
     past, kept = context.lengths[PAST], whole["logits_to_keep"]
-    had_source = context.lengths[CROSS] > 0
+    was_empty = not any(context.lengths.values())
     inputs, logits = dict(whole), np.empty(0)
     try:
         for start in range(0, whole["input_ids"].shape[1], size):
@@ -198,10 +221,9 @@ def _feed_in_pieces(context: Context, whole: dict[str, Array], is_padded: bool, 
             if "encoder_hidden_states" in inputs:
                 inputs["encoder_hidden_states"] = inputs["encoder_hidden_states"][:, :0]
     except BaseException:
-        if past or had_source:
-            context.truncate(past)
-        else:
+        if was_empty:
             context.reset()
+        context.truncate(past)
         raise
     return logits
 
@@ -225,25 +247,44 @@ class _DecoderOnly(Net):
         context = Context(self.module) if cache is None else context_of(cache, self.module)
         tensors = input_ids, attention_mask, position_ids
         logits = self._decode(context, "", tensors, logits_to_keep, {})
-        output = CausalLMOutputWithPast(logits=logits, cache=cache)
+        output = output_of(CausalLMOutputWithPast, logits=logits, cache=cache)
         return output.to_tuple() if return_dict is False else output
 
-    def _expand_inputs_for_generation(self, *args: Any, **kwargs: Any) -> Any:
-        """Here `generate` has its prompt. A cache that it was given keeps what agrees with that."""
-        ids, arguments = super()._expand_inputs_for_generation(*args, **kwargs)  # type: ignore[misc]
-        cache, mask = arguments.get("cache"), arguments.get("attention_mask")
-        if cache is not None and (context := context_of(cache, self.module)).lengths[PAST]:
-            # A longer mask tells that the ids are only those that follow the cache.
-            if mask is None or mask.shape == ids.shape:
-                tokens = _matrix("input_ids", ids, np.int64)
-                common = context.common_prefix(tokens, _mask("attention_mask", mask, ids.shape))
-                context.truncate(min(common, ids.shape[1] - 1))
-        return ids, arguments
+    def prepare_inputs_for_generation(
+        self, input_ids: Any, next_sequence_length: int | None = None, **kwargs: Any
+    ) -> Any:
+        """An ordinary step needs only its token."""
+        prepare = super().prepare_inputs_for_generation  # type: ignore[misc]
+        is_usual = prepare.__func__ is GenerationMixin.prepare_inputs_for_generation
+        is_step = next_sequence_length == 1 and "is_first_iteration" not in kwargs
+        if is_usual and is_step and kwargs.get("position_ids") is None:
+            return {"input_ids": input_ids[:, -1:], **kwargs}
+        return prepare(input_ids, next_sequence_length=next_sequence_length, **kwargs)
 
-    def _get_candidate_generator(self, **kwargs: Any) -> Any:
-        """Assisted decoding feeds the whole prompt, whatever a cache holds."""
-        kwargs["model_kwargs"]["cache"].reset()
-        return super()._get_candidate_generator(**kwargs)  # type: ignore[misc]
+    def _prepare_position_ids_for_generation(self, *args: Any, **kwargs: Any) -> Any:
+        """Without padding they are the default, which `generate` need not extend at each step."""
+        positions = super()._prepare_position_ids_for_generation(*args, **kwargs)  # type: ignore[misc]
+        is_counted = (positions == torch.arange(positions.shape[-1])).all()
+        return None if is_counted and self._position_rule else positions
+
+    def generate(
+        self, inputs: Any = None, generation_config: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """A cache that is passed keeps only what agrees with the prompt."""
+        ids = kwargs.get("input_ids") if inputs is None else inputs
+        cache, mask = (
+            kwargs.get("cache", kwargs.get("past_key_values")),
+            kwargs.get("attention_mask"),
+        )
+        # A longer mask tells that the ids are only those that follow the cache.
+        if cache is not None and ids is not None and (mask is None or mask.shape == ids.shape):
+            context, ids = context_of(cache, self.module), _matrix("input_ids", ids, np.int64)
+            common = context.common_prefix(ids, _mask("attention_mask", mask, ids.shape))
+            # Assisted decoding feeds the whole prompt, whatever the cache holds.
+            options = vars(generation_config or self.generation_config) | kwargs
+            is_assisted = any(options.get(name) for name in _ASSISTANTS)
+            context.truncate(0 if is_assisted else min(common, max(ids.shape[1] - 1, 0)))
+        return super().generate(inputs, generation_config, *args, **kwargs)
 
 
 class _EncoderDecoder(Net):
@@ -280,7 +321,9 @@ class _EncoderDecoder(Net):
             )
         tensors = decoder_input_ids, decoder_attention_mask, decoder_position_ids
         logits = self._decode(context, "decoder_", tensors, logits_to_keep, source)
-        output = Seq2SeqLMOutput(logits=logits, cache=cache, encoder_last_hidden_state=hidden)
+        output = output_of(
+            Seq2SeqLMOutput, logits=logits, cache=cache, encoder_last_hidden_state=hidden
+        )
         return output.to_tuple() if return_dict is False else output
 
 
@@ -332,6 +375,7 @@ def as_net(model: Any, module: Module) -> Net:
     model.__class__ = _net_class(type(model), model.config.is_encoder_decoder)
     model.module = module
     model._takes_positions = any(port.name == "position_ids" for port in module["main"].inputs)
+    model._position_rule = RULES.get(model.config.pliant_positions)
     model._takes_pieces = not _depends_on_later_tokens(model.config)
     model.generation_config.cache_implementation = None
     if model.config.is_encoder_decoder:
