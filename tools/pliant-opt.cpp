@@ -39,7 +39,7 @@ const std::pair<llvm::StringRef, Pass> kPasses[] = {
     {"--delay-updates", forAnyTarget<delayUpdates>},
     {"--inline-views", forAnyTarget<inlineViews>},
     {"--find-picks", findPicks},
-    {"--sort-rows", sortRows},
+    {"--sort-rows", forAnyTarget<sortRows>},
     {"--inline-decodings", inlineDecodings},
     {"--fuse-summed-products", forAnyTarget<fuseSummedProducts>},
     {"--find-contractions", forAnyTarget<findContractions>},

@@ -90,6 +90,33 @@ static void moveOverridingLast(Program &program) {
   program.signatures = std::move(plain);
 }
 
+static void importAll(const std::vector<NamedModel> &models, const ImportOptions &options,
+                      NamePairs state, Program &program) {
+  auto importWith = [&](const ImportOptions &how, const llvm::StringMap<int64_t> &axes) {
+    for (const NamedModel &model : models) {
+      requestTies(*program.module, requestsFor(model.function, state, axes));
+      if (model.function.empty())
+        importFile(model.path, how, program);
+      else
+        importAsFunction(model, how, program);
+    }
+    requestTies(*program.module, {});
+  };
+  importWith(options, {});
+  checkTies(program, state);
+  // A function that takes a store as a dense tensor would get a copy of it in each call.
+  if (const llvm::StringMap<int64_t> axes = axesLearntTooLate(program); !axes.empty()) {
+    program.module->getBody()->clear();
+    program.signatures.clear();
+    ImportOptions quietly = options;
+    quietly.offer = nullptr;
+    quietly.warn = [](const std::string &) {};
+    importWith(quietly, axes);
+  }
+  if (models.size() > 1)
+    moveOverridingLast(program);
+}
+
 void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
   compile({{.path = model}}, output, options);
 }
@@ -120,17 +147,7 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
       values.push_back(llvm::json::Object{{"name", llvm::json::fixUTF8(name)},
                                           {"origin", llvm::json::fixUTF8(origin)}});
     };
-  for (const NamedModel &model : models) {
-    requestTies(*program.module, requestsFor(model.function, options.state));
-    if (model.function.empty())
-      importFile(model.path, import, program);
-    else
-      importAsFunction(model, import, program);
-  }
-  requestTies(*program.module, {});
-  if (models.size() > 1)
-    moveOverridingLast(program);
-  checkTies(program, options.state);
+  importAll(models, import, options.state, program);
   // Only now are all inputs known, and the slow part is still to come.
   requireUnread(output);
   if (options.emit == Phase::Values)

@@ -4,6 +4,7 @@
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace pliant {
 
@@ -15,14 +16,28 @@ static std::vector<abi::Ties> tiesOf(const Program &program) {
   return all;
 }
 
-std::vector<TieRequest> requestsFor(const std::string &function, NamePairs state) {
+std::vector<TieRequest> requestsFor(const std::string &function, NamePairs state,
+                                    const llvm::StringMap<int64_t> &axes) {
   std::vector<TieRequest> requests;
   for (const auto &[input, output] : state) {
-    requests.push_back({input, output});
+    requests.push_back({input, output, axes.contains(input) ? axes.at(input) : abi::kNone});
     if (llvm::StringRef own = output; !function.empty() && own.consume_front(function + ":"))
       requests.push_back({input, own.str()});
   }
   return requests;
+}
+
+llvm::StringMap<int64_t> axesLearntTooLate(const Program &program) {
+  llvm::StringSet<> dense;
+  llvm::StringMap<int64_t> late;
+  for (const abi::Ties &ties : tiesOf(program))
+    for (const abi::Tie &tie : ties.inputs) {
+      if (tie.axis == abi::kNone)
+        dense.insert(tie.state);
+      else if (dense.contains(tie.state))
+        late.try_emplace(tie.state, tie.axis);
+    }
+  return late;
 }
 
 using Ports = std::vector<ValueSignature> FunctionSignature::*;

@@ -80,19 +80,21 @@ bool hasState(Operation *op) {
 
 void requestTies(ModuleOp module, ArrayRef<TieRequest> requests) {
   mlir::Builder builder(module);
+  SmallVector<Attribute> all;
+  for (const auto &[input, output, axis] : requests)
+    all.push_back(builder.getArrayAttr({builder.getStringAttr(input), builder.getStringAttr(output),
+                                        builder.getI64IntegerAttr(axis)}));
   module->removeAttr(kRequestsAttr);
-  if (!requests.empty())
-    module->setAttr(kRequestsAttr,
-                    builder.getArrayAttr(llvm::map_to_vector(requests, [&](const TieRequest &it) {
-                      return Attribute(builder.getStrArrayAttr({it.input, it.output}));
-                    })));
+  if (!all.empty())
+    module->setAttr(kRequestsAttr, builder.getArrayAttr(all));
 }
 
 std::vector<TieRequest> requestedTies(ModuleOp module) {
   std::vector<TieRequest> requests;
   if (auto all = module->getAttrOfType<ArrayAttr>(kRequestsAttr))
-    for (ArrayAttr pair : all.getAsRange<ArrayAttr>())
-      requests.push_back({cast<StringAttr>(pair[0]).str(), cast<StringAttr>(pair[1]).str()});
+    for (ArrayAttr fields : all.getAsRange<ArrayAttr>())
+      requests.push_back({cast<StringAttr>(fields[0]).str(), cast<StringAttr>(fields[1]).str(),
+                          cast<IntegerAttr>(fields[2]).getInt()});
   return requests;
 }
 

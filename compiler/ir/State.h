@@ -35,6 +35,8 @@ bool hasState(mlir::Operation *op);
 /// A user's wish that an input be state, and that an output set it.
 struct TieRequest {
   std::string input, output;
+  /// Along which some function is known to append to it.
+  int64_t axis = abi::kNone;
 };
 /// They hold for the functions that are added to `module` from now on.
 void requestTies(mlir::ModuleOp module, llvm::ArrayRef<TieRequest> requests);

@@ -82,15 +82,26 @@ def _with_plain_arguments(exported: Any) -> Any:
     return again(*args, **kwargs)
 
 
-def _describe_inputs(main: Any, exported: Any) -> None:
+def _main_of(module: Any) -> Any:
+    return ir.SymbolTable(module.operation)["main"]
+
+
+def _donations(main: Any, places: Sequence[int]) -> dict[int, dict[str, Any]]:
+    """The attributes that donate its last arguments, by their `places` among the leaves."""
+    stated = list(main.arg_attrs) if "arg_attrs" in main.attributes else []
+    return {
+        place: {name: own[name] for name in _DONATIONS if name in own}
+        for place, own in zip(reversed(places), reversed(stated), strict=False)
+    }
+
+
+def _describe_inputs(main: Any, exported: Any, donations: Mapping[int, dict[str, Any]]) -> None:
     """Name each input after its place in the pytree, and each dimension after its variable."""
     placeholders = exported.in_tree.unflatten(range(len(exported.in_avals)))
     paths = [path for path, _ in jax.tree.leaves_with_path(placeholders)]
-    attributes: list[dict[str, Any]] = [{} for _ in main.arguments]
-    if "arg_attrs" in main.attributes:
-        for own, stated in zip(attributes, main.arg_attrs, strict=True):
-            own |= {name: stated[name] for name in _DONATIONS if name in stated}
     # Tokens come first.
+    places = range(len(paths) - len(main.arguments), len(paths))
+    attributes = [dict(donations.get(place, {})) for place in places]
     for own, (_, argument, *rest), aval in zip(
         attributes[len(attributes) - len(paths) :], paths, exported.in_avals, strict=True
     ):
@@ -103,9 +114,11 @@ def _describe_inputs(main: Any, exported: Any) -> None:
 def write_exported(exported: Any) -> tuple[str, Trees]:
     if exported.nr_devices != 1:
         raise CompileError(f"the function is for {exported.nr_devices} devices, and not for one")
-    exported = _with_plain_arguments(exported)
+    plain = _with_plain_arguments(exported)
     with jax.interpreters.mlir.make_ir_context():
-        module = exported.mlir_module(serialized=False)
-        _describe_inputs(ir.SymbolTable(module.operation)["main"], exported)
+        module = plain.mlir_module(serialized=False)
+        original = module if plain is exported else exported.mlir_module(serialized=False)
+        donations = _donations(_main_of(original), exported.module_kept_var_idx)
+        _describe_inputs(_main_of(module), plain, donations)
         text = module.operation.get_asm(enable_debug_info=True)
     return text, Trees(exported.in_tree, exported.out_tree)

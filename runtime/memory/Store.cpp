@@ -20,11 +20,11 @@ int64_t Planes::staggered(int64_t rows) const {
   return ((rows + unit - 1) / unit | 1) * unit;
 }
 
-/// With a quarter to spare, a row is copied five times at most, on average. A memory limit counts
-/// spare rows, and one store's would be missed by the next, so under a limit there are fewer.
-static int64_t spareRowsFor(int64_t length, const Budget &budget) {
+/// The host's spare rows cost nothing, while each move faults in all its pages anew. A GPU's are
+/// taken at once. A memory limit counts them too, and one store's would be missed by the next.
+static int64_t spareRowsFor(int64_t length, const Budget &budget, const DeviceMemory *device) {
   constexpr int64_t kFewest = 32;
-  return budget.limit == 0 ? std::max(length / 4, kFewest) : length / 32;
+  return budget.limit != 0 ? length / 16 : std::max(device ? length / 4 : length, kFewest);
 }
 
 Store Store::allocate(DType dtype, Sizes sizes, int64_t axis, Budget &budget,
@@ -34,7 +34,8 @@ Store Store::allocate(DType dtype, Sizes sizes, int64_t axis, Budget &budget,
   const size_t bytes = bytesOf(sizes, byteWidth(dtype), PLIANT_CHECK_FAILED);
   if (axis != abi::kNone && bytes != 0) {
     const int64_t length = store.length();
-    const int64_t capacity = store.planes().staggered(length + spareRowsFor(length, budget));
+    const int64_t capacity =
+        store.planes().staggered(length + spareRowsFor(length, budget, device));
     if (size_t roomy = 0; !__builtin_mul_overflow(bytes / length, capacity, &roomy))
       store.block = Block::tryAllocate(roomy, budget, device);
     if (store) {

@@ -218,8 +218,11 @@ static void permute(Call &call, Store &store, std::span<const int64_t> rows, Blo
   Store saved{store.dtype, store.sizes, store.axis, store.length(), std::move(scratch)};
   const Samples live(store), old(saved);
   auto changes = [&](int64_t sample) { return rows[sample] != sample; };
+  std::vector<bool> isRead(rows.size());
+  for (const int64_t row : rows)
+    isRead[row] = true;
   for (int64_t sample = 0; sample < std::ssize(rows); ++sample)
-    if (changes(sample) && std::ranges::count(rows, sample) != 0)
+    if (changes(sample) && isRead[sample])
       old.copy(call, sample, live, sample);
   for (int64_t sample = 0; sample < std::ssize(rows); ++sample)
     if (changes(sample))

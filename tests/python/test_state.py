@@ -473,6 +473,17 @@ def test_functions_share_state_and_weights():
     assert session["peek"]().shape == (1, 1, 256)
 
 
+def test_a_function_that_only_reads_a_store_gets_no_copy():
+    peek = with_weights(
+        "g (float[b, t, 3] past) => (y) { y = Gather<axis = 1>(past, last) }", last=i64(-1)
+    )
+    x = np.ones((2, 100_000, 3), np.float32)
+    models = {"peek": peek, "add": appender()}
+    session = pliant.compile(models, state=TIED, memory_limit=int(1.3 * x.nbytes)).session()
+    session["add"](x)
+    assert_same(session["peek"](), 2 * x[:, -1])
+
+
 def test_functions_keep_their_defaults():
     def scaled(factor):
         return with_weights(

@@ -232,6 +232,18 @@ def test_donated_arguments():
     assert (len(module.inputs), len(session.inputs)) == (4, 2)
 
 
+def test_a_donation_beside_an_unused_argument():
+    def add(unused, total, x):
+        return x * 2, total + x
+
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), jnp.float32)
+    exported = jax.export.export(jax.jit(add, donate_argnums=1), platforms=["cpu", "tpu"])
+    session, x = pliant.compile(exported(0, spec, spec)).session(), np.float32([1, 2])
+    session(0, x)
+    assert list(session.state) == ["arg1"]
+    assert session.shape("arg1") == (2,)
+
+
 @pytest.mark.parametrize("donation", ["tf.aliasing_output = 1 : i32", "jax.buffer_donor = true"])
 def test_a_donated_argument_that_grows(donation):
     module = pliant.compile(f"""

@@ -70,7 +70,9 @@ bool growsAsState(const Tensor &x, int64_t axis) {
 StateBuilder::StateBuilder(mlir::func::FuncOp function, const std::string &name)
     : function(function) {
   auto module = function->getParentOfType<mlir::ModuleOp>();
-  for (const auto &[input, output] : requestedTies(module)) {
+  for (const auto &[input, output, axis] : requestedTies(module)) {
+    if (axis != kNone)
+      knownAxes.try_emplace(input, axis);
     offers.push_back({input, output});
     if (llvm::StringRef own = output; own.consume_front(name + ":"))
       offers.push_back({input, own.str()});

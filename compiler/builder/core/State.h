@@ -70,7 +70,7 @@ private:
   abi::Ties ties;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
-  /// Along which the module's earlier functions keep each state as a store.
+  /// Along which the module's other functions keep each state as a store.
   llvm::StringMap<int64_t> knownAxes;
   /// For each length, in order: the number of its store.
   llvm::SmallVector<int64_t> measuredArguments, measuredResults;

@@ -61,6 +61,11 @@ static std::string resultName(FunctionOpInterface function, unsigned number) {
 static llvm::DenseMap<unsigned, unsigned> donationsOf(FunctionOpInterface function) {
   llvm::DenseMap<unsigned, unsigned> donations;
   llvm::DenseSet<uint64_t> taken;
+  // Ties go by name, so a result that shares its name is left out.
+  llvm::StringMap<unsigned> named;
+  for (unsigned result = 0; result < function.getNumResults(); ++result)
+    if (auto [first, isNew] = named.try_emplace(resultName(function, result), result); !isNew)
+      taken.insert_range(llvm::ArrayRef<uint64_t>{first->second, result});
   auto tryToPair = [&](unsigned argument, uint64_t result) {
     const mlir::Type type = function.getArgumentTypes()[argument];
     if (result < function.getNumResults() && mlir::isa<mlir::RankedTensorType>(type) &&

@@ -235,3 +235,31 @@ func.func @two_sums_stay_apart(%x: tensor<4x8xf32>, %w: tensor<8x4xf32>) -> tens
   }
   return %y : tensor<4xf32>
 }
+
+// CHECK-LABEL: @appended_rows_are_computed_as_they_are_written
+// CHECK-NOT: pliant.generate
+// CHECK: pliant.update
+// CHECK: math.exp
+// CHECK: pliant.write
+func.func @appended_rows_are_computed_as_they_are_written(%past: tensor<4xf32>, %x: tensor<4xf32>)
+    -> tensor<?xf32> {
+  %n = arith.constant 4 : i64
+  %needed = arith.constant 8 : i64
+  %new = pliant.generate [%n] -> tensor<4xf32> {
+  ^bb0(%i: i64):
+    %e = pliant.load %x[%i] : tensor<4xf32> -> f32
+    %y = math.exp %e : f32
+    pliant.yield %y : f32
+  }
+  %store, %capacity = pliant.reserve %past along 0 from %n to %needed keeping %n
+      : tensor<4xf32> -> tensor<?xf32>
+  %sized = pliant.reshape %store[%capacity] : tensor<?xf32> -> tensor<?xf32>
+  %present = pliant.update [%n] %sized -> tensor<?xf32> {
+  ^bb0(%i: i64, %out: tensor<?xf32>):
+    %e = pliant.load %new[%i] : tensor<4xf32> -> f32
+    %at = arith.addi %n, %i overflow<nsw> : i64
+    pliant.write %e, %out[%at] : f32, tensor<?xf32>
+    pliant.yield
+  }
+  return %present : tensor<?xf32>
+}

@@ -45,3 +45,14 @@ func.func private @kernel(%x: tensor<f32>) -> tensor<f32> {
   }
   return %y : tensor<f32>
 }
+
+// CHECK-LABEL: @state_is_taken_over_and_an_input_is_not
+// CHECK-NEXT: pliant.own %arg0
+// CHECK-NEXT: pliant.retain %arg1
+// CHECK-NEXT: pliant.own %arg1
+func.func @state_is_taken_over_and_an_input_is_not(%state: tensor<f32> {pliant.state},
+                                                   %x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+  %a = pliant.own %state[] : tensor<f32> -> tensor<f32>
+  %b = pliant.own %x[] : tensor<f32> -> tensor<f32>
+  return %a, %b : tensor<f32>, tensor<f32>
+}
