@@ -1,6 +1,7 @@
 //===- WeightLayout.cpp - Where the weights go in a module's file ---------===//
 
 #include "compiler/codegen/WeightLayout.h"
+#include "compiler/ir/MappedFiles.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -20,6 +21,7 @@ void WeightLayout::write(llvm::raw_ostream &stream) const {
     Bytes bytes = table[id].read();
     stream.write_zeros(offset - written).write(bytes.data.data(), bytes.data.size());
     written = offset + bytes.data.size();
+    releasePagesAfter(table[id]);
   }
 }
 

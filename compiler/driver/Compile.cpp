@@ -5,24 +5,21 @@
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/Ties.h"
 #include "compiler/import/Import.h"
+#include "compiler/ir/MappedFiles.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant {
 
-static Bytes mapFile(const std::string &path) {
-  auto buffer =
-      llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!buffer)
-    invalid("cannot read the model: {0}", buffer.getError().message());
-  noteRead(path);
-  std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*buffer);
-  return {{owner->getBufferStart(), owner->getBufferSize()}, owner};
+static Bytes mapModel(const std::string &path) {
+  const llvm::ErrorOr<Bytes> file = mapFile(path);
+  if (!file)
+    invalid("cannot read the model: {0}", file.getError().message());
+  return *file;
 }
 
 /// Names the files that people pass by mistake, which a parser would only call malformed.
@@ -45,7 +42,7 @@ static void rejectOtherFormats(llvm::StringRef contents) {
 
 /// Adds the functions of the file at `path`.
 static void importFile(const std::string &path, const ImportOptions &options, Program &program) {
-  const Bytes file = mapFile(path);
+  const Bytes file = mapModel(path);
   const llvm::StringRef contents(file.data.data(), file.data.size());
   rejectOtherFormats(contents);
   // An ONNX file starts with its first field, the version. No text starts with that byte.

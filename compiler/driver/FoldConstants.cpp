@@ -2,7 +2,8 @@
 // A formula that reads only weights, such as a packed or concatenated one,
 // becomes a weight itself. There is no interpreter: all such formulas make one
 // small program, which is compiled for this machine and loaded. Each runs when
-// its weight is written, so only one result is in memory at a time.
+// its weight is written, so only one result is in memory at a time. Only a small
+// result of much work, as the scales of a quantized weight are, is kept.
 //
 // Expects: views inlined, so that a mere transpose is left to the packing, and
 //          decodings, so that no quantized weight is widened.
@@ -54,6 +55,23 @@ static llvm::MapVector<Operation *, int64_t> findConstants(Program &program) {
   return constants;
 }
 
+/// Whether `result` takes a fold to compute, and is next to nothing beside the bytes behind it.
+static bool isWorthKeeping(Value result, int64_t read) {
+  constexpr int64_t kLeastShrinking = 16;
+  return holdsFold(result.getDefiningOp()) && bytesIn(result) * kLeastShrinking <= read;
+}
+
+/// A weight that is derived at most once.
+static Weight kept(const Weight &weight) {
+  return {weight.size(), [weight, known = std::make_shared<std::optional<Bytes>>()] {
+            if (!*known) {
+              const Bytes bytes = weight.read();
+              *known = Bytes::owning({bytes.data.begin(), bytes.data.end()});
+            }
+            return **known;
+          }};
+}
+
 static ValueSignature signatureOf(Value tensor) {
   ValueSignature signature;
   signature.dtype = dtypeOf(elementTypeOf(tensor));
@@ -67,8 +85,10 @@ namespace {
 /// The program that computes the constants, with a function for each.
 class Evaluator {
 public:
-  /// Returns the weights that the function takes.
-  std::vector<Weight> add(Value constant, const Program &source, Program &program) {
+  /// Returns the weights that the function takes: those of `source`, by their numbers there.
+  /// `given` has the numbers of the constants that it need not compute.
+  std::vector<Weight> add(Value constant, const DenseMap<Value, int64_t> &given,
+                          const Program &source, Program &program) {
     auto builder = OpBuilder::atBlockEnd(program.module->getBody());
     std::string name = "function_" + std::to_string(signatures.size());
     auto function =
@@ -81,8 +101,8 @@ public:
     auto copy = [&](auto &self, Value value) -> void {
       if (mapping.contains(value))
         return;
-      if (auto weight = value.getDefiningOp<ir::WeightOp>()) {
-        weights.push_back(source.weights[weight.getIdAttr().getInt()]);
+      if (auto weight = value.getDefiningOp<ir::WeightOp>(); weight || given.contains(value)) {
+        weights.push_back(source.weights[weight ? weight.getIdAttr().getInt() : given.at(value)]);
         signature.inputs.push_back(signatureOf(value));
         return mapping.map(value, function.front().addArgument(value.getType(), value.getLoc()));
       }
@@ -144,6 +164,7 @@ void foldConstants(Program &program) {
   auto evaluator = std::make_shared<Evaluator>();
   Program formulas(*program.module->getContext());
   SmallVector<std::pair<Value, int64_t>> folded;
+  DenseMap<Value, int64_t> keptResults;
   for (auto [op, read] : constants)
     for (Value result : op->getResults()) {
       auto isConstant = [&](Operation *user) {
@@ -152,14 +173,20 @@ void foldConstants(Program &program) {
       };
       // What needs no weights is left to fusion, unless tiles have to find it in memory.
       const bool isWorthStoring = read > 0 || llvm::any_of(result.getUsers(), readsPlane);
-      if (!isWorthStoring || isa<ir::WeightOp>(op) || llvm::all_of(result.getUsers(), isConstant))
+      if (!isWorthStoring || isa<ir::WeightOp>(op) || result.use_empty())
+        continue;
+      const bool isKept = isWorthKeeping(result, read);
+      if (!isKept && llvm::all_of(result.getUsers(), isConstant))
         continue;
       size_t size = bytesIn(result);
       auto derive = [evaluator, size, function = folded.size(),
-                     weights = evaluator->add(result, program, formulas)] {
+                     weights = evaluator->add(result, keptResults, program, formulas)] {
         return evaluator->run(function, weights, size);
       };
-      folded.emplace_back(result, program.weights.add({size, derive}));
+      const Weight weight(size, derive);
+      folded.emplace_back(result, program.weights.add(isKept ? kept(weight) : weight));
+      if (isKept)
+        keptResults.insert(folded.back());
     }
   if (folded.empty())
     return;

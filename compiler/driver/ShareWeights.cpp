@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/driver/ShareWeights.h"
+#include "compiler/ir/MappedFiles.h"
 #include "compiler/ir/Ops.h"
 #include "runtime/support/Digest.h"
 
@@ -50,8 +51,10 @@ static void share(const Candidates &candidates, const WeightTable &table) {
   DenseMap<int64_t, int64_t> renumbered;
   for (ir::WeightOp weight : candidates) {
     auto [entry, isNew] = renumbered.try_emplace(idOf(weight));
-    if (isNew)
+    if (isNew) {
       entry->second = firstEqualTo(idOf(weight));
+      releasePagesAfter(table[entry->second]);
+    }
     weight.setId(entry->second);
   }
 }

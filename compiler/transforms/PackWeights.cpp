@@ -15,6 +15,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/ir/MappedFiles.h"
 #include "compiler/ir/Spool.h"
 #include "compiler/transforms/MatrixIndex.h"
 #include "compiler/transforms/Passes.h"
@@ -218,6 +219,7 @@ static void packFactor(Contraction contraction, Program &program,
   if (isNew) {
     const Weight &plain = program.weights[packing.weight];
     element = narrowestType(plain, elementTypeOf(weight));
+    releasePagesAfter(plain);
     id = program.weights.add(
         packedWeight(plain, packing, elementTypeOf(weight), RankedTensorType::get(shape, element)));
   }

@@ -1,9 +1,8 @@
 //===- ExternalData.cpp - Weights in files beside the model ---------------===//
 #include "compiler/import/onnx/ExternalData.h"
 
+#include "compiler/ir/MappedFiles.h"
 #include "compiler/support/Files.h"
-
-#include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant::onnx {
 
@@ -29,13 +28,10 @@ const Bytes &ExternalData::mapped(const std::string &location) {
     invalid("cannot read the data file '{0}': {1}", path.string(),
             error ? error.message() : "it is not a regular file");
 
-  auto buffer = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false,
-                                            /*RequiresNullTerminator=*/false);
-  if (!buffer)
-    invalid("cannot read the data file '{0}': {1}", path.string(), buffer.getError().message());
-  noteRead(path);
-  std::shared_ptr<llvm::MemoryBuffer> owner = std::move(*buffer);
-  return files[location] = {{owner->getBufferStart(), owner->getBufferSize()}, owner};
+  const llvm::ErrorOr<Bytes> file = mapFile(path);
+  if (!file)
+    invalid("cannot read the data file '{0}': {1}", path.string(), file.getError().message());
+  return files[location] = *file;
 }
 
 } // namespace pliant::onnx

@@ -1,6 +1,7 @@
 //===- Encodings.cpp - Recognizing quantized numbers by their formula -----===//
 
 #include "compiler/transforms/codes/Encodings.h"
+#include "compiler/ir/MappedFiles.h"
 #include "compiler/ir/Queries.h"
 
 #include "mlir/IR/Matchers.h"
@@ -82,13 +83,26 @@ static std::optional<Range> rangeIn(ArrayRef<char> bytes, int64_t span) {
   return range;
 }
 
+/// The same for a model's codes, of which there are billions. The inner loop becomes vector code.
+static std::optional<Range> rangeOfBytes(ArrayRef<char> bytes, int64_t span) {
+  constexpr size_t kChunk = 4096;
+  int8_t lowest = INT8_MAX, highest = INT8_MIN;
+  for (size_t at = 0; at < bytes.size() && highest - lowest <= span; at += kChunk)
+    for (const char byte : bytes.drop_front(at).take_front(kChunk)) {
+      lowest = std::min(lowest, static_cast<int8_t>(byte));
+      highest = std::max(highest, static_cast<int8_t>(byte));
+    }
+  return bytes.empty() || highest - lowest > span ? std::nullopt
+                                                  : std::optional(Range{lowest, highest});
+}
+
 static std::optional<ConstantIntRanges> boundsIn(const Weight &weight, Type type) {
   // Of bytes, it only matters whether they fit a nibble.
   constexpr int64_t kNibble = 15, kByte = 255;
   if (!type.isInteger(8) && !type.isInteger(32) && !type.isInteger(64) && !type.isF32())
     return anyOf(type);
   const Bytes bytes = weight.read();
-  const std::optional<Range> range = type.isInteger(8)    ? rangeIn<int8_t>(bytes.data, kNibble)
+  const std::optional<Range> range = type.isInteger(8)    ? rangeOfBytes(bytes.data, kNibble)
                                      : type.isInteger(32) ? rangeIn<int32_t>(bytes.data, kByte)
                                      : type.isInteger(64) ? rangeIn<int64_t>(bytes.data, kByte)
                                                           : rangeIn<float>(bytes.data, kByte);
@@ -107,8 +121,10 @@ Encodings::Bounds Encodings::boundsOfElements(Value tensor, int depth) {
     return anyOf(type);
   const int64_t id = weight.getIdAttr().getInt();
   auto [entry, isNew] = contents.try_emplace({id, type});
-  if (isNew)
+  if (isNew) {
     entry->second = boundsIn(weights[id], type);
+    releasePagesAfter(weights[id]);
+  }
   return entry->second;
 }
 
