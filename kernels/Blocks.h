@@ -59,7 +59,7 @@ struct Blocks {
 
   /// For a block of A that is `depth` steps deep.
   static int64_t strideOfRows(int64_t depth) {
-    if (__is_same(Step, ScaledStep))
+    if (Op::kTerms == kTermsPerScaleOfA)
       return depth;
     return kShape<Sum>.paddedStride(depth);
   }

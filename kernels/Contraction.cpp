@@ -2,7 +2,7 @@
 // From the outside in: Partition.h or Groups.h cuts a contraction into parts for the
 // threads, this file cuts those into blocks of rows, RowBlock.h loops over a block's
 // columns and terms, Multiply.h covers a panel with tiles, and Tiles.h has those.
-// Runs.h, Pairs.h, Squares.h and ScaledTiles.h have those that only codes need.
+// Runs.h, Pairs.h, Squares.h, ScaledTiles.h and Crossed.h have those for codes alone.
 //===----------------------------------------------------------------------===//
 #include "kernels/Contraction.h"
 
@@ -16,6 +16,14 @@ namespace {
 bool isEmpty(const Contraction &problem) {
   return problem.batches == 0 || problem.m == 0 || problem.n == 0;
 }
+
+template <bool Condition, typename IfTrue, typename IfFalse>
+using Either = decltype([] {
+  if constexpr (Condition)
+    return IfTrue();
+  else
+    return IfFalse();
+}());
 
 /// Calls `run(index, workspace)` for each of `parts`, on the call's threads.
 void share(const Contraction &problem, const auto &parts, auto run) {
@@ -39,9 +47,8 @@ public:
   static void runWhole(const Contraction &problem) {
     if (isEmpty(problem))
       return;
-    if constexpr (kPairsFloats)
-      if (!suitsPairs(problem))
-        return Kernel<Fma<Sum>, A, B>::runWhole(problem);
+    if (needsTwin(problem))
+      return Twin::runWhole(problem);
     if constexpr (__is_same(A, Sum) && kIsFloat<B>)
       if (problem.plan->blockRows == 0)
         return runWithoutBlocks(problem);
@@ -51,9 +58,8 @@ public:
   static void runRows(const Contraction &problem, int64_t begin, int64_t end, void *workspace) {
     if (isEmpty(problem))
       return;
-    if constexpr (kPairsFloats)
-      if (!suitsPairs(problem))
-        return Kernel<Fma<Sum>, A, B>::runRows(problem, begin, end, workspace);
+    if (needsTwin(problem))
+      return Twin::runRows(problem, begin, end, workspace);
     const Blocks<Op> blocks(problem);
     while (begin < end) {
       int64_t row = begin % problem.m;
@@ -78,20 +84,26 @@ public:
   }
 
   static void runPartOfGroup(const Contraction &group, const Part &part, void *workspace) {
-    if constexpr (kPairsFloats)
-      if (!suitsPairs(group))
-        return Kernel<Fma<Sum>, A, B>::runPartOfGroup(group, part, workspace);
+    if (needsTwin(group))
+      return Twin::runPartOfGroup(group, part, workspace);
     runPart(group, Blocks<Op>(group), part, workspace);
   }
 
 private:
   static constexpr bool kPairsFloats = kIsFloat<A> && Op::kTerms == 2;
+  static constexpr bool kMayCross = __is_same(Op, Maddubs<F32>) && __is_same(B, ScaledU8);
 
-  /// Terms are paired as B is copied. A plan that reads it where it is has too few rows for that.
-  static bool suitsPairs(const Contraction &problem) {
+  /// The kernel for some plans of the same factors, which takes another instruction.
+  using Twin = Kernel<Either<kPairsFloats, Fma<Sum>, Either<kMayCross, Crossed, Op>>, A, B>;
+
+  /// Terms are paired or crossed as B is copied. A plan that reads it where it is has too few rows
+  /// for that.
+  static bool needsTwin(const Contraction &problem) {
     const Plan &plan = *problem.plan;
-    return plan.tile == Tile::Outer && plan.b == Access::Copied && plan.a != Access::Computed &&
-           problem.a.columnStride == 1;
+    const bool copiesB = plan.tile == Tile::Outer && plan.b == Access::Copied;
+    if (kPairsFloats)
+      return !copiesB || plan.a == Access::Computed || problem.a.columnStride != 1;
+    return kMayCross && copiesB && !plan.scaling.hasZeros;
   }
 
   /// A tiny product, as in the body of a loop, would spend more time on blocks than on its sums.

@@ -78,8 +78,9 @@ inline Vector<F32> lookUp(const F32 *table, Words index) {
 /// The terms of a scaled A that share a scale.
 struct ScaledStep {
   I32 words[kTermsPerScaleOfA / termsPerWord(8)];
-  /// The second is the sum of the terms' values, which B's zero point multiplies.
-  F32 scale, sum;
+  /// The second is what B's zero point adds: it times the sum of the terms' values, negated. If B
+  /// has a plane of zero points, it is that for a zero point of 1.
+  F32 scale, offset;
 };
 
 /// Instructions on bytes add into i32. With sums of f32, they do so for one step of a scaled A.
@@ -226,6 +227,15 @@ struct Maddwd : OnBytes<Sum> {
     return OnPairs::multiplyAdd(a.pairs[1], pairOf<1>(b),
                                 OnPairs::multiplyAdd(a.pairs[0], pairOf<0>(b), sums));
   }
+};
+
+/// Winograd's inner product, on bytes that have been widened: see Crossed.h.
+struct Crossed : OnBytes<F32> {
+  /// As a `ScaledStep`, with the even and the odd terms of each word as two pairs.
+  struct Step {
+    I32 even[kTermsPerScaleOfA / termsPerWord(8)], odd[kTermsPerScaleOfA / termsPerWord(8)];
+    F32 scale, offset;
+  };
 };
 
 } // namespace pliant::kernels

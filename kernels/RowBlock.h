@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernels/Bf16Pairs.h"
+#include "kernels/Crossed.h"
 #include "kernels/Pairs.h"
 #include "kernels/Runs.h"
 #include "kernels/ScaledTiles.h"
@@ -37,7 +38,10 @@ public:
   RowBlock(const Contraction &problem, const Blocks<Op> &blocks, const Part &part, void *memory)
       : problem(problem), plan(*problem.plan), blocks(blocks), part(part),
         workspace(memory, plan.cache), a(problem, part, workspace.a), b(problem, part.batch),
-        prefetch(prefetchOn(problem.call->threads, plan)) {}
+        prefetch(prefetchOn(problem.call->threads, plan)) {
+    if constexpr (requires { a.zeroOfB; })
+      a.zeroOfB = b.sharedZero();
+  }
 
   void run() {
     if (blocks.steps > 0 && Blocks<Op>::bytesOfRows(part.rows, blocks.steps) <= plan.cache.aBytes)

@@ -14,35 +14,56 @@ namespace pliant::kernels {
 /// Brings each step's codes together with their scale and their sum.
 template <typename Op>
 class LeftFactor<Op, ScaledI8> {
+  using Step = Op::Step;
+
 public:
   LeftFactor(const Contraction &problem, const Part &part, F32 *space)
       : stored(locate<I8>(problem, problem.a, Access::InPlace, part.batch)), part(part),
         scales{static_cast<const F32 *>(problem.a.locateScales(problem.environment, part.batch)),
                problem.k / Op::kTerms},
-        space(reinterpret_cast<ScaledStep *>(space)) {}
+        space(reinterpret_cast<Step *>(space)) {}
 
-  [[nodiscard]] Rows<const ScaledStep> prepare(int64_t k, int64_t depth) const {
-    const Rows<ScaledStep> block{space, Blocks<Op>::strideOfRows(depth)};
+  [[nodiscard]] Rows<const Step> prepare(int64_t k, int64_t depth) const {
+    const Rows<Step> block{space, Blocks<Op>::strideOfRows(depth)};
     for (int64_t i = 0; i < part.rows; ++i)
       for (int64_t step = 0; step < depth; ++step) {
-        VectorOf<I8, Op::kTerms> codes;
+        Codes codes;
         __builtin_memcpy(&codes, stored.from(part.row + i, (k + step) * Op::kTerms).data,
                          sizeof(codes));
         const auto wide = __builtin_convertvector(codes, VectorOf<int16_t, Op::kTerms>);
-        ScaledStep &made = block[i][step];
-        store(made.words, codes);
+        Step &made = block[i][step];
+        const I32 excess = zeroOfB * __builtin_reduce_add(wide) + arrange(codes, made);
         made.scale = scales[part.row + i][k + step];
-        made.sum = made.scale * static_cast<F32>(__builtin_reduce_add(wide));
+        made.offset = made.scale * static_cast<F32>(-excess);
       }
     return {block.data, block.stride};
   }
 
   const Matrix<I8> stored;
+  /// As `RightFactor::sharedZero` gives it.
+  I32 zeroOfB = 1;
 
 private:
+  using Codes = VectorOf<I8, Op::kTerms>;
+
+  // Both store `codes` in `step`, and return what those alone add to each of its sums.
+
+  static I32 arrange(Codes codes, ScaledStep &step) {
+    store(step.words, codes);
+    return 0;
+  }
+  static I32 arrange(Codes codes, Crossed::Step &step) {
+    using Halves = VectorOf<int16_t, Op::kTerms / 2>;
+    const auto both = __builtin_bit_cast(Halves, codes);
+    const Halves even = both << 8 >> 8, odd = both >> 8;
+    store(step.even, even);
+    store(step.odd, odd);
+    return __builtin_reduce_add(__builtin_convertvector(even * odd, VectorOf<I32, Op::kTerms / 2>));
+  }
+
   const Part &part;
   Rows<const F32> scales;
-  ScaledStep *space;
+  Step *space;
 };
 
 /// The scales or the zero points of a panel. They are read once for many products, so their
@@ -101,6 +122,8 @@ struct Panel<Scaled<Bits>> : Panel<I32> {
     return __builtin_elementwise_fma(shifted, Vector<F32>(1.0F / F32(1 << shift)), -zeros);
   }
 
+  [[nodiscard]] bool hasZeros() const { return zeros.data != nullptr; }
+
   Plane scales, zeros;
   F32 zero;
   int64_t termsPerBlock, termsInFirstBlock;
@@ -116,6 +139,9 @@ public:
   /// `Maddubs` sums 16 products in a half, which only nibbles cannot overflow. So it takes wider
   /// codes as two *digits*.
   static constexpr int kDigits = __is_same(Op, Maddubs<F32>) ? Bits / 4 : 1;
+
+  /// What makes a code a signed byte, if `Op` needs one.
+  static constexpr U8 kBias = Bits == 8 && !Op::kTakesUnsigned ? 128 : 0;
 
   explicit PackedSteps(const Panel<Scaled<Bits>> &panel)
       : panel(panel), room(panel.termsInFirstBlock) {}
@@ -141,9 +167,6 @@ public:
   }
 
 private:
-  /// What makes a code a signed byte, if `Op` needs one.
-  static constexpr U8 kBias = Bits == 8 && !Op::kTakesUnsigned ? 128 : 0;
-
   Panel<Scaled<Bits>> panel;
   int64_t block = 0, room;
 };
@@ -153,6 +176,15 @@ template <int Digits>
 struct UnpackedStep {
   Words bytes[Digits][kStepWords][kPanelVectors];
   Vector<F32> scales[kPanelVectors], zeros[kPanelVectors];
+};
+
+template <int Digits>
+struct Panel<UnpackedStep<Digits>> {
+  [[nodiscard]] static bool isPacked() { return false; }
+  [[nodiscard]] bool hasZeros() const { return areZerosStored; }
+
+  const UnpackedStep<Digits> *data;
+  bool areZerosStored;
 };
 
 template <int Digits>
@@ -189,18 +221,27 @@ public:
     return words.panelAt(rowsIn(k), column);
   }
 
+  /// The zero point of the bytes that `Op` takes, or 1 if there is a plane of them.
+  [[nodiscard]] I32 sharedZero() const {
+    return zeros ? 1 : static_cast<I32>(scaling.zero) - PackedSteps<Op, Bits>::kBias;
+  }
+
+  [[nodiscard]] Codes codesAt(int64_t k, int64_t column) const {
+    const int64_t term = k * Op::kTerms, block = k == 0 ? 0 : term / scaling.terms;
+    const int64_t first = column * blocks + block * kStripWidth<F32>;
+    return {panelAt(k, column),
+            {scales, scaling.scales, first, blocks * kStripWidth<F32>},
+            {zeros, scaling.zeros, first, blocks * kStripWidth<F32>},
+            static_cast<F32>(scaling.zero),
+            scaling.terms,
+            (block + 1) * scaling.terms - term};
+  }
+
   /// Calls `visit` with the panel at (k, column). If it is `shared` by many rows, it is decoded
   /// or unpacked into `space` first.
   void visitPanel(int64_t k, int64_t depth, int64_t column, int64_t columns, bool shared,
                   F32 *space, auto visit) const {
-    const int64_t term = k * Op::kTerms, block = k == 0 ? 0 : term / scaling.terms;
-    const int64_t first = column * blocks + block * kStripWidth<F32>;
-    const Codes codes{panelAt(k, column),
-                      {scales, scaling.scales, first, blocks * kStripWidth<F32>},
-                      {zeros, scaling.zeros, first, blocks * kStripWidth<F32>},
-                      static_cast<F32>(scaling.zero),
-                      scaling.terms,
-                      (block + 1) * scaling.terms - term};
+    const Codes codes = codesAt(k, column);
     if (!shared)
       visit(codes);
     else if constexpr (Op::kTerms == 1)
@@ -227,7 +268,7 @@ private:
         made->scales[j] = steps.scales(j);
         made->zeros[j] = steps.zeros(j);
       });
-    return Panel<UnpackedStep<kDigits>>{{first, 1, 0}};
+    return Panel<UnpackedStep<kDigits>>{first, codes.hasZeros()};
   }
 
   /// Writes the rows of whole words.

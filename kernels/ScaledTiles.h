@@ -19,6 +19,31 @@ public:
     sums[i][j] = __builtin_elementwise_fma(terms, scales, sums[i][j]);
   }
 
+  /// Adds the `dots` of a step of codes, as `Dotting` says. Each line is done for all of them
+  /// before the next, so that none waits for the one before.
+  template <bool HasZeros>
+  [[gnu::always_inline]] void addStep(const Words (&dots)[Height][Width], const auto &a,
+                                      const auto &b) {
+    Vector<F32> terms[Height][Width];
+    unrolled<Height, Width>(
+        [&](int i, int j) { pin(terms[i][j] = __builtin_convertvector(dots[i][j], Vector<F32>)); });
+    Vector<F32> zeros[Width];
+    if constexpr (HasZeros)
+      unrolled<Width>([&](int j) { zeros[j] = b.zeros(j); });
+    unrolled<Height>([&](int i) {
+      const Vector<F32> scale = a[i]->scale, offset = a[i]->offset;
+      unrolled<Width>([&](int j) {
+        terms[i][j] =
+            __builtin_elementwise_fma(terms[i][j], scale, HasZeros ? zeros[j] * offset : offset);
+      });
+      unrolled<Width>([&](int j) { pin(terms[i][j]); });
+    });
+    unrolled<Width>([&](int j) {
+      const Vector<F32> scales = b.scales(j);
+      unrolled<Height>([&](int i) { add(i, j, terms[i][j], scales); });
+    });
+  }
+
   /// Adds them to the earlier ones, for the tile of C at `row`.
   [[gnu::always_inline]] void finish(const auto &product, int64_t row) const {
     const Rows<F32> c = product.c.from(row, 0), earlier = product.earlier.from(row, 0);
@@ -81,30 +106,25 @@ struct Decoding {
 ///
 ///   sum of (a sa) (b - z) sb  =  ((sum of a b) sa - (sum of a sa) z) sb
 ///
-/// `Steps` walks down a panel of `T`.
-template <typename Op, typename T, typename Steps>
+/// `Steps` walks down a panel of `T`. Unless that `HasZeros`, the step of A has the whole second
+/// term.
+template <typename Op, typename T, typename Steps, bool HasZeros>
 struct Dotting {
   template <int Width, int Height>
   struct Tile {
     using Dots = Words[Height][Width];
 
-    static void run(const Product<Op, T> &product, int64_t row) {
+    static void run(const Product<Op, T> &product, int64_t row, Prefetcher &prefetcher) {
       ScaledSums<Width, Height> totals;
       keepInMemory(&totals);
       NearRows<ScaledStep> a(product.a.from(row, 0));
       Steps b(product.b);
 #pragma nounroll
       for (int64_t left = product.depth; left > 0; --left, a.advance(1), b.advance()) {
+        prefetcher.step();
         Dots dots;
         unrolled<Steps::kDigits>([&](int digit) { multiply(dots, a, b, digit); });
-        unrolled<Width>([&](int j) {
-          const Vector<F32> scales = b.scales(j), zeros = b.zeros(j);
-          unrolled<Height>([&](int i) {
-            const Vector<F32> dot = __builtin_convertvector(dots[i][j], Vector<F32>) * a[i]->scale;
-            totals.add(i, j, __builtin_elementwise_fma(-zeros, Vector<F32>(a[i]->sum), dot),
-                       scales);
-          });
-        });
+        totals.template addStep<HasZeros>(dots, a, b);
       }
       totals.finish(product, row);
     }
@@ -144,21 +164,29 @@ struct Dotting {
   };
 };
 
-// These tiles fetch ahead for themselves.
+template <typename Steps, int MaxHeight, typename Op, typename T>
+void runDottingTiles(const Product<Op, T> &product, auto aim) {
+  Prefetcher prefetcher;
+  aim(prefetcher);
+  prefetcher.spreadOver(ceilDiv(product.rows, MaxHeight) * product.depth);
+  if (product.b.hasZeros())
+    runTilesOfAnyShape<Dotting<Op, T, Steps, true>::template Tile, MaxHeight>(product, prefetcher);
+  else
+    runTilesOfAnyShape<Dotting<Op, T, Steps, false>::template Tile, MaxHeight>(product, prefetcher);
+}
 
+/// These tiles fetch ahead for themselves.
 template <typename Op, int Bits>
 void multiply(Product<Op, Scaled<Bits>> &product, Tile, bool, auto) {
   if constexpr (Op::kTerms == 1)
     runTilesOfAnyShape<Decoding<Bits>::template Tile, kScaledRows>(product);
   else
-    runTilesOfAnyShape<Dotting<Op, Scaled<Bits>, PackedSteps<Op, Bits>>::template Tile,
-                       kScaledRows>(product);
+    runDottingTiles<PackedSteps<Op, Bits>, kScaledRows>(product, kPrefetchNothing);
 }
 
 template <typename Op, int Digits>
-void multiply(Product<Op, UnpackedStep<Digits>> &product, Tile, bool, auto) {
-  using Tiles = Dotting<Op, UnpackedStep<Digits>, UnpackedSteps<Digits>>;
-  runTilesOfAnyShape<Tiles::template Tile, kOuterRows>(product);
+void multiply(Product<Op, UnpackedStep<Digits>> &product, Tile, bool, auto aim) {
+  runDottingTiles<UnpackedSteps<Digits>, kOuterRows>(product, aim);
 }
 
 } // namespace pliant::kernels

@@ -275,7 +275,7 @@ private:
     add({}, method);
   }
 
-  /// Its tiles prefetch for themselves.
+  /// Tiles that read B where it is prefetch for themselves.
   void addScaledB(const Scaling &scaling) {
     const int64_t few = TileCosts::kMostRowsThatDecode;
     if (kernel.a == Encoding::ScaledI8) {
@@ -284,7 +284,8 @@ private:
       return add({}, {.tile = Tile::Outer,
                       .b = Access::Copied,
                       .rows = model.blockRows(/*remakesB=*/true),
-                      .depth = model.unpackedDepth()});
+                      .depth = model.unpackedDepth(),
+                      .prefetch = Prefetch::NextPanel});
     }
     if (!planeOf(loops.sum, Plane::Codebook))
       add({atMost(Quantity::M, few),

@@ -131,10 +131,10 @@ public:
     constexpr int64_t kBlocksInRun = 8;
     return termsPerScale <= kTermsPerLane ? kBlocksInRun * kTermsPerLane : kTermsPerLane;
   }
-  /// For a scaled A. A step of an unpacked panel takes 10 rows of floats, or 18 as two digits, so
-  /// this keeps the panel about as large as one of floats.
+  /// For a scaled A. A step of an unpacked panel takes 10 rows of floats, or 18 as two digits or
+  /// in 16 bits, so this keeps the panel within the size of one of floats.
   int64_t unpackedDepth() const {
-    return outerDepth(kernels::Access::InPlace) / (kernels::bitsOf(kernel.b) == 4 ? 12 : 16);
+    return outerDepth(kernels::Access::InPlace) / (kernels::bitsOf(kernel.b) == 4 ? 12 : 24);
   }
 
   //===--------------------------------------------------------------------===//
