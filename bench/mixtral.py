@@ -22,6 +22,10 @@ class MixtralExperts(Workload):
     def inputs(self, size: Size) -> list[Array]:
         return random_arrays(np.float32, (*size, self.width))
 
+    def share_read(self, size: Size) -> float:
+        """That of the experts which some token chooses, on average."""
+        return 1 - (1 - self.chosen / self.experts) ** size[0]
+
     def weights(self) -> dict[str, Array]:
         """The gate and the linear factor alternate in `up`. Each layer keeps its input's scale."""
         generator = np.random.default_rng(1)

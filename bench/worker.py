@@ -113,7 +113,8 @@ class _Child:
     def run(self, size: Size) -> tuple[list[Array], Rates | None]:
         inputs = self.workload.inputs(size)
         self.call = self.engine.bind(inputs)
-        work = self.engine.work(inputs)
+        if work := self.engine.work(inputs):
+            work = work._replace(bytes=work.bytes * self.workload.share_read(size))
         return [np.asarray(result) for result in self.call()], work
 
     def time(self) -> tuple[float, float]:

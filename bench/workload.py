@@ -64,6 +64,10 @@ class Workload(ABC):
         """What Pliant's results are compared with, if the rivals' own may be wrong."""
         return None
 
+    def share_read(self, size: Size) -> float:
+        """How much of its products' operands a call has to read."""
+        return 1
+
     def torch_function(self) -> Callable[..., Any]:
         """Returns a function from tensors to a list of tensors. Each float workload has one."""
         raise NotImplementedError

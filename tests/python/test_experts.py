@@ -190,6 +190,25 @@ def test_gathered_codes_are_not_widened():
     assert_same(pliant.compile(model)(x, e), np.maximum(x @ w[e], 0), 1e-5)
 
 
+def test_gathered_activations_are_no_matrices():
+    """As when a language model keeps some positions for its head, which must stay the weight."""
+    text = """g (float[b, n, 64] x, int64[m] kept) => (float[b, m, 48] y) {
+        chosen = Gather <axis = 1> (x, kept) y = MatMul(chosen, w) }"""
+    model = with_weights(text, w=floats(64, 48))
+    assert "ScaledU4" in scheduled_kernels(model, "--weights=int4")[0]
+    x = floats(3, 5, 64)
+    assert_same(pliant.compile(model)(x, [4, 0]), x[:, [4, 0]] @ floats(64, 48), 1e-5)
+
+
+def test_gathered_matrices_that_are_inputs():
+    text = """g (float[n, 1, k] x, float[m, k, j] w, int64[n] e) => (float[n, 1, j] y) {
+        chosen = Gather(w, e) y = MatMul(x, chosen) }"""
+    module = pliant.compile(with_weights(text), memory_limit=8 << 20, threads=2)
+    for n, m, k, j in (0, 0, 3, 2), (1, 1, 1, 1), (9, 4, 0, 5), (2000, 7, 65, 50):
+        x, w, e = floats(n, 1, k), floats(m, k, j), np.arange(n) * 5 % max(m, 1)
+        assert_same(module(x, w, e), x @ w[e], 1e-5)
+
+
 def quantized_mixture(block, **options):
     stored = []
     for outputs, terms in (128, 96), (96, 64):

@@ -211,3 +211,29 @@ func.func @sum_that_can_fail_stays_a_sum(%x: tensor<4x8xf32>, %w: tensor<8x4xf32
   }
   return %y : tensor<4x4xf32>
 }
+
+// CHECK-LABEL: @axis_behind_a_pick_is_a_row
+// CHECK: ^bb0(%[[I:.*]]: i64, %[[J:.*]]: i64):
+// CHECK: pliant.contract [%{{.*}}] rows(%[[I]]) columns(%[[J]])
+func.func @axis_behind_a_pick_is_a_row(%x: tensor<6x8xf32>, %w: tensor<3x8x16xf32>,
+                                       %e: tensor<6xi64>) -> tensor<6x16xf32> {
+  %c6 = arith.constant 6 : i64
+  %c8 = arith.constant 8 : i64
+  %c16 = arith.constant 16 : i64
+  %zero = arith.constant 0.0 : f32
+  %y = pliant.generate [%c6, %c16] -> tensor<6x16xf32> {
+  ^bb0(%i: i64, %j: i64):
+    %number = pliant.load %e[%i] : tensor<6xi64> -> i64
+    %pick = pliant.bind %number in 0 to 2 {pick = 3 : i64}
+    %sum = pliant.reduce [%c8] from %zero -> f32 {
+    ^bb0(%k: i64, %running: f32):
+      %a = pliant.load %x[%i, %k] : tensor<6x8xf32> -> f32
+      %b = pliant.load %w[%pick, %k, %j] : tensor<3x8x16xf32> -> f32
+      %product = arith.mulf %a, %b : f32
+      %next = arith.addf %running, %product : f32
+      pliant.yield %next : f32
+    }
+    pliant.yield %sum : f32
+  }
+  return %y : tensor<6x16xf32>
+}
