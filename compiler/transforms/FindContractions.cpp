@@ -42,8 +42,7 @@ struct Roles {
 
 } // namespace
 
-/// Whether `factor` reads weights, and nothing else.
-static bool isWeight(Value factor, ir::GenerateOp stage) {
+bool readsOnlyWeights(Value factor, ir::GenerateOp stage) {
   SetVector<Value> tensors = sourcesOf(factor, stage);
   tensors.remove_if([](Value source) { return !isa<TensorType>(source.getType()); });
   return !tensors.empty() && llvm::all_of(tensors, isMadeOfWeights);
@@ -57,7 +56,8 @@ static bool shouldSwapFactors(const Roles &roles, ir::GenerateOp stage) {
   // Bytes have been given their signs.
   if (roles.a.getType().isInteger(8))
     return false;
-  if (const bool isLeft = isWeight(roles.a, stage); isLeft != isWeight(roles.b, stage))
+  if (const bool isLeft = readsOnlyWeights(roles.a, stage);
+      isLeft != readsOnlyWeights(roles.b, stage))
     return isLeft;
   return cast<BlockArgument>(roles.rows.back()).getArgNumber() >
          cast<BlockArgument>(roles.columns.back()).getArgNumber();

@@ -15,6 +15,9 @@ struct SumOfProducts {
 /// The fold of `stage`, if it has just one and that is such a sum.
 std::optional<SumOfProducts> sumOfProductsIn(ir::GenerateOp stage);
 
+/// Whether `factor` reads weights, and nothing else.
+bool readsOnlyWeights(mlir::Value factor, ir::GenerateOp stage);
+
 /// What `findContractions` does for one formula. For a pass that writes new ones.
 void findContraction(ir::GenerateOp stage);
 

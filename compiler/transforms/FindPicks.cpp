@@ -10,7 +10,8 @@
 //
 // Expects: views inlined.
 // Ensures: a GPU's program has no picks, as its tiles know no groups.
-// Leaves:  a gather that fills in what is out of range.
+// Leaves:  a gather that fills in what is out of range, and one of a variable whose
+//          entries each serve several rows.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/core/Builder.h"
@@ -123,9 +124,6 @@ static bool readsMatrices(ir::LoadOp read, const Gather &gather, Value other,
   auto isSummed = [&](Value position) { return dependsOn(position, sum.index, stage); };
   SizeAnalysis sizes;
   const IndexGroup rows = axesBehind(choice, stage, sizes);
-  // Gathered activations that all meet the same matrix are just the rows of a plain product.
-  if (!isMadeOfWeights(gather.load.getTensor()) && !dependsOn(other, rows.indices, stage))
-    return false;
   auto isColumn = [&](Value index) {
     return !llvm::is_contained(rows.indices, index) && !dependsOn(other, index, stage);
   };
@@ -133,11 +131,23 @@ static bool readsMatrices(ir::LoadOp read, const Gather &gather, Value other,
          llvm::any_of(axesBehind(entry, stage, sizes).indices, isColumn);
 }
 
+/// Weights gain by being packed. A variable's copy only matters if each entry is used once, and
+/// otherwise it is better off as the rows of a product with a weight, or as the keys of attention.
+static bool isWorthPicking(ir::LoadOp read, const Gather &gather, Value other) {
+  auto stage = read->getParentOfType<ir::GenerateOp>();
+  if (readsOnlyWeights(other, stage))
+    return false;
+  SizeAnalysis sizes;
+  return isMadeOfWeights(gather.load.getTensor()) ||
+         llvm::all_of(axesBehind(other, stage, sizes).indices,
+                      [&](Value index) { return dependsOn(read, index, stage); });
+}
+
 /// Returns whether `factor` was a gather of matrices.
 static bool pickInPlace(const SumOfProducts &sum, Value factor, Value other, Program &program) {
   auto read = factor.getDefiningOp<ir::LoadOp>();
   const std::optional<Gather> gather = gatherReadBy(read);
-  if (!gather || !readsMatrices(read, *gather, other, sum))
+  if (!gather || !readsMatrices(read, *gather, other, sum) || !isWorthPicking(read, *gather, other))
     return false;
   checkAhead(*gather, program);
   auto direct = computeAt(gather->formula, read).getDefiningOp<ir::LoadOp>();
