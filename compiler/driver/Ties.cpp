@@ -48,8 +48,6 @@ static void requirePort(const Program &program, Ports ports, const std::string &
   llvm::SetVector<llvm::StringRef> names;
   for (const FunctionSignature &function : program.signatures)
     for (const ValueSignature &port : function.*ports) {
-      if (isInput && port.isOptional)
-        continue;
       if (port.name == name || (!isInput && function.name + ":" + port.name == name))
         return;
       names.insert(port.name);

@@ -213,6 +213,21 @@ def test_a_recurrent_network_starts_from_zeros_of_the_inputs_batch(build):
     assert_as_passed_through(model, {"h": "next_h", "c": "next_c"}, first, calls, **BUILDS[build])
 
 
+@pytest.mark.parametrize("build", ["default", "gpu"])
+def test_a_default_is_the_first_value(build):
+    model = with_weights(
+        """g (float[2, n] x, float[2, t] past, float k) => (y, present) {
+            present = Concat<axis = 1>(past, x) y = Mul(present, k) }""",
+        past=(first := normal(2, 3)),
+        k=np.float32(2),
+    )
+    session, x = pliant.compile(model, state=TIED, **BUILDS[build]).session(), fresh(0, 2, 1)
+    assert_same(session.state["past"], first)
+    session.reset()
+    assert_same(session(x), 2 * np.hstack([first, x]))
+    assert_same(session(x, k=3.0), 3 * np.hstack([first, x, x]))
+
+
 def test_a_delay_line_hands_state_on():
     model = parse("""g (float[2] x, float[2] a, float[2] b) => (y, next_a, next_b) {
         y = Identity(b) next_b = Identity(a) next_a = Identity(x) }""")
@@ -391,7 +406,8 @@ def test_forking_cutting_and_selecting(build):
 
 def test_state_that_is_rewritten_is_not_cut_by_accident():
     model = parse("""g (float[n] x, float[t] past, float sum) => (present, next) {
-        present = Concat<axis = 0>(past, x) own = ReduceSum<keepdims = 0>(x) next = Add(sum, own) }""")
+        present = Concat<axis = 0>(past, x)
+        own = ReduceSum<keepdims = 0>(x) next = Add(sum, own) }""")
     session = pliant.compile(model, state=TIED | {"sum": "next"}).session()
     session(np.float32([1, 2, 3]))
     with pytest.raises(pliant.RunError, match="'sum': the model does not append to it; name"):

@@ -24,7 +24,7 @@ static Block *addFunction(Program &program) {
 FunctionBuilder::FunctionBuilder(Program &program, const std::string &name,
                                  std::map<std::string, DimensionBounds> bounds)
     : builder(std::make_unique<Builder>(program, addFunction(program))), bounds(std::move(bounds)),
-      state(cast<func::FuncOp>(builder->ops.getInsertionBlock()->getParentOp()), name) {
+      stateBuilder(cast<func::FuncOp>(builder->ops.getInsertionBlock()->getParentOp()), name) {
   signature.name = name;
 }
 
@@ -101,7 +101,7 @@ Tensors FunctionBuilder::addInput(ValueSignature input) {
   } else {
     input.shape = add(input.dtype, input.shape);
   }
-  state.addInput(input, builder->ops.getInsertionBlock()->getArguments().back(), tensors);
+  stateBuilder.addInput(input, builder->ops.getInsertionBlock()->getArguments().back(), tensors);
   signature.inputs.push_back(std::move(input));
   return tensors;
 }
@@ -117,7 +117,7 @@ void FunctionBuilder::addOutput(ValueSignature output, ArrayRef<Tensor> tensors)
   }
   for (const Tensor &tensor : tensors)
     results.push_back(tensor.value());
-  state.addOutput(output, tensors.back(), results.size() - 1);
+  stateBuilder.addOutput(output, tensors.back(), results.size() - 1);
   signature.outputs.push_back(std::move(output));
 }
 
@@ -130,11 +130,11 @@ void FunctionBuilder::addComplexOutput(ValueSignature output, const Tensor &real
 }
 
 void FunctionBuilder::finish() {
-  state.finish(signature, results);
+  stateBuilder.finish(signature, results);
   auto function = cast<func::FuncOp>(builder->create<func::ReturnOp>(results)->getParentOp());
   function.setType(builder->ops.getFunctionType(function.front().getArgumentTypes(),
                                                 ValueRange(results).getTypes()));
-  state.annotate();
+  stateBuilder.annotate();
   builder->program.signatures.push_back(std::move(signature));
   builder.reset();
 }

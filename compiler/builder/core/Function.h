@@ -25,8 +25,8 @@ public:
   /// A function that was not finished leaves the program.
   ~FunctionBuilder();
 
-  /// For state that the model itself declares. Comes ahead of that input.
-  void offerState(StateBuilder::Offer offer) { state.offer(std::move(offer)); }
+  /// For what the model itself says of state.
+  StateBuilder &state() { return stateBuilder; }
   /// Returns the tensors that stand for the input, as Signature.h lays them out: most often one.
   /// Each dynamic dimension is a new symbol, whatever its label, unless the bounds pin it.
   /// A complex tensor is two: its real and its imaginary part.
@@ -42,7 +42,7 @@ private:
   std::unique_ptr<Builder> builder;
   std::map<std::string, DimensionBounds> bounds;
   FunctionSignature signature;
-  StateBuilder state;
+  StateBuilder stateBuilder;
   llvm::SmallVector<mlir::Value> results;
 };
 

@@ -113,8 +113,6 @@ void StateBuilder::addInput(const ValueSignature &port, mlir::BlockArgument argu
     invalid("two inputs are called '{0}', so that cannot be state", port.name);
   tie.state = port.name;
   tie.isDonated = offer->isDonated;
-  if (offer->initial)
-    tie.initial = Builder::current().program.weights.add(*offer->initial);
   if (isComplex(port.dtype))
     return;
 
@@ -226,9 +224,14 @@ void StateBuilder::finish(const FunctionSignature &signature,
     measuredResults.push_back(static_cast<int64_t>(result));
   }
   chooseFirstSizes(openSizes(signature), function, Builder::current().sizes);
-  for (auto [input, tie] : llvm::zip_equal(inputs, ties.inputs))
+  for (auto [input, tie] : llvm::zip_equal(inputs, ties.inputs)) {
     if (tie.axis != kNone)
       takeAsStore(input, tie.axis);
+    if (const auto first = firstValues.find(tie.state); first != firstValues.end()) {
+      tie.initial = Builder::current().program.weights.add(first->second.data);
+      tie.firstSizes.assign(first->second.shape.begin(), first->second.shape.end());
+    }
+  }
 }
 
 void StateBuilder::annotate() {

@@ -11,6 +11,7 @@
 
 #include "compiler/builder/core/FirstSizes.h"
 #include "compiler/builder/core/Growth.h"
+#include "compiler/builder/core/SharedConstant.h"
 #include "compiler/ir/State.h"
 #include "runtime/abi/Signature.h"
 
@@ -28,13 +29,16 @@ public:
   struct Offer {
     std::string input, output;
     bool isDonated = false;
-    std::optional<Weight> initial;
   };
 
   StateBuilder(mlir::func::FuncOp function, const std::string &name);
 
   /// Ahead of that input.
   void offer(Offer offer);
+  /// Gives an input that is state another first value than zeros.
+  void startFrom(const std::string &input, const SharedConstant &value) {
+    firstValues.try_emplace(input, value);
+  }
   /// `tensors` stand for the input, and may be replaced. `argument` is the last of its arguments.
   void addInput(const ValueSignature &, mlir::BlockArgument argument, Tensors &tensors);
   /// `result` is the number of its last result.
@@ -67,6 +71,7 @@ private:
 
   mlir::func::FuncOp function;
   std::vector<Offer> offers;
+  llvm::StringMap<SharedConstant> firstValues;
   abi::Ties ties;
   std::vector<Input> inputs;
   std::vector<Output> outputs;

@@ -99,7 +99,7 @@ static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder)
       unsupported("input '{0}' has no rank; declare one, and leave the sizes open", name);
 
     if (const auto donated = donations.find(number); donated != donations.end())
-      builder.offerState({name, resultName(function, donated->second), /*isDonated=*/true});
+      builder.state().offer({name, resultName(function, donated->second), /*isDonated=*/true});
 
     auto labels = function.getArgAttrOfType<mlir::ArrayAttr>(number, "pliant.dims");
     for (ValueSignature &signature : signaturesFor(argument.getType(), name)) {

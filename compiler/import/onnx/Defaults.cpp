@@ -56,4 +56,18 @@ std::vector<Ports> overridablePorts(const Model &model) {
   return attempts;
 }
 
+FirstValues takeFirstValues(Model &model, llvm::ArrayRef<TieRequest> ties) {
+  FirstValues values;
+  for (Declaration &input : model.graph.inputs) {
+    const auto found = model.graph.initializers.find(input.signature.name);
+    auto isOfInput = [&](const TieRequest &tie) { return tie.input == input.signature.name; };
+    if (found == model.graph.initializers.end() || llvm::none_of(ties, isOfInput))
+      continue;
+    input = {portFor(input, found->second), /*hasType=*/true, /*hasRank=*/true};
+    input.signature.isOptional = false;
+    values.insert(model.graph.initializers.extract(found));
+  }
+  return values;
+}
+
 } // namespace pliant::onnx

@@ -32,4 +32,9 @@ using Ports = std::vector<ValueSignature>;
 /// cannot decide a rank. Empty if the model has no defaults.
 std::vector<Ports> overridablePorts(const Model &model);
 
+using FirstValues = std::map<std::string, Constant>;
+
+/// The default of an input that is tied is the first value of that state, and no constant.
+FirstValues takeFirstValues(Model &model, llvm::ArrayRef<TieRequest> ties);
+
 } // namespace pliant::onnx

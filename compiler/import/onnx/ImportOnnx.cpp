@@ -300,9 +300,11 @@ static void addOutput(const Declaration &declared, const Value &value, FunctionB
                      tensors);
 }
 
-static void addMain(const Model &model, const Ports &overridable, const ImportOptions &options,
-                    Program &program) {
+static void addMain(const Model &model, const Ports &overridable, const FirstValues &firstValues,
+                    const ImportOptions &options, Program &program) {
   FunctionBuilder function(program, "main", options.dimensions);
+  for (const auto &[name, value] : firstValues)
+    function.state().startFrom(name, value);
   Values outputs = GraphImporter(model, overridable, function).importMain();
   for (auto [declared, value] : llvm::zip_equal(model.graph.outputs, outputs))
     addOutput(declared, value, function);
@@ -310,7 +312,8 @@ static void addMain(const Model &model, const Ports &overridable, const ImportOp
 }
 
 /// A model that compiles with constants is never refused for what a call might put in their place.
-static void addOverridingMain(const Model &model, const ImportOptions &options, Program &program) {
+static void addOverridingMain(const Model &model, const FirstValues &firstValues,
+                              const ImportOptions &options, Program &program) {
   std::string obstacle;
   auto warn = [&](const char *limit) {
     if (!obstacle.empty())
@@ -319,7 +322,7 @@ static void addOverridingMain(const Model &model, const ImportOptions &options, 
   const std::vector<Ports> attempts = overridablePorts(model);
   for (const Ports &ports : attempts) {
     try {
-      addMain(model, ports, options, program);
+      addMain(model, ports, firstValues, options, program);
       return warn(ports.size() == attempts.front().size()
                       ? "an initializer only with a tensor of the same shape"
                       : "only the initializers that are floats, with tensors of the same shape");
@@ -356,7 +359,8 @@ void pliant::importOnnx(const std::string &path, const Bytes &file, const Import
     options.warn(llvm::formatv("the model has opset {0}, and is read as opset {1}", model.opset,
                                kNewestOpset));
 
-  addMain(model, {}, options, program);
+  const FirstValues firstValues = takeFirstValues(model, requestedTies(*program.module));
+  addMain(model, {}, firstValues, options, program);
   compareOutputTypes(model.graph, program.signatures.back(), options);
-  addOverridingMain(model, options, program);
+  addOverridingMain(model, firstValues, options, program);
 }

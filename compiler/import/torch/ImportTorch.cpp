@@ -199,13 +199,15 @@ static void offerBuffer(mlir::DictionaryAttr buffer, const std::string &name, co
   if (!result || (file && !offset) || !type.dtype || !type.shape ||
       llvm::any_of(*type.shape, isOpen))
     invalid("a buffer needs a result, a dtype and static sizes, and with a file an offset");
-  StateBuilder::Offer offer{name, result.str()};
+  function.state().offer({name, result.str()});
+  if (!file)
+    return;
+  const Axes shape = llvm::map_to_vector<4>(*type.shape, std::mem_fn(&Dimension::size));
   uint64_t bytes = byteWidth(*type.dtype);
-  for (const Dimension &dimension : *type.shape)
-    bytes = llvm::SaturatingMultiply<uint64_t>(bytes, dimension.size);
-  if (file)
-    offer.initial = files.read(file.str(), offset.getValue().getLimitedValue(), bytes);
-  function.offerState(std::move(offer));
+  for (const int64_t size : shape)
+    bytes = llvm::SaturatingMultiply<uint64_t>(bytes, size);
+  const Bytes data = files.read(file.str(), offset.getValue().getLimitedValue(), bytes);
+  function.state().startFrom(name, {*type.dtype, shape, data});
 }
 
 static void importFunction(FunctionOpInterface function, const text::Source &source,

@@ -9,7 +9,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 
-def _place_of(tensor: object) -> Hashable:
+def _place_of(tensor: torch.Tensor) -> Hashable:
     """Equal for two names of one tensor, also after the program was saved and loaded."""
     if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or not tensor.data_ptr():
         return id(tensor)
