@@ -81,6 +81,12 @@ struct Plane {
     return load<F32>(static_cast<const U8 *>(data) + entry);
   }
 
+  /// Requests what `at` would read in the panel that is `strips` further on.
+  [[gnu::always_inline]] void fetch(int64_t block, int64_t strips) const {
+    const int64_t entry = first + block * kStripWidth<F32> + strips * stripStride;
+    __builtin_prefetch(static_cast<const char *>(data) + entry * bytesOf(encoding));
+  }
+
   const void *data;
   Encoding encoding;
   int64_t first, stripStride;
@@ -147,16 +153,27 @@ public:
       : panel(panel), room(panel.termsInFirstBlock) {}
 
   void advance() {
-    panel.data += Op::kTerms / termsPerWord(Bits) * kStripWidth<I32>;
+    panel.data += kStepRows * kStripWidth<I32>;
+    panel.rowsLeft -= kStepRows;
     if ((room -= Op::kTerms) == 0)
       ++block, room = panel.termsPerBlock;
   }
 
+  /// Requests for the first cache what a tile that reads `Strips` side by side needs soon of one.
+  template <int Strips>
+  [[gnu::always_inline]] void fetch(int strip) const {
+    const I32 *words = panel.data + strip * panel.stripStride() +
+                       prefetchDistance<I32, I32, Strips>(panel.rowsLeft, panel.stripStride());
+    unrolled<kStepRows>([&](int row) { __builtin_prefetch(words + row * kStripWidth<I32>); });
+    panel.scales.fetch(block, strip + Strips);
+  }
+
   /// For the same terms as `word` of A.
-  [[gnu::always_inline]] [[nodiscard]] Words bytes(int word, int digit, int vector) const {
+  [[gnu::always_inline]] [[nodiscard]] Words bytes(int word, int digit, int vector,
+                                                   bool prefetches = true) const {
     const int64_t term = word * termsPerWord(8);
     const int64_t shift = shiftInWord(term % termsPerWord(Bits), Bits) + 4 * digit;
-    const Words words = panel.wordsAt(term, vector, /*prefetches=*/shift == 0);
+    const Words words = panel.wordsAt(term, vector, prefetches && shift == 0);
     return Bits == 4 || kDigits > 1 ? words >> shift & 0x0f0f0f0f : as<I32>(as<U8>(words) - kBias);
   }
   [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int vector) const {
@@ -167,6 +184,8 @@ public:
   }
 
 private:
+  static constexpr int kStepRows = Op::kTerms / termsPerWord(Bits);
+
   Panel<Scaled<Bits>> panel;
   int64_t block = 0, room;
 };

@@ -164,6 +164,61 @@ struct Dotting {
   };
 };
 
+/// One row of a scaled A times several whole panels, as in a step of a language model. Memory serves
+/// several streams faster than one, and the panels share the work of finding them.
+template <typename Op, int Bits, bool HasZeros>
+struct DottingRow {
+  /// One of the panels, which fetches nothing itself.
+  struct Steps {
+    static constexpr int kDigits = PackedSteps<Op, Bits>::kDigits;
+
+    [[gnu::always_inline]] [[nodiscard]] Words bytes(int word, int digit, int vector) const {
+      return all.bytes(word, digit, first + vector, /*prefetches=*/false);
+    }
+    [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int j) const { return all.scales(first + j); }
+    [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int j) const { return all.zeros(first + j); }
+
+    const PackedSteps<Op, Bits> &all;
+    int first;
+  };
+
+  template <int Panels>
+  static void run(const Product<Op, Scaled<Bits>> &product) {
+    using Tile = Dotting<Op, Scaled<Bits>, Steps, HasZeros>::template Tile<kPanelVectors, 1>;
+    ScaledSums<kPanelVectors, 1> totals[Panels];
+    NearRows<ScaledStep> a(product.a);
+    PackedSteps<Op, Bits> all(product.b);
+#pragma nounroll
+    for (int64_t left = product.depth; left > 0; --left, a.advance(1), all.advance()) {
+#pragma unroll
+      for (int panel = 0; panel < Panels; ++panel) {
+        unrolled<kPanelStrips>([&](int strip) {
+          all.template fetch<Panels * kPanelStrips>(panel * kPanelStrips + strip);
+        });
+        const Steps b{all, panel * kPanelVectors};
+        typename Tile::Dots dots;
+        unrolled<Steps::kDigits>([&](int digit) { Tile::multiply(dots, a, b, digit); });
+        totals[panel].template addStep<HasZeros>(dots, a, b);
+      }
+    }
+    Product<Op, Scaled<Bits>> rest = product;
+    for (const auto &sums : totals) {
+      sums.finish(rest, 0);
+      rest.c.data += kPanelWidth<F32>;
+      if (rest.earlier.data)
+        rest.earlier.data += kPanelWidth<F32>;
+    }
+  }
+};
+
+template <typename Op, int Bits>
+void runDottingRow(const Product<Op, Scaled<Bits>> &product) {
+  withConstant<kRowTilePanels>(product.columns / kPanelWidth<F32>, [&]<int Panels> {
+    return product.b.hasZeros() ? &DottingRow<Op, Bits, true>::template run<Panels>
+                                : &DottingRow<Op, Bits, false>::template run<Panels>;
+  })(product);
+}
+
 template <typename Steps, int MaxHeight, typename Op, typename T>
 void runDottingTiles(const Product<Op, T> &product, auto aim) {
   Prefetcher prefetcher;
@@ -177,9 +232,11 @@ void runDottingTiles(const Product<Op, T> &product, auto aim) {
 
 /// These tiles fetch ahead for themselves.
 template <typename Op, int Bits>
-void multiply(Product<Op, Scaled<Bits>> &product, Tile, bool, auto) {
+void multiply(Product<Op, Scaled<Bits>> &product, Tile tile, bool, auto) {
   if constexpr (Op::kTerms == 1)
     runTilesOfAnyShape<Decoding<Bits>::template Tile, kScaledRows>(product);
+  else if (tile == Tile::Row && product.columns >= kPanelWidth<F32>)
+    runDottingRow(product);
   else
     runDottingTiles<PackedSteps<Op, Bits>, kScaledRows>(product, kPrefetchNothing);
 }

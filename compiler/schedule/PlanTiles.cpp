@@ -279,6 +279,8 @@ private:
   void addScaledB(const Scaling &scaling) {
     const int64_t few = TileCosts::kMostRowsThatDecode;
     if (kernel.a == Encoding::ScaledI8) {
+      add({atMost(Quantity::M, 1)},
+          {.tile = Tile::Row, .rows = 1, .depth = TileCosts::kTermsPerLane});
       add({atMost(Quantity::M, few)},
           {.tile = Tile::Outer, .rows = few, .depth = TileCosts::kTermsPerLane});
       return add({}, {.tile = Tile::Outer,
