@@ -1,13 +1,15 @@
 """What runs in an engine's own process, where its memory can be told from the others'."""
 
 import re
-import resource
 import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from bench.language.engines import Engine, Logits, Tokens, checkpoint_of
 
@@ -21,12 +23,22 @@ def _memory(field: str) -> int:
 
 
 def convert(engine: type[Engine], *arguments: Any) -> tuple[Path | None, float, int]:
-    """Also gives the seconds, and the peak bytes of this process and of its largest child."""
+    """Also gives the seconds, and the most memory that this process and its children added."""
+
+    def resident_bytes() -> int:
+        total, process = 0, psutil.Process()
+        for it in process, *process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                total += it.memory_full_info().pss
+        return total
+
     engine.import_libraries()
-    start = time.perf_counter()
-    path = engine.convert(*arguments)
-    child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    return path, time.perf_counter() - start, _memory("VmHWM") + child
+    idle = peak = resident_bytes()
+    with ThreadPoolExecutor() as pool:
+        start, path = time.perf_counter(), pool.submit(engine.convert, *arguments)
+        while not wait([path], timeout=0.5).done:
+            peak = max(peak, resident_bytes())
+    return path.result(), time.perf_counter() - start, peak - idle
 
 
 def text_of(repository: str) -> Tokens:

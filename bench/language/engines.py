@@ -4,6 +4,7 @@ import ctypes
 import json
 import time
 from abc import ABC, abstractmethod
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,9 +19,12 @@ Tokens = NDArray[np.int32]
 Logits = NDArray[np.float32]
 
 
+@cache
 def checkpoint_of(repository: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
+    disable_progress_bars()
     patterns = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
     return Path(snapshot_download(repository, allow_patterns=patterns))
 
@@ -107,7 +111,7 @@ class Pliant(Engine):
 
     def time_steps(self, tokens: Tokens, count: int) -> float:
         clock = _Clock()
-        options = {"past_key_values": self.cache, "streamer": clock, "do_sample": False}
+        options = {"cache": self.cache, "streamer": clock, "do_sample": False}
         self.net.generate(**self._inputs(tokens), max_new_tokens=count + 1, **options)
         return clock.times[-1] - clock.times[-1 - count]
 

@@ -191,10 +191,13 @@ protected:
       Problem<float, A, RightCodes<float>> problem(kernel, sizes, a, b);
       expectSums(problem, plans);
     };
-    if (kernel.a == Encoding::ScaledI8)
-      return run(LeftCodes<float>(sizes, left, random),
-                 {randomPlan(Access::InPlace, Access::InPlace),
-                  randomPlan(Access::InPlace, Access::Copied)});
+    if (kernel.a == Encoding::ScaledI8) {
+      std::vector plans{randomPlan(Access::InPlace, Access::InPlace),
+                        randomPlan(Access::InPlace, Access::Copied)};
+      if (sizes.m == 1)
+        plans.emplace_back(randomPlan(Access::InPlace, Access::InPlace)).tile = Tile::Row;
+      return run(LeftCodes<float>(sizes, left, random), plans);
+    }
 
     const auto [form, access] = pick(std::array{std::pair{Form::RowMajor, Access::InPlace},
                                                 std::pair{Form::ColumnMajor, Access::Copied},
@@ -226,6 +229,11 @@ TEST_F(ScaledCodes, EachEncodingOfScalesAndZeroPoints) {
 TEST_F(ScaledCodes, EveryTileShape) {
   for (Sizes sizes : tileShapes(72))
     checkEachKernel(sizes);
+}
+
+TEST_F(ScaledCodes, OneRowTimesAnyNumberOfPanels) {
+  for (int64_t n = 16; n <= 300; n += 13)
+    checkEachKernel({2, 1, n, 160});
 }
 
 TEST_F(ScaledCodes, EveryRemainderOfAWordAndOfABlock) {
