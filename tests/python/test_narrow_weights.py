@@ -135,6 +135,20 @@ def test_a_head_whose_transpose_is_the_embedding(weights):
     assert check(g, weights, [{"m": 30}]) == pytest.approx(BYTES[weights], rel=0.02)
 
 
+def test_a_language_model_has_more_bits_where_errors_count_most():
+    g = Graph()
+    table, x = g.weight(F32, 400, 128), g.input(F32, "m", 128)
+    g.op("Gather", table, ids(g, 400))
+    g.op("Gemm", x, table, transB=1)
+    for columns in 1024, 32, 8:  # A feed-forward layer, shared keys and a router.
+        g.op("MatMul", x, g.weight(F32, 128, columns))
+    module, feeds = pliant.compile(g.model(), weights="int4"), g.feeds({"m": 9})
+    errors = map(error_of, module.run(feeds), g.evaluate(feeds))
+    rows, head, layer, keys, router = errors
+    assert max(rows, head, keys) < ERRORS["int8"] < layer < ERRORS["int4"]
+    assert router < 1e-6
+
+
 def narrowed(table, weights):
     """The table, as lookups find it."""
     text = "g (int64[m] i) => (y) { y = Gather(table, i) }"

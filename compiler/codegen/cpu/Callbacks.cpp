@@ -13,14 +13,19 @@ namespace pliant::cpu {
 Register Callbacks::onRows(StringRef role, Value value, const Loops &down,
                            function_ref<void(TaskEmitter &, const BlockRow &)> visit) const {
   llvm::Type *entry = registerType(value.getType(), emitter.code.getContext());
+  // The rows of a group count from its first.
+  const bool isGroup = !down.empty() && !batch.empty() && batch.back().index == down.back().index;
   auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) -> Register {
     using kernels::Block;
     Code &code = inner.code;
     const Record<Block> block(code, arguments[0]);
     Register data = block.get(&Block::data), stride = block.get(&Block::stride);
-    Register top = block.get(&Block::row), bottom = code.add(top, block.get(&Block::rows));
+    Register matrix = block.get(&Block::batch), top = block.get(&Block::row);
+    if (isGroup)
+      top = code.add(top, code.rem(matrix, inner.countOf(down)));
+    Register bottom = code.add(top, block.get(&Block::rows));
     Register left = block.get(&Block::column), right = code.add(left, block.get(&Block::columns));
-    inner.bindPosition(batch, block.get(&Block::batch));
+    inner.bindPosition(batch, matrix);
     code.forEachPoint(inner.extentsOf(down), top, bottom, [&](Register i, const Registers &at) {
       inner.bindIndex(down, at);
       Register columnZero = code.sub(code.mul(code.sub(i, top), stride), left);

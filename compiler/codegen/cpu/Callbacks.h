@@ -25,6 +25,8 @@ struct Callbacks {
   Register locate(mlir::Value tensor, mlir::ValueRange index, const Ops &ops) const;
 
   TaskEmitter &emitter;
+  /// The loops by whose position the kernel names a matrix. For a group of rows, that is the
+  /// position of the first, so these end with the loops over the rows.
   Loops batch;
 };
 

@@ -8,7 +8,7 @@
 
 #include "compiler/codegen/cpu/Tiles.h"
 
-#include "compiler/codegen/Arithmetic.h"
+#include "compiler/codegen/cpu/Callbacks.h"
 #include "compiler/codegen/cpu/Record.h"
 #include "compiler/ir/Pick.h"
 #include "compiler/schedule/TileOperands.h"
@@ -71,9 +71,9 @@ class TileCall {
 public:
   TileCall(TaskEmitter &emitter, const Contraction &contraction)
       : emitter(emitter), code(emitter.code), loops(contraction, emitter.sizes), operands(loops),
-        tiles(planOf<plan::TilesAttr>(loops.sum)), pick(pickOf(loops.sum)), products(loops.batch) {
+        tiles(planOf<plan::TilesAttr>(loops.sum)), pick(pickOf(loops.sum)), callbacks{emitter, loops.batch} {
     if (pick)
-      products.append(loops.rows);
+      callbacks.batch.append(loops.rows);
   }
 
   /// Calls one of the kernel's entry points, with the contraction and then `arguments`.
@@ -114,7 +114,7 @@ private:
     if (tiles.getEpilogue() != kernels::Epilogue::Separate)
       describeResult(problem[&Problem::c], *operands.result);
 
-    problem.set(&Problem::epilogue, epilogueFunction());
+    problem.set(&Problem::epilogue, callbacks.epilogue(loops.stage, loops.sum, loops.rows, loops.columns));
     problem.set(&Problem::environment, emitter.environment());
     problem.set(&Problem::call, emitter.services.call);
     return problem.address;
@@ -122,7 +122,7 @@ private:
 
   void describePicks(const Record<kernels::Picks> &picks) {
     auto pickAt = [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
-      inner.bindPosition(products, arguments[0]);
+      inner.bindPosition(callbacks.batch, arguments[0]);
       inner.emitAll(loops.opsFor(pick));
       return inner.get(pick);
     };
@@ -196,62 +196,17 @@ private:
   // Callbacks
   //===--------------------------------------------------------------------===//
 
-  /// One row of a `kernels::Block`.
-  struct BlockRow {
-    Register beginColumn, endColumn;
-    function_ref<Register(Register column)> addressOf;
-  };
-
-  /// A `kernels::BlockFunction` that calls `visit` on each row, with the index of the batch and of
-  /// the loops `down` bound. The entries are those of `value`.
-  Register blockFunction(StringRef role, Value value, const Loops &down,
-                         function_ref<void(TaskEmitter &, const BlockRow &)> visit) {
-    auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) -> Register {
-      using kernels::Block;
-      Code &code = inner.code;
-      const Record<Block> block(code, arguments[0]);
-      Register data = block.get(&Block::data), stride = block.get(&Block::stride);
-      Register product = block.get(&Block::batch), top = block.get(&Block::row);
-      // The rows of a group count from its first.
-      if (pick && &down == &loops.rows)
-        top = code.add(top, code.rem(product, inner.countOf(loops.rows)));
-      Register bottom = code.add(top, block.get(&Block::rows));
-      Register left = block.get(&Block::column), right = code.add(left, block.get(&Block::columns));
-      inner.bindPosition(products, product);
-      code.forEachPoint(inner.extentsOf(down), top, bottom, [&](Register i, const Registers &at) {
-        inner.bindIndex(down, at);
-        Register columnZero = code.sub(code.mul(code.sub(i, top), stride), left);
-        auto addressOf = [&](Register j) {
-          return code.CreateGEP(typeOf(value), data, code.add(columnZero, j));
-        };
-        visit(inner, {left, right, addressOf});
-      });
-      return nullptr;
-    };
-    return emitter.closure(role, code.getVoidTy(), code.getPtrTy(), body);
-  }
-
-  Register epilogueFunction() {
-    Value sum = loops.sum;
-    return blockFunction("epilogue", sum, loops.rows, [&](TaskEmitter &inner, const BlockRow &row) {
-      auto loadSums = [&](Register j) {
-        inner.bind(sum, inner.loadRun(typeOf(sum), row.addressOf(j)));
-      };
-      inner.runStage(loops.stage, loops.columns, {row.beginColumn, row.endColumn}, sum, loadSums);
-    });
-  }
-
   Register computeFunction(plan::ComputedFactorAttr how, Value factor, const Loops &down,
                            const Loops &across) {
     const Sweep sweep(how.getSweep(), across, loops.opsFor(factor));
-    return blockFunction("compute", factor, down, [&](TaskEmitter &inner, const BlockRow &row) {
+    return callbacks.onRows("compute", factor, down, [&](TaskEmitter &inner, const BlockRow &row) {
       Code &code = inner.code;
       auto compute = [&](Register begin, Register end) {
         inner.sweep(sweep, {begin, end}, nullptr,
                     [&](Register j) { inner.storeWholeRun(inner.get(factor), row.addressOf(j)); });
       };
       if (how.getWrittenOut() == 0)
-        return compute(row.beginColumn, row.endColumn);
+        return compute(row.columns.begin, row.columns.end);
 
       const int64_t length = *tripsOf(sweep.nest.inner, loops.sizes).constant();
       const int64_t wholeRow = how.getWrittenOut() * length;
@@ -261,26 +216,17 @@ private:
         return Registers();
       };
       auto inLoops = [&] {
-        compute(row.beginColumn, row.endColumn);
+        compute(row.columns.begin, row.columns.end);
         return Registers();
       };
-      Register asked = code.sub(row.endColumn, row.beginColumn);
+      Register asked = code.sub(row.columns.end, row.columns.begin);
       code.ifElse(code.CreateICmpEQ(asked, code.i64(wholeRow)), writtenOut, inLoops);
     });
   }
 
-  /// A `kernels::LocateFunction`. With the other indices unbound, and so 0, `index` is the first
-  /// entry.
   Register locateFunction(Value tensor, ValueRange index) {
-    auto body = [&](TaskEmitter &inner, ArrayRef<Register> arguments) {
-      inner.bindPosition(products, arguments[0]);
-      inner.emitAll(loops.opsFor(index));
-      return inner.addressOf(tensor, inner.evaluate(loops.sizes.addressOf(tensor, index)));
-    };
-    return emitter.closure("locate", code.getPtrTy(), code.getInt64Ty(), body);
+    return callbacks.locate(tensor, index, loops.opsFor(index));
   }
-
-  llvm::Type *typeOf(Value value) { return registerType(value.getType(), code.getContext()); }
 
   TaskEmitter &emitter;
   Code &code;
@@ -288,8 +234,7 @@ private:
   const TileOperands operands;
   const plan::TilesAttr tiles;
   const Value pick;
-  /// The loops by whose position the kernel names a product: with a pick, that of its first row.
-  Loops products;
+  Callbacks callbacks;
 };
 
 } // namespace

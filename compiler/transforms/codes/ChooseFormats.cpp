@@ -7,7 +7,8 @@
 //   - 0.10 comes from the products with fewer columns than the width, which make the keys
 //     and values that heads share. They are a twentieth of the weights.
 //
-// These get 8 bits. A far narrower product is a router, whose errors pick other experts,
+// These get 8 bits, but not a head that is so much of the model that it would then hardly
+// be one of 4 bits. A far narrower product is a router, whose errors pick other experts,
 // and it stays in floats.
 //===----------------------------------------------------------------------===//
 
@@ -20,10 +21,20 @@ namespace pliant {
 
 /// A router has at most one expert for so much of the width. Shared keys have more features.
 static constexpr int64_t kWidthPerExpert = 16;
+/// A head that gets 8 bits is at most one in so many of the weights.
+static constexpr int64_t kWeightsPerHead = 3;
 
 static bool isMatrix(const WeightUse &use) { return use.shape.size() == 2; }
 static int64_t termsOf(const WeightUse &matrix) { return matrix.shape[matrix.axis]; }
 static int64_t columnsOf(const WeightUse &matrix) { return matrix.shape[1 - matrix.axis]; }
+
+static int64_t countWeights(llvm::ArrayRef<WeightUse> uses) {
+  llvm::DenseSet<int64_t> seen;
+  int64_t count = 0;
+  for (const WeightUse &use : uses)
+    count += seen.insert(use.weight).second ? llvm::product_of(use.shape) : 0;
+  return count;
+}
 
 llvm::SmallVector<WeightFormat> chooseFormats(llvm::ArrayRef<WeightUse> uses, WeightFormat wanted) {
   int64_t vocabulary = 0, width = 0;
@@ -38,13 +49,15 @@ llvm::SmallVector<WeightFormat> chooseFormats(llvm::ArrayRef<WeightUse> uses, We
     if (readsWidth(use) && columnsOf(use) == vocabulary)
       heads.insert(use.weight);
 
+  const bool hasSmallHead = vocabulary * width * kWeightsPerHead <= countWeights(uses);
+
   return llvm::map_to_vector(uses, [&](const WeightUse &use) {
     if (heads.empty() || wanted == WeightFormat::BF16)
       return wanted;
     if (readsWidth(use) && columnsOf(use) * kWidthPerExpert <= width)
       return WeightFormat::AsGiven;
     const bool isSensitive =
-        heads.contains(use.weight) || (readsWidth(use) && columnsOf(use) < width);
+        heads.contains(use.weight) ? hasSmallHead : readsWidth(use) && columnsOf(use) < width;
     return isSensitive ? WeightFormat::Int8 : wanted;
   });
 }
