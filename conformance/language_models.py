@@ -73,7 +73,7 @@ def _check(name: str, inputs: Callable[[str], dict[str, Any]]) -> str:
 def _collect() -> dict[str, Case]:
     questions = partial(_texts, texts=QUESTIONS)
     tasks = ["translate English to German: The house by the river is old.", "cola sentence: I go."]
-    models = {
+    models: dict[str, Callable[[str], dict[str, Any]]] = {
         "HuggingFaceTB/SmolLM2-135M-Instruct": questions,
         "ibm-granite/granite-3.1-1b-a400m-instruct": questions,
         "distilbert/distilgpt2": partial(_texts, texts=["The history of the city begins", "Once"]),

@@ -23,10 +23,12 @@ def compile_saved(
     options: LoadOptions,
     structure: Structure | Mapping[str, Structure] | None = None,
     sources: Sequence[Path] = (),
+    *,
+    shared: bool = True,
 ) -> Module:
     """`save` gets a scratch directory, and returns the path of the model, or one for each function.
 
-    `sources` are the user's files that it makes the model from.
+    `sources` are the user's files that it makes the model from. `shared` is as for `pliant.load`.
     """
     with _scratch_directory() as directory:
         output, reads = directory / "model.pliant", directory / "reads"
@@ -34,7 +36,7 @@ def compile_saved(
         _run_compiler(save(directory), label, flags, directory)
         read = [Path(os.fsdecode(path)) for path in reads.read_bytes().split(b"\0")[:-1]]
         # Nobody can write to the output once it is removed, so it needs no copy.
-        return Module(output, options, structure, shared=True, compiled_from=[*sources, *read])
+        return Module(output, options, structure, shared=shared, compiled_from=[*sources, *read])
 
 
 @contextmanager

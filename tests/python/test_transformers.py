@@ -251,6 +251,15 @@ def test_narrow_weights_have_a_cache_that_cannot_overflow():
     assert (got.logits - wanted).norm() < 0.02 * wanted.norm()
 
 
+def test_int8_narrows_the_experts_and_the_head():
+    sizes = {"num_hidden_layers": 1, "vocab_size": 1024, "num_local_experts": 2}
+    model = random_model(hf.MixtralConfig(**SMALL | sizes))
+    net = pliant.transformers.compile(model, weights="int8")
+    assert weight_bytes(net.module) < 1.2 * model.num_parameters()
+    got, wanted = (x(**prompts(20, 20)).logits for x in (net, model))
+    assert (got - wanted).norm() < 0.1 * wanted.norm()
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -297,6 +306,34 @@ def test_one_message_has_all_that_is_missing():
     model.model.norm.register_forward_hook(lambda _, __, x: x if x.sum() > 0 else -x)
     with pytest.raises(pliant.CompileError, match=r"torch\.export cannot trace it at modeling_ll"):
         pliant.transformers.compile(model)
+
+
+def test_a_pipeline_takes_a_net(tmp_path):
+    save_tokenizer(tmp_path)
+    tokenizer = hf.AutoTokenizer.from_pretrained(tmp_path)
+    wanted, got = (
+        hf.pipeline("text-generation", copy.deepcopy(x), tokenizer=tokenizer, device="cpu")(
+            "w5 w6", max_new_tokens=5, do_sample=False
+        )
+        for x in model_and_net("llama")
+    )
+    assert got == wanted
+
+
+def test_an_interrupt_as_a_call_returns_leaves_the_cache(monkeypatch):
+    model, net = model_and_net("llama")
+    ids, cache, run = prompts(6)["input_ids"], hf.DynamicCache(), pliant.Session.run
+
+    def interrupted(session, inputs):
+        run(session, inputs)
+        raise KeyboardInterrupt
+
+    for start in 0, 3:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(pliant.Session, "run", interrupted)
+            net(ids[:, :2], cache=cache)
+        got = net(ids[:, start : start + 3], cache=cache).logits
+        assert_close(got, model(ids).logits[:, start : start + 3])
 
 
 def test_chat(tmp_path, monkeypatch, capsys):

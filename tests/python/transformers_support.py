@@ -26,17 +26,37 @@ CONFIGS = {
     "gemma3": lambda: hf.Gemma3TextConfig(**SMALL, **_WINDOW, head_dim=8),
     "phi": lambda: hf.PhiConfig(**SMALL),
     "opt": lambda: hf.OPTConfig(**_COMMON, ffn_dim=96, word_embed_proj_dim=32, init_std=0.2),
+    # An operator of this one has to be decomposed.
+    "gptj": lambda: hf.GPTJConfig(**{**_COMMON, "num_hidden_layers": 1}, rotary_dim=8),
+    # This one has a longest length.
+    "gpt_neo": lambda: hf.GPTNeoConfig(
+        **_COMMON, attention_types=[[["global", "local"], 1]], window_size=4
+    ),
     "t5": lambda: hf.T5Config(
         **_TOKENS,
-        **{"d_model": 64, "d_kv": 8, "d_ff": 96, "num_heads": 4, "num_layers": 2},
-        **{"decoder_start_token_id": PAD, "initializer_factor": 2.0},
+        d_model=64,
+        d_kv=8,
+        d_ff=96,
+        num_heads=4,
+        num_layers=2,
+        decoder_start_token_id=PAD,
+        initializer_factor=2.0,
     ),
     "whisper": lambda: hf.WhisperConfig(
         **_TOKENS,
-        **{"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "num_mel_bins": 8},
-        **{"encoder_attention_heads": 2, "encoder_ffn_dim": 48, "max_source_positions": 20},
-        **{"decoder_attention_heads": 4, "decoder_ffn_dim": 48, "max_target_positions": 32},
-        **{"decoder_start_token_id": 2, "begin_suppress_tokens": None, "init_std": 0.3},
+        d_model=32,
+        encoder_layers=1,
+        decoder_layers=2,
+        num_mel_bins=8,
+        encoder_attention_heads=2,
+        encoder_ffn_dim=48,
+        max_source_positions=20,
+        decoder_attention_heads=4,
+        decoder_ffn_dim=48,
+        max_target_positions=32,
+        decoder_start_token_id=2,
+        begin_suppress_tokens=None,
+        init_std=0.3,
     ),
 }
 

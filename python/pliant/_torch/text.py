@@ -81,7 +81,10 @@ def type_of(example: Any, *, with_dtype: bool = True) -> str:
 
 
 def _bytes_of(weight: torch.Tensor) -> NDArray[np.uint8]:
-    dense = torch.empty(weight.shape, dtype=weight.dtype, device="cpu").copy_(weight.detach())
+    dense = weight.detach()
+    is_plain = type(dense) is torch.Tensor and dense.is_cpu and not dense.is_neg()
+    if not (is_plain and dense.is_contiguous() and dense.numel() > 1 and dense.data_ptr()):
+        dense = torch.empty(weight.shape, dtype=weight.dtype, device="cpu").copy_(dense)
     data: NDArray[np.uint8] = dense.view(-1).view(torch.uint8).numpy()
     return data
 

@@ -46,7 +46,7 @@ class Layer(DynamicLayer):  # type: ignore[misc]
 
     def update(self, *args: Any, **kwargs: Any) -> Any:
         raise ValueError(
-            "this cache belongs to a compiled net; DynamicCache(cache) is a copy for a PyTorch model"
+            "this cache belongs to a compiled net; DynamicCache(cache) copies it for PyTorch"
         )
 
     def reset(self) -> None:

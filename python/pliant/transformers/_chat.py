@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from jinja2 import TemplateError
 from transformers import AutoTokenizer, DynamicCache, TextStreamer
 
 from pliant._errors import Error
@@ -36,10 +37,8 @@ class _Reply(TextStreamer):  # type: ignore[misc]
         start, first, last = self._times[0], self._times[1], self._times[-1]
         new = self._prompt - self._cached
         steps = f", {(len(self.tokens) - 1) / (last - first):.1f} tokens/s" if last > first else ""
-        return (
-            f"[prompt: {self._cached} tokens cached, {new} new, {new / (first - start):.1f} tokens/s; "
-            f"reply: {len(self.tokens)} tokens{steps}]"
-        )
+        prompt = f"{self._cached} tokens cached, {new} new, {new / (first - start):.1f} tokens/s"
+        return f"[prompt: {prompt}; reply: {len(self.tokens)} tokens{steps}]"
 
 
 def _positive(text: str) -> int:
@@ -134,7 +133,7 @@ def _chat(options: argparse.Namespace) -> None:
 def main(arguments: Sequence[str]) -> int:
     try:
         _chat(_parse(arguments))
-    except (Error, OSError) as error:
+    except (Error, OSError, TemplateError) as error:
         print(f"pliant: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

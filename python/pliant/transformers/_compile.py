@@ -152,5 +152,6 @@ def compile(
     flags = [f"--target={target}", *([f"--weights={weights}"] if weights else [])]
     flags += [f"--state={name}=main:result{place}" for place, name in enumerate(state, 1)]
     with showing("Compiling"):
-        module = compile_saved(partial(_save, texts, own), "", flags, load_options)
+        # A copy lies in huge pages, from which a step reads the weights a tenth faster.
+        module = compile_saved(partial(_save, texts, own), "", flags, load_options, shared=False)
     return as_net(own, module)

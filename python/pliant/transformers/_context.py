@@ -43,7 +43,7 @@ class Context:
             CROSS: cross if source is None else cross + source.shape[1],
         }
         try:
-            (logits,) = self.session.run(inputs)
+            logits: Array = self.session.run(inputs)[0]
         except KeyboardInterrupt:
             # It may have come as the call returned.
             for kind, length in self.lengths.items():

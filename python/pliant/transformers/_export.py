@@ -87,20 +87,25 @@ def _export(
         examples,
         prefer_deferred_runtime_asserts_over_guards=True,
     )
-    try:
-        return trace(dynamic_shapes=dynamic)
-    except UserError as error:
-        # A model with a table of positions has a longest length. Export says what it is.
-        fixes = str(error).partition("Suggested fixes:")[2].partition("\n\n")[0].split("\n")[1:]
-        if not fixes or not all(" = Dim(" in fix for fix in fixes):
-            raise
-        return trace(dynamic_shapes=refine_dynamic_shapes_from_suggested_fixes(str(error), dynamic))
+    # A model with a table of positions has a longest length. Export says what that is for the
+    # lengths, and then for their sums.
+    for _ in range(2):
+        try:
+            return trace(dynamic_shapes=dynamic)
+        except UserError as error:
+            advice = "".join(str(error).partition("Suggested fixes:")[1:]).partition("\n\n")[0]
+            if not advice or not all("max=" in fix for fix in advice.splitlines()[1:]):
+                raise
+            dynamic = refine_dynamic_shapes_from_suggested_fixes(advice, dynamic)
+    return trace(dynamic_shapes=dynamic)
 
 
 class _Layer(DynamicLayer):  # type: ignore[misc]
     """Keeps every position. A sliding window is then only a mask."""
 
-    def __init__(self, names: tuple[str, str], length: int, inputs: Tensors, results: Tensors):
+    def __init__(
+        self, names: tuple[str, str], length: int, inputs: Tensors, results: Tensors
+    ) -> None:
         super().__init__()
         self.names, self.length, self.inputs, self.results = names, length, inputs, results
 
@@ -188,7 +193,7 @@ def _decode(model: Any, inputs: Tensors) -> Tensors:
 
 def _likely_heads(config: Any) -> Heads:
     layers = config.get_text_config(decoder=True).per_layer_config
-    guess = {}
+    guess: Heads = {}
     for index in range(_layer_count(config)):
         layer = layers[min(index, len(layers) - 1)]
         heads = getattr(layer, "num_attention_heads", 1)

@@ -50,8 +50,8 @@ def _refuse(arguments: dict[str, Any]) -> None:
     """An argument that is None or False asks for nothing."""
     if names := [f"`{name}`" for name, x in arguments.items() if x is not None and x is not False]:
         raise ValueError(
-            f"a compiled net does not support {', '.join(names)}: it takes tokens, masks, positions "
-            "and a DynamicCache, and computes only logits"
+            f"a compiled net does not support {', '.join(names)}: it takes tokens, masks, "
+            "positions and a DynamicCache, and computes only logits"
         )
 
 
@@ -372,7 +372,8 @@ def as_net(model: Any, module: Module) -> Net:
     # The module has done what they do.
     model._forward_pre_hooks.clear()
     model._forward_hooks.clear()
-    model.__class__ = _net_class(type(model), model.config.is_encoder_decoder)
+    architecture: type = type(model)
+    model.__class__ = _net_class(architecture, model.config.is_encoder_decoder)
     model.module = module
     model._takes_positions = any(port.name == "position_ids" for port in module["main"].inputs)
     model._position_rule = RULES.get(model.config.pliant_positions)

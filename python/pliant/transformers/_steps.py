@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 import transformers as hf
-from transformers.modeling_outputs import ModelOutput
 
 # Unlike `torch.set_num_threads`, this affects only the thread that calls it.
 _set_threads = getattr(ctypes.CDLL(torch._C.__file__), "omp_set_num_threads", lambda count: None)
@@ -86,7 +85,7 @@ class GreedyScores:
         return function(scores, *args[1:], **kwargs or {})
 
 
-def output_of(kind: type[ModelOutput], **fields: Any) -> ModelOutput:
+def output_of(kind: Any, **fields: Any) -> Any:
     """As `kind(**fields)`, which lists the fields of the class for each one that it sets."""
     output = kind.__new__(kind)
     vars(output).update(fields)
