@@ -81,6 +81,9 @@ std::optional<Tensor> writeBack(const Tensor &x, const Tensor &part,
   all.append(intoWhole);
   if (source != x.value() || !leadTo(all, part.shape(), placeOf))
     return std::nullopt;
+  // An update that also loads from `x` would have to copy all of it.
+  if (llvm::any_of(x.value().getUsers(), [&](Operation *user) { return inner->isAncestor(user); }))
+    return std::nullopt;
 
   auto body = [&](const Index &row, llvm::ArrayRef<Buffer>) {
     Block *block = builder.ops.getInsertionBlock();

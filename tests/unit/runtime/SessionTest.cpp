@@ -143,7 +143,7 @@ ValueRef wrap(const int64_t *data, const Numbers &sizes) {
 
 Numbers numbersOf(const Value &tensor) {
   const auto *numbers = reinterpret_cast<const int64_t *>(tensor.data);
-  return {numbers, numbers + tensor.bytes / sizeof(int64_t)};
+  return {numbers, reinterpret_cast<const int64_t *>(tensor.data + tensor.bytes)};
 }
 
 int64_t call(pliant_session &session, const Numbers &tokens, int64_t mode = Succeed) {
@@ -196,9 +196,9 @@ TEST(Sessions, OfEightThreadsGiveTheResultsOfOne) {
   Model model(1, size_t{1} << 30);
   std::vector<Numbers> results(8);
   {
-    std::vector<std::jthread> threads;
+    std::vector<std::jthread> threads(results.size());
     for (unsigned seed = 0; seed < results.size(); ++seed)
-      threads.emplace_back([&, seed] { results[seed] = converse(model, seed, true); });
+      threads[seed] = std::jthread([&, seed] { results[seed] = converse(model, seed, true); });
   }
   for (unsigned seed = 0; seed < results.size(); ++seed)
     EXPECT_EQ(results[seed], converse(model, seed, false));
@@ -210,9 +210,9 @@ TEST(Sessions, ServeSeveralThreadsInTurn) {
   Model model;
   pliant_session session(model);
   {
-    std::vector<std::jthread> threads;
-    for (int i = 0; i < 4; ++i)
-      threads.emplace_back([&] {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread &thread : threads)
+      thread = std::jthread([&] {
         for (int turn = 0; turn < 50; ++turn)
           call(session, {1, 2});
       });
