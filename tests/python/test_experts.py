@@ -232,7 +232,9 @@ def test_quantized_experts_run_on_tiles(block, target, tmp_path):
 
 def test_quantized_experts_may_take_bytes():
     model, feeds, _ = quantized_mixture(32, accuracy_level=4)
-    assert [name.split("_", 1)[1] for name in scheduled_kernels(model)] == ["ScaledI8_ScaledU4_F32"] * 2
+    assert [name.split("_", 1)[1] for name in scheduled_kernels(model)] == [
+        "ScaledI8_ScaledU4_F32"
+    ] * 2
     module = pliant.compile(model)
     assert_same([module.run(it) for it in feeds], quantized_mixture(32)[2], 2e-2)
 
@@ -290,3 +292,9 @@ def test_copying_every_slice_by_index():
         agree(module, copy, x, torch.tensor(index), source)
     with pytest.raises(pliant.RunError, match="index 4 is out of range"):
         module(x, torch.tensor([0, 1, 2, 4]), source)
+
+
+@torch.no_grad()
+def test_mixtral_under_torch_compile():
+    net, tokens = Logits("Mixtral", "grouped_mm"), torch.randint(64, (2, 9))
+    agree(torch.compile(net, backend="pliant", fullgraph=True), net, tokens, atol=1e-4, rtol=1e-4)
