@@ -70,7 +70,8 @@ private:
     const int64_t pieces = piecesFor(work, groups[0].plan->grain, problem.call->threads);
     const int64_t panels = ceilDiv(problem.n, kPanelWidth<Sum>);
     for (Group *group = groups; group < groups + count; ++group) {
-      const auto wanted = max(static_cast<int64_t>(real(pieces) * workIn(*group) / work + 0.5), 1);
+      const double share = real(pieces) * workIn(*group) / work;
+      const int64_t wanted = max(static_cast<int64_t>(__builtin_round(share)), 1);
       const int64_t down = min(ceilDiv(group->rows, group->plan->blockRows), wanted);
       group->grid = {down, min(ceilDiv(wanted, down), panels)};
       group->firstPart = parts;

@@ -98,7 +98,7 @@ static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b, Valu
   if (std::optional<Roles> roles = rolesWithPick(stage, a, b))
     return roles;
 
-  const Roles roles = sortAxes(stage, a, b, /*pick=*/{});
+  Roles roles = sortAxes(stage, a, b, /*pick=*/{});
   if (roles.rows.empty() && roles.columns.empty())
     return std::nullopt;
   if (SizeAnalysis sizes; roles.hasVector() &&

@@ -183,7 +183,7 @@ static std::optional<unsigned> sharedTableAxis(ir::WeightOp weight, const Packin
   return isShared ? std::optional(axis) : std::nullopt;
 }
 
-static void packFactor(Contraction contraction, Program &program,
+static void packFactor(const Contraction &contraction, Program &program,
                        std::map<Packing, std::pair<int64_t, Type>> &done) {
   auto load = contraction.b.getDefiningOp<ir::LoadOp>();
   auto weight = load ? load.getTensor().getDefiningOp<ir::WeightOp>() : nullptr;
