@@ -44,7 +44,8 @@ template <int Height, typename T>
 #pragma nounroll
     for (int64_t k = 0; k < lines; k += kLine) {
       unrolled<kDotColumns>([&](int j) { fetchAhead(key[j] + k, ahead); });
-      unrolled<kLine / kLanes<F32>>([&](int i) { [[clang::always_inline]] addVector(k + i * kLanes<F32>); });
+      unrolled<kLine / kLanes<F32>>(
+          [&](int i) { [[clang::always_inline]] addVector(k + i * kLanes<F32>); });
     }
     unrolled<Height>([&](int i) {
       const Vector<F32> *sum = sums[i];
@@ -55,8 +56,8 @@ template <int Height, typename T>
 
 /// Adds the weighted values to `Width` vectors of each of `Height` rows of sums.
 template <int Height, int Width, typename T>
-[[gnu::noinline]] void weighColumns(Rows<const F32> weights, Rows<const T> values, int64_t count, Rows<F32> sums,
-                  int64_t ahead, auto loadFrom) {
+[[gnu::noinline]] void weighColumns(Rows<const F32> weights, Rows<const T> values, int64_t count,
+                                    Rows<F32> sums, int64_t ahead, auto loadFrom) {
   Vector<F32> added[Height][Width] = {};
 #pragma nounroll
   for (int64_t key = 0; key < count; ++key) {

@@ -115,8 +115,9 @@ public:
     return static_cast<const char *>(data) + key * factor.rowStride * bytesOf(encoding);
   }
 
-  /// Has the processor look up the pages of `keys` together. A growing cache has small pages, and to
-  /// look each up only when it is read took a quarter of a step's attention in a virtual machine.
+  /// Has the processor look up the pages of `keys` together. A growing cache has small pages, and
+  /// to look each up only when it is read took a quarter of a step's attention in a virtual
+  /// machine.
   void findPages(Interval keys) const {
     for (int64_t key = keys.begin; key < keys.end && addressOf(key); key += kKeysAhead / 2)
       prefetch(addressOf(key));

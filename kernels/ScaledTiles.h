@@ -164,8 +164,8 @@ struct Dotting {
   };
 };
 
-/// One row of a scaled A times several whole panels, as in a step of a language model. Memory serves
-/// several streams faster than one, and the panels share the work of finding them.
+/// One row of a scaled A times several whole panels, as in a step of a language model. Memory
+/// serves several streams faster than one, and the panels share the work of finding them.
 template <typename Op, int Bits, bool HasZeros>
 struct DottingRow {
   /// One of the panels, which fetches nothing itself.
@@ -175,8 +175,12 @@ struct DottingRow {
     [[gnu::always_inline]] [[nodiscard]] Words bytes(int word, int digit, int vector) const {
       return all.bytes(word, digit, first + vector, /*prefetches=*/false);
     }
-    [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int j) const { return all.scales(first + j); }
-    [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int j) const { return all.zeros(first + j); }
+    [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int j) const {
+      return all.scales(first + j);
+    }
+    [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int j) const {
+      return all.zeros(first + j);
+    }
 
     const PackedSteps<Op, Bits> &all;
     int first;

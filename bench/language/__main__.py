@@ -152,7 +152,9 @@ def main() -> None:
     print()
     for kind in "prompt", "step":
         ratios = [ratio for table in tables for case, ratio in table.items() if case.kind == kind]
-        print(f"Each {kind}: {geometric_mean(ratios):.2f}x in the mean, {min(ratios):.2f}x at least")
+        print(
+            f"Each {kind}: {geometric_mean(ratios):.2f}x in the mean, {min(ratios):.2f}x at least"
+        )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,8 @@ struct llama_context *load(const char *path, int threads, bool flashAttention) {
 }
 
 /// Puts `tokens` at the positions from `first` on, in the place of any that were there. The last
-/// token's logits are computed, and all are if `logits` is there to take them. Returns 0 on success.
+/// token's logits are computed, and all are if `logits` is there to take them. Returns 0 on
+/// success.
 int feed(struct llama_context *context, const llama_token *tokens, int first, int count,
          float *logits) {
   const size_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));

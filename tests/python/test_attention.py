@@ -11,7 +11,15 @@ from torch_support import export
 
 LOWEST = torch.finfo(torch.float32).min
 # One band and many, one block of keys and many, and either side of the rows that read in place.
-SIZES = [(1, 1, 1), (2, 1, 700), (1, 3, 259), (3, 7, 40), (1, 17, 600), (1, 130, 130), (2, 310, 333)]
+SIZES = [
+    (1, 1, 1),
+    (2, 1, 700),
+    (1, 3, 259),
+    (3, 7, 40),
+    (1, 17, 600),
+    (1, 130, 130),
+    (2, 310, 333),
+]
 
 
 def tensors(b, m, n, heads=(6, 2), widths=(64, 64), dtype=torch.float32):

@@ -71,7 +71,8 @@ class TileCall {
 public:
   TileCall(TaskEmitter &emitter, const Contraction &contraction)
       : emitter(emitter), code(emitter.code), loops(contraction, emitter.sizes), operands(loops),
-        tiles(planOf<plan::TilesAttr>(loops.sum)), pick(pickOf(loops.sum)), callbacks{emitter, loops.batch} {
+        tiles(planOf<plan::TilesAttr>(loops.sum)), pick(pickOf(loops.sum)),
+        callbacks{emitter, loops.batch} {
     if (pick)
       callbacks.batch.append(loops.rows);
   }
@@ -114,7 +115,8 @@ private:
     if (tiles.getEpilogue() != kernels::Epilogue::Separate)
       describeResult(problem[&Problem::c], *operands.result);
 
-    problem.set(&Problem::epilogue, callbacks.epilogue(loops.stage, loops.sum, loops.rows, loops.columns));
+    problem.set(&Problem::epilogue,
+                callbacks.epilogue(loops.stage, loops.sum, loops.rows, loops.columns));
     problem.set(&Problem::environment, emitter.environment());
     problem.set(&Problem::call, emitter.services.call);
     return problem.address;

@@ -171,7 +171,8 @@ static Readers readersIn(Program &program) {
   for (ir::GenerateOp formula : formulasOf(*program.module)) {
     if (std::optional<Contraction> contraction = contractionOf(formula)) {
       ir::LoadOp load = weightLoad(contraction->b);
-      if (const std::optional<int64_t> axis = load ? summedAxis(load, contraction->sum) : std::nullopt)
+      if (const std::optional<int64_t> axis =
+              load ? summedAxis(load, contraction->sum) : std::nullopt)
         readers[{load.getTensor().getDefiningOp(), *axis}].push_back(load);
     } else {
       formula.walk([&](ir::LoadOp load) {
