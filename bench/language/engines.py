@@ -57,7 +57,7 @@ class Engine(ABC):
 
     @abstractmethod
     def time_steps(self, tokens: Tokens, count: int) -> float:
-        """The seconds of `count` steps after `tokens`, which the cache may hold from the last call."""
+        """The seconds of `count` steps after `tokens`, which may still be in the cache."""
 
     @abstractmethod
     def write_logits(self, tokens: Tokens, logits: Logits) -> None: ...
@@ -95,7 +95,7 @@ class Pliant(Engine):
 
         import pliant.transformers
 
-        self.net = pliant.transformers.load(path, threads)
+        self.net: Any = pliant.transformers.load(path, threads)
         self.net.generation_config.eos_token_id = None
         self.cache = transformers.DynamicCache()
 
