@@ -43,7 +43,7 @@ private:
   void share(int64_t items, int64_t scores, Visit visit) const {
     auto runItems = [&](int64_t begin, int64_t end, void *workspace) {
       const AttentionWorkspace memory(problem, height, workspace);
-      for (int64_t item = begin; item < end && !isCancelled(call); ++item)
+      for (int64_t item = begin; item < end && !isCancelled(problem); ++item)
         visit(item, memory);
     };
     abi::Task task = [](void *closure, int64_t begin, int64_t end, void *workspace) {

@@ -54,6 +54,10 @@ struct Attention {
   abi::Call *call;
 };
 
+inline bool isCancelled(const Attention &problem) {
+  return __atomic_load_n(&problem.call->failed, __ATOMIC_RELAXED) < 0;
+}
+
 inline constexpr const char *kAttendEntry = "pliant_attend";
 /// Runs on the call's threads, if it is large enough. Fails the call if memory runs out.
 extern "C" void pliant_attend(const Attention *);

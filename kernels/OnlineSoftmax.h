@@ -118,4 +118,29 @@ private:
   }
 };
 
+/// What a row's softmax has made of earlier keys, in f64. The error of a sum in f32 would grow with
+/// the number of its blocks.
+struct CarriedSoftmax {
+  F32 top = kMinusInfinity;
+  F64 total = 0;
+
+  /// Moves all that `recent` and its `sums` hold to this and its `totals`.
+  void carry(RunningSoftmax &recent, F32 *sums, F64 *totals, int64_t columns) {
+    const F64 scale = top == recent.top ? 1 : decay(top - recent.top).x;
+    for (int64_t j = 0; j < columns; ++j) {
+      totals[j] = totals[j] * scale + sums[j];
+      sums[j] = 0;
+    }
+    *this = {recent.top, total * scale + recent.total};
+    recent.total = 0;
+  }
+
+  /// The reverse, right after a carry.
+  void handBack(RunningSoftmax &recent, F32 *sums, const F64 *totals, int64_t columns) const {
+    for (int64_t j = 0; j < columns; ++j)
+      sums[j] = static_cast<F32>(totals[j]);
+    recent.total = static_cast<F32>(total);
+  }
+};
+
 } // namespace pliant::kernels

@@ -8,31 +8,18 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
-#include "kernels/Attention.h"
-#include "kernels/CacheTiles.h"
-#include "kernels/Copy.h"
+#include "kernels/KeyRows.h"
 #include "kernels/OnlineSoftmax.h"
 
 namespace pliant::kernels {
 
-inline bool isCancelled(const abi::Call *call) {
-  return __atomic_load_n(&call->failed, __ATOMIC_RELAXED) < 0;
-}
-
-/// Some rows or keys: [begin, end).
-struct Interval {
-  int64_t begin, end;
-
-  [[nodiscard]] int64_t size() const { return end - begin; }
-  [[nodiscard]] bool isEmpty() const { return end <= begin; }
-  [[nodiscard]] Interval within(Interval other) const {
-    return {max(begin, other.begin), min(end, other.end)};
-  }
-};
-
 /// Masks hide a key with minus infinity, or with the lowest float. Beside a logit above
 /// `kClearlySeen`, the weight of one below `kHidden` is 0.
 inline constexpr F32 kHidden = -1e30F, kClearlySeen = -1e29F;
+
+/// After each so many keys, which are whole blocks, the sums are carried. That keeps a million
+/// equal terms within 3e-6 of their average.
+inline constexpr int64_t kKeysPerCarry = 2048;
 
 /// A thread's memory. With a null `start`, it only counts its bytes.
 struct AttentionWorkspace {
@@ -41,6 +28,9 @@ struct AttentionWorkspace {
     const AttentionPlan &plan = *problem.plan;
     const int64_t keys = min(plan.blockKeys, roundUp(problem.keys, kPanelWidth<F32>));
     softmaxes = take<RunningSoftmax>(rows);
+    const int64_t carriedRows = problem.keys > kKeysPerCarry ? rows : 0;
+    carried = take<CarriedSoftmax>(carriedRows);
+    totals = {take<F64>(carriedRows * problem.columns), problem.columns};
     queries = takeRows(rows, problem.features);
     sums = takeRows(rows, problem.columns);
     scores = takeRows(plan.bandRows, keys);
@@ -51,6 +41,8 @@ struct AttentionWorkspace {
   }
 
   RunningSoftmax *softmaxes;
+  CarriedSoftmax *carried;
+  Rows<F64> totals;
   Rows<F32> queries, sums, scores;
   /// Keys or values that are computed, or whose rows are not contiguous.
   Rows<F32> staged;
@@ -72,69 +64,6 @@ private:
   }
 
   char *start;
-};
-
-/// The keys or the values of one of the batch, with a row for each key.
-class KeyRows {
-public:
-  KeyRows(const Attention &problem, const Factor &factor, Encoding encoding, int64_t width,
-          int64_t batch)
-      : problem(problem), factor(factor), encoding(encoding), width(width), batch(batch),
-        data(factor.compute ? nullptr : factor.locate(problem.environment, batch)) {}
-
-  /// Calls `use` with a matrix that starts at the first of `keys`.
-  void read(Interval keys, Rows<F32> staged, auto use) const {
-    if (factor.compute) {
-      const Block block{batch, keys.begin, keys.size(), 0, width, staged.data, staged.stride};
-      if (width > 0)
-        factor.compute(problem.environment, &block);
-      use(staged.matrix());
-    } else if (encoding == Encoding::F16) {
-      use(stored<F16>(keys.begin));
-    } else if (encoding == Encoding::BF16) {
-      use(stored<BF16>(keys.begin));
-    } else {
-      use(stored<F32>(keys.begin));
-    }
-  }
-
-  /// The same with contiguous rows.
-  void readRows(Interval keys, Rows<F32> staged, auto use) const {
-    read(keys, staged, [&]<typename T>(const Matrix<T> &matrix) {
-      if (matrix.columnStride == 1)
-        return use(Rows<const T>{matrix.data, matrix.rowStride});
-      copy(matrix, keys.size(), width, staged);
-      use(Rows<const F32>{staged.data, staged.stride});
-    });
-  }
-
-  /// Null unless the key exists and is read in place.
-  [[nodiscard]] const char *addressOf(int64_t key) const {
-    if (factor.compute || factor.columnStride != 1 || key >= problem.keys)
-      return nullptr;
-    return static_cast<const char *>(data) + key * factor.rowStride * bytesOf(encoding);
-  }
-
-  /// Has the processor look up the pages of `keys` together. A growing cache has small pages, and
-  /// to look each up only when it is read took a quarter of a step's attention in a virtual
-  /// machine.
-  void findPages(Interval keys) const {
-    for (int64_t key = keys.begin; key < keys.end && addressOf(key); key += kKeysAhead / 2)
-      prefetch(addressOf(key));
-  }
-
-private:
-  template <typename T>
-  [[nodiscard]] Matrix<T> stored(int64_t key) const {
-    return Matrix<T>{static_cast<const T *>(data), factor.rowStride, factor.columnStride}.from(key,
-                                                                                               0);
-  }
-
-  const Attention &problem;
-  const Factor &factor;
-  Encoding encoding;
-  int64_t width, batch;
-  const void *data;
 };
 
 class QueryBlock {
@@ -199,9 +128,32 @@ private:
 
   void add(Interval bands, Interval keys, bool skipsHidden) const {
     keys = keys.within(reachOf(bands));
+    bool hasCarried = false;
     for (int64_t first = roundDown(keys.begin, plan.blockKeys);
-         first < keys.end && !isCancelled(problem.call); first += plan.blockKeys)
+         first < keys.end && !isCancelled(problem); first += plan.blockKeys) {
+      if (first > keys.begin && first % kKeysPerCarry == 0) {
+        carry(bands, /*isFirst=*/!hasCarried);
+        hasCarried = true;
+      }
       runBlock(bands, toPanels(keys.within({first, first + plan.blockKeys})), skipsHidden);
+    }
+    if (!hasCarried)
+      return;
+    carry(bands, /*isFirst=*/false);
+    for (int64_t i = bands.begin - rows.begin; i < bands.end - rows.begin; ++i)
+      memory.carried[i].handBack(memory.softmaxes[i], memory.sums[i], memory.totals[i],
+                                 problem.columns);
+  }
+
+  void carry(Interval bands, bool isFirst) const {
+    for (int64_t i = bands.begin - rows.begin; i < bands.end - rows.begin; ++i) {
+      if (isFirst) {
+        memory.carried[i] = {};
+        __builtin_memset(memory.totals[i], 0, problem.columns * kBytes<F64>);
+      }
+      memory.carried[i].carry(memory.softmaxes[i], memory.sums[i], memory.totals[i],
+                              problem.columns);
+    }
   }
 
   //===--------------------------------------------------------------------===//

@@ -58,6 +58,9 @@ class Column:
     def ask(self, method: Callable[..., T], *arguments: Any) -> T:
         return self.process.submit(method, *arguments).result()
 
+    def divergence(self, text: Tokens, reference: Path) -> float:
+        return self.ask(Loaded.divergence, text, reference)
+
     def take_turn(self, case: Case, text: Tokens) -> None:
         method = Loaded.time_prompt if case.kind == "prompt" else Loaded.time_step
         self.seconds.setdefault(case, []).append(self.ask(method, text[: case.tokens]))
@@ -126,8 +129,12 @@ def compare(
                 lambda path: apart(child.write_reference, path, repository, text),
                 "logits.npy",
             )
-            divergences = [column.ask(Loaded.divergence, text, reference) for column in columns]
-            print_row(f"KL over {len(text)} tokens", [f"{it:.3g}" for it in divergences])
+            # llama.cpp's weights are the same without flash attention, its default.
+            divergences = [
+                "" if it.name == engines.LlamaCpp.name else f"{it.divergence(text, reference):.3g}"
+                for it in columns
+            ]
+            print_row(f"KL over {len(text)} tokens", divergences)
     return ratios
 
 

@@ -173,3 +173,12 @@ def test_a_long_prompt_needs_no_memory_for_its_mask_or_its_scores():
     last = [x[:, :, -50:] for x in (q, k, v)]
     got = torch.as_tensor(module(q, k, v))
     torch.testing.assert_close(got[:, :, -48:], attend(*last)[:, :, -48:])
+
+
+def test_the_error_does_not_grow_with_the_number_of_keys():
+    module = compiled(sdpa, *tensors(2, 5, 9, heads=(1, 1), widths=(4, 4)))
+    n = 1_000_000
+    k = torch.tensor([0.0, -0.3]).repeat(n // 2).view(1, 1, n, 1).expand(-1, -1, -1, 4)
+    for m in 1, 30:
+        got = module(torch.ones(1, 1, m, 4), k, torch.full((1, 1, n, 4), 0.7))
+        np.testing.assert_allclose(got, 0.7, rtol=3e-6)
