@@ -179,8 +179,9 @@ public:
   [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int vector) const {
     return panel.scales.at(block, vector);
   }
+  /// What multiplies the offset of a step of A, which already has a zero point that all share.
   [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int vector) const {
-    return panel.zerosAt(block, vector) - F32(kBias);
+    return panel.hasZeros() ? panel.zeros.at(block, vector) - F32(kBias) : Vector<F32>(1);
   }
 
 private:

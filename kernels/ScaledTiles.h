@@ -106,8 +106,8 @@ struct Decoding {
 ///
 ///   sum of (a sa) (b - z) sb  =  ((sum of a b) sa - (sum of a sa) z) sb
 ///
-/// `Steps` walks down a panel of `T`. Unless that `HasZeros`, the step of A has the whole second
-/// term.
+/// `Steps` walks down a panel of `T`. If all share a zero point, the step of A has the whole second
+/// term, and the tile may do without `HasZeros`.
 template <typename Op, typename T, typename Steps, bool HasZeros>
 struct Dotting {
   template <int Width, int Height>
@@ -228,10 +228,24 @@ void runDottingTiles(const Product<Op, T> &product, auto aim) {
   Prefetcher prefetcher;
   aim(prefetcher);
   prefetcher.spreadOver(ceilDiv(product.rows, MaxHeight) * product.depth);
-  if (product.b.hasZeros())
-    runTilesOfAnyShape<Dotting<Op, T, Steps, true>::template Tile, MaxHeight>(product, prefetcher);
-  else
-    runTilesOfAnyShape<Dotting<Op, T, Steps, false>::template Tile, MaxHeight>(product, prefetcher);
+  using General = Dotting<Op, T, Steps, /*HasZeros=*/true>;
+  if (product.columns <= kPanelWidth<F32> - kLanes<F32>) {
+    // Every shape is code in the module, so the panel at the edge makes do with low tiles.
+    auto edgeTile = [&]<int Height> {
+      return withConstant<kPanelVectors - 1>(ceilDiv(product.columns, kLanes<F32>), []<int Width> {
+        return &General::template Tile<Width, Height>::run;
+      });
+    };
+    return runTiles<MaxHeight / 2>(product, edgeTile, prefetcher);
+  }
+  auto wholeTile = [&]<int Height> {
+    // Only the tiles that do most of the work are worth an instance that saves a multiplication.
+    if constexpr (Height >= kOuterRows - 1)
+      if (!product.b.hasZeros())
+        return &Dotting<Op, T, Steps, false>::template Tile<kPanelVectors, Height>::run;
+    return &General::template Tile<kPanelVectors, Height>::run;
+  };
+  runTiles<MaxHeight>(product, wholeTile, prefetcher);
 }
 
 /// These tiles fetch ahead for themselves.

@@ -7,9 +7,9 @@
 //   - 0.10 comes from the products with fewer columns than the width, which make the keys
 //     and values that heads share. They are a twentieth of the weights.
 //
-// These get 8 bits, but not a head that is so much of the model that it would then hardly
-// be one of 4 bits. A far narrower product is a router, whose errors pick other experts,
-// and it stays in floats.
+// The head gets 8 bits, unless it is so much of the model that it would then hardly be one
+// of 4 bits. The keys and values get twice the bits that were asked for. A far narrower
+// product is a router, whose errors pick other experts, and it stays as it is.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/transforms/codes/ChooseFormats.h"
@@ -56,9 +56,11 @@ llvm::SmallVector<WeightFormat> chooseFormats(llvm::ArrayRef<WeightUse> uses, We
       return wanted;
     if (readsWidth(use) && columnsOf(use) * kWidthPerExpert <= width)
       return WeightFormat::AsGiven;
-    const bool isSensitive =
-        heads.contains(use.weight) ? hasSmallHead : readsWidth(use) && columnsOf(use) < width;
-    return isSensitive ? WeightFormat::Int8 : wanted;
+    if (heads.contains(use.weight))
+      return hasSmallHead ? WeightFormat::Int8 : wanted;
+    if (readsWidth(use) && columnsOf(use) < width)
+      return wanted == WeightFormat::Int4 ? WeightFormat::Int8 : WeightFormat::BF16;
+    return wanted;
   });
 }
 
