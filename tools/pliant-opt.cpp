@@ -57,6 +57,7 @@ const std::pair<llvm::StringRef, Pass> kPasses[] = {
     {"--survey-bytes", surveyBytes},
     {"--widen-filters", forAnyTarget<widenFilters>},
     {"--pack-weights", packWeights},
+    {"--split-loops", splitLoops},
     {"--form-kernels", formKernels},
     {"--form-plain-kernels", forAnyTarget<formPlainKernels>},
     {"--expand-math", forAnyTarget<expandMath>},

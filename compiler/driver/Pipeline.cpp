@@ -119,6 +119,7 @@ static void fuse(const Runner &run, WeightFormat weights) {
   run(surveyBytes);
   run(widenFilters);
   run(packWeights);
+  run(splitLoops);
   run(simplify);
   run(shareDerivedWeights);
 

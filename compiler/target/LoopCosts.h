@@ -41,6 +41,8 @@ inline int64_t lanesOf(const Target &target) { return target.vectorBytes / 4; }
 inline constexpr int64_t kFewestLanes = 4;
 /// A gather takes at least as long as this many contiguous loads.
 inline constexpr int kGatherCost = 4;
+/// A loop is split to spare a gather only if the inner one still fills half of the widest vector.
+inline constexpr int64_t kShortestSplitLoop = 8;
 
 /// A loop of fewer ops is short: the processor overlaps its trips by itself, and working out a mask
 /// would be much of each trip.

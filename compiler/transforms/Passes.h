@@ -32,6 +32,7 @@ void packCodes(Program &program, const Target &target);
 void surveyBytes(Program &program, const Target &target);
 void widenFilters(Program &program);
 void packWeights(Program &program, const Target &target);
+void splitLoops(Program &program, const Target &target);
 void formKernels(Program &program, const Target &target);
 void formPlainKernels(Program &program);
 void expandMath(Program &program);

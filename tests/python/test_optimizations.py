@@ -251,3 +251,28 @@ def test_a_narrow_weight_gives_the_same_bits_for_few_rows_and_many(target):
     check(source, [[x[:13]], [x]], target)
     module = pliant.compile(source, target=target)
     np.testing.assert_array_equal(module(x)[:12], module(x[:12]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("width", ["w", 8, 20])
+def test_a_split_axis_is_whole_to_every_kind_of_reader(target, width):
+    text = f"""f (float[n, {width}] x) => (float[a, b] y) {{
+        tiled = Tile(x, repeats)
+        squares = Mul(tiled, tiled)
+        padded = Pad(squares, pads)
+        shares = Softmax(padded)
+        flipped = Transpose(squares)
+        gram = MatMul(squares, flipped)
+        written = ScatterND(squares, first, zero)
+        y = Concat <axis = 1> (shares, gram, written) }}"""
+    integers = {"repeats": [1, 3], "pads": [0, 2, 0, 1], "first": [[0, 1]]}
+    source = model(text, zero=np.float32([0]), **{k: np.int64(v) for k, v in integers.items()})
+    widths = [1, 7, 16, 37] if width == "w" else [width]
+    check(source, [[random(n, w)] for n in (1, 5) for w in widths], target)
+
+
+def test_a_split_axis_may_be_a_result_and_empty():
+    text = "f (float[n, w] x) => (float[n, b] y) { y = Tile(x, repeats) }"
+    module = pliant.compile(model(text, repeats=np.int64([1, 5])))
+    for x in random(3, 0), random(0, 9), random(2, 1), random(700, 33):
+        np.testing.assert_array_equal(module(x), np.tile(x, 5), strict=True)
