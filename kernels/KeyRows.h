@@ -52,19 +52,12 @@ public:
     });
   }
 
-  /// Null unless the key exists and is read in place.
-  [[nodiscard]] const char *addressOf(int64_t key) const {
+  /// For prefetching. If `key` does not exist or is not read in place, each row is `idle`.
+  [[nodiscard]] Rows<const char> bytesFrom(int64_t key, const void *idle) const {
     if (factor.compute || factor.columnStride != 1 || key >= problem.keys)
-      return nullptr;
-    return static_cast<const char *>(data) + key * factor.rowStride * bytesOf(encoding);
-  }
-
-  /// Has the processor look up the pages of `keys` together. A growing cache has small pages, and
-  /// to look each up only when it is read took a quarter of a step's attention in a virtual
-  /// machine.
-  void findPages(Interval keys) const {
-    for (int64_t key = keys.begin; key < keys.end && addressOf(key); key += kKeysAhead / 2)
-      prefetch(addressOf(key));
+      return {static_cast<const char *>(idle), 0};
+    const int64_t stride = factor.rowStride * bytesOf(encoding);
+    return {static_cast<const char *>(data) + key * stride, stride};
   }
 
 private:

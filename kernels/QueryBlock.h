@@ -242,36 +242,26 @@ private:
     return {matrix[row], matrix.stride};
   }
 
-  /// Calls `tile.operator()<Height>(row, stored, count, offset, ahead)` for each tile of rows and
-  /// each stretch of `keys` in `factor`. `ahead` leads to the next stretch, or at last to `after`.
-  void stream(const KeyRows &factor, Interval keys, const char *after, auto tile) const {
-    factor.readRows(keys, memory.staged, [&](auto stored) {
-      for (int64_t key = keys.begin; key < keys.end; key += kKeysAhead) {
-        const int64_t count = min(kKeysAhead, keys.end - key), offset = key - keys.begin;
-        const char *here = factor.addressOf(key);
-        const char *next = key + count < keys.end ? factor.addressOf(key + count) : after;
-        forEachCacheTile(rows.size(), [&]<int Height>(int64_t row) {
-          tile.template operator()<Height>(row, stored.from(offset, 0), count, offset,
-                                           here && next ? next - here : 0);
-        });
-      }
+  /// Calls `tile.operator()<Height>(row, streams)` for each tile of rows, with `keys` of `factor`.
+  void stream(const KeyRows &factor, Interval keys, Rows<const char> next, auto tile) const {
+    factor.readRows(keys, memory.staged, [&]<typename T>(Rows<const T> stored) {
+      forEachCacheTile(rows.size(), [&]<int Height>(int64_t row) {
+        tile.template operator()<Height>(row, Streams<T>{stored, keys.size(), next});
+      });
     });
   }
 
   void runInPlace(Interval keys) const {
-    v.findPages(keys);
-    stream(k, keys, v.addressOf(keys.begin),
-           [&]<int Height>(int64_t row, auto stored, int64_t count, int64_t offset, int64_t ahead) {
-             scoreKeys<Height>(readOnly(memory.queries, row), stored, count, problem.features,
-                               memory.scores.from(row, offset), ahead);
-           });
-    k.findPages({keys.end, keys.end + plan.blockKeys});
+    const void *idle = memory.queries.data;
+    stream(k, keys, v.bytesFrom(keys.begin, idle), [&]<int Height>(int64_t row, auto stored) {
+      scoreKeys<Height>(readOnly(memory.queries, row), stored, problem.features,
+                        memory.scores.from(row, 0));
+    });
     weigh(rows, keys);
-    stream(v, keys, k.addressOf(keys.end),
-           [&]<int Height>(int64_t row, auto stored, int64_t count, int64_t offset, int64_t ahead) {
-             weighValues<Height>(readOnly(memory.scores, row).from(0, offset), stored, count,
-                                 problem.columns, memory.sums.from(row, 0), ahead);
-           });
+    stream(v, keys, k.bytesFrom(keys.end, idle), [&]<int Height>(int64_t row, auto stored) {
+      weighValues<Height>(readOnly(memory.scores, row), stored, problem.columns,
+                          memory.sums.from(row, 0));
+    });
   }
 
   void copyPanels(Interval keys) const {
