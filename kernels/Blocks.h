@@ -11,6 +11,12 @@ struct Part {
   int64_t batch, row, rows, column, columns;
 };
 
+/// Parts, and the products that they are made of, start at multiples of this many columns.
+template <typename Sum>
+int64_t columnUnitOf(Tile tile) {
+  return tile == Tile::Row ? kStripWidth<Sum> : kPanelWidth<Sum>;
+}
+
 /// The plan's way to prefetch, unless it is for a B that the threads have in their caches anyway.
 inline Prefetch prefetchOn(int64_t threads, const Plan &plan) {
   bool isWarm = plan.isPacked && threads >= plan.warmThreads;
@@ -31,6 +37,10 @@ struct Blocks {
     rows = plan.blockRows;
     if (bytesOfRows(rows, depth) > plan.cache.aBytes)
       rows = plan.cache.aBytes / bytesOfRows(1, depth);
+    // A scaled A is slow to make ready, so lower blocks pay if they hold all of its terms.
+    if (Op::kTerms == kTermsPerScaleOfA && bytesOfRows(rows, steps) > plan.cache.aBytes)
+      if (const int64_t whole = plan.cache.aBytes / bytesOfRows(1, steps); whole * 4 > rows)
+        rows = whole;
     int64_t stepsPerCarry = plan.runsPerCarry * min(depth, plan.run);
     bool carries = !__is_same(Sum, I32) && steps > stepsPerCarry;
     blocksPerCarry = carries ? max(stepsPerCarry / depth, 1) : 0;
@@ -81,19 +91,31 @@ private:
   }
 };
 
+/// What a thread remembers from one part to the next.
+struct Recollection {
+  /// The rows of A that it has ready, whole. The runtime makes this none at the start of a launch.
+  int64_t rows, row, batch;
+  const void *a;
+  int64_t stride;
+  /// The last panel that it fetched. It is only a hint: any value gives the same sums.
+  const void *prefetchedPanel;
+};
+static_assert(sizeof(Recollection) <= kLineBytes);
+
 /// A thread's memory for one block of each matrix.
 template <typename Sum>
 struct Workspace {
-  /// A computed block may overrun its end by a vector, so a line follows each of the first two.
   Workspace(void *memory, const CacheBudget &cache)
-      : a(static_cast<Sum *>(memory)), b(a + (cache.aBytes + kLineBytes) / kBytes<Sum>),
-        sums(b + (cache.bBytes + kLineBytes) / kBytes<Sum>),
-        prefetchedPanel(*reinterpret_cast<const void **>(sums + cache.sumsBytes / kBytes<Sum>)) {}
+      : last(*static_cast<Recollection *>(memory)), a(after(static_cast<Sum *>(memory), 0)),
+        b(after(a, cache.aBytes)), sums(after(b, cache.bBytes)) {}
 
+  /// A computed block may overrun its end by a vector, so a line follows it.
+  static Sum *after(Sum *block, int64_t bytes) {
+    return block + (bytes + kLineBytes) / kBytes<Sum>;
+  }
+
+  Recollection &last;
   Sum *a, *b, *sums;
-  /// The last one that this thread fetched, perhaps in an earlier part. It is only a hint: any
-  /// value gives the same sums.
-  const void *&prefetchedPanel;
 };
 
 } // namespace pliant::kernels

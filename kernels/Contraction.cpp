@@ -61,6 +61,8 @@ public:
     if (needsTwin(problem))
       return Twin::runRows(problem, begin, end, workspace);
     const Blocks<Op> blocks(problem);
+    // Another stage of the same launch may have been here last.
+    static_cast<Recollection *>(workspace)->rows = 0;
     while (begin < end) {
       int64_t row = begin % problem.m;
       int64_t rows = min(problem.m - row, end - begin);

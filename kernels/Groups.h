@@ -45,7 +45,7 @@ private:
   struct Group {
     int64_t position, rows;
     const Plan *plan;
-    Grid<Sum> grid;
+    Grid grid;
     int64_t firstPart;
   };
 
@@ -68,12 +68,12 @@ private:
     for (int64_t i = 0; i < count; ++i)
       work += workIn(groups[i]);
     const int64_t pieces = piecesFor(work, groups[0].plan->grain, problem.call->threads);
-    const int64_t panels = ceilDiv(problem.n, kPanelWidth<Sum>);
     for (Group *group = groups; group < groups + count; ++group) {
       const double share = real(pieces) * workIn(*group) / work;
       const int64_t wanted = max(static_cast<int64_t>(__builtin_round(share)), 1);
       const int64_t down = min(ceilDiv(group->rows, group->plan->blockRows), wanted);
-      group->grid = {down, min(ceilDiv(wanted, down), panels)};
+      const int64_t unit = columnUnitOf<Sum>(group->plan->tile);
+      group->grid = {down, min(ceilDiv(wanted, down), ceilDiv(problem.n, unit)), unit};
       group->firstPart = parts;
       parts += group->grid.size();
     }

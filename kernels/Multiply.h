@@ -82,13 +82,13 @@ int64_t runColdTile(const Product<Op, T> &product) {
 }
 
 /// Two multipliers with a latency of four cycles need eight sums.
-inline constexpr int kRowTilePanels = 8 / kPanelVectors;
+inline constexpr int kRowTileStrips = 8 / kStripVectors;
 
-/// A is one row, and B is whole packed panels, at most `kRowTilePanels`.
+/// A is one row, and B is whole packed strips, at most `kRowTileStrips`.
 template <typename Op, typename T>
 void runRowTile(const Product<Op, T> &product, bool isCold) {
-  withConstant<kRowTilePanels>(product.columns / kPanelWidth<typename Op::Sum>, [&]<int Panels> {
-    return isCold ? &RowTile<Op, T, Panels, true>::run : &RowTile<Op, T, Panels, false>::run;
+  withConstant<kRowTileStrips>(product.columns / kStripWidth<typename Op::Sum>, [&]<int Strips> {
+    return isCold ? &RowTile<Op, T, Strips, true>::run : &RowTile<Op, T, Strips, false>::run;
   })(product);
 }
 
@@ -101,10 +101,12 @@ void runDotTiles(const Product<Op, T> &product) {
 /// How many of the `remaining` columns of B the next product takes.
 template <typename Sum>
 int64_t columnsOfNextProduct(Tile tile, int64_t remaining) {
-  constexpr int64_t kPanel = kPanelWidth<Sum>;
-  if (tile == Tile::Row && remaining >= kPanel)
-    return min(roundDown(remaining, kPanel), kRowTilePanels * kPanel);
-  return min(remaining, kPanel);
+  if (tile != Tile::Row || remaining < kStripWidth<Sum>)
+    return min(remaining, kPanelWidth<Sum>);
+  // A narrow last tile would have too few sums.
+  const int64_t strips = remaining / kStripWidth<Sum>;
+  const bool isNearEnd = strips > kRowTileStrips && strips < 2 * kRowTileStrips;
+  return (isNearEnd ? (strips + 1) / 2 : min(strips, kRowTileStrips)) * kStripWidth<Sum>;
 }
 
 /// `isCold` says that B is packed and should be fetched as it is read. `aim` gets an idle
@@ -112,13 +114,13 @@ int64_t columnsOfNextProduct(Tile tile, int64_t remaining) {
 template <typename Op, typename T>
 [[gnu::always_inline]] inline void multiply(Product<Op, T> &product, Tile tile, bool isCold,
                                             auto aim) {
-  bool hasWholePanels = product.columns >= kPanelWidth<typename Op::Sum>;
+  using Sum = Op::Sum;
   if constexpr (kIsFloat<T>)
     if (tile == Tile::Dot)
       return runDotTiles(product);
-  if (tile == Tile::Row && hasWholePanels)
+  if (tile == Tile::Row && product.columns >= kStripWidth<Sum>)
     return runRowTile(product, isCold);
-  if (isCold && hasWholePanels) {
+  if (isCold && product.columns >= kPanelWidth<Sum>) {
     product.dropRows(runColdTile(product));
     if (product.rows == 0)
       return;

@@ -19,8 +19,8 @@ public:
   /// Bytes that are computed go in the space of B, which is free until A is ready.
   LeftFactor(const Contraction &problem, const Part &part, I32 *space)
       : stored(locate<U8>(problem, problem.a, problem.plan->a, part.batch)),
-        bytes(problem, part, Workspace<I32>(space, problem.plan->cache).b), rows(part.rows),
-        space(reinterpret_cast<Step *>(space)) {}
+        bytes(problem, part, Workspace<I32>::after(space, problem.plan->cache.aBytes)),
+        rows(part.rows), space(reinterpret_cast<Step *>(space)) {}
 
   [[nodiscard]] Rows<const Step> prepare(int64_t k, int64_t depth) const {
     constexpr int kWords = kLanes<I32> / 2;

@@ -25,8 +25,7 @@ inline int64_t piecesFor(double work, const Grain &grain, int64_t threads) {
   return threads * max(forEach, 1);
 }
 
-/// Even parts of one product, which are whole panels wide.
-template <typename Sum>
+/// Even parts of one product, which are cut at multiples of `unit` columns.
 struct Grid {
   [[nodiscard]] int64_t size() const { return down * across; }
 
@@ -34,14 +33,14 @@ struct Grid {
   [[nodiscard]] Part at(int64_t index, int64_t batch, int64_t m, int64_t n) const {
     if (size() == 1)
       return {batch, 0, m, 0, n};
-    int64_t i = index / across, j = index % across, panels = ceilDiv(n, kPanelWidth<Sum>);
+    int64_t i = index / across, j = index % across, units = ceilDiv(n, unit);
     int64_t row = m * i / down, rowEnd = m * (i + 1) / down;
-    int64_t column = panels * j / across * kPanelWidth<Sum>;
-    int64_t columnEnd = min(panels * (j + 1) / across * kPanelWidth<Sum>, n);
+    int64_t column = units * j / across * unit;
+    int64_t columnEnd = min(units * (j + 1) / across * unit, n);
     return {batch, row, rowEnd - row, column, columnEnd - column};
   }
 
-  int64_t down, across;
+  int64_t down, across, unit;
 };
 
 /// Cuts each product of the batch into a grid of parts. A thread takes a *piece* of consecutive
@@ -52,7 +51,7 @@ class Partition {
 
 public:
   Partition(const Contraction &problem, int64_t blockRows, int64_t threads)
-      : problem(problem), plan(*problem.plan), panels(ceilDiv(problem.n, kPanelWidth<Sum>)) {
+      : problem(problem), plan(*problem.plan), grid{1, 1, columnUnitOf<Sum>(plan.tile)} {
     double work = real(problem.batches) * workOf(problem.m, problem.n, problem.k, plan.grain);
     int64_t pieces = piecesFor(work, plan.grain, threads);
     if (problem.batches >= pieces)
@@ -69,28 +68,34 @@ public:
   }
 
 private:
-  /// The multiply-adds of a part for each k, with reading its factors priced in the same unit.
-  [[nodiscard]] double costOfPart(int64_t rows, int64_t columns) const {
-    bool rowsStayCached =
+  /// When a thread ends, in multiply-adds for each k, with reading the factors priced in that unit.
+  [[nodiscard]] double timeOf(const Grid &trial, int64_t threads) const {
+    const int64_t rows = ceilDiv(problem.m, trial.down), bands = problem.batches * trial.down;
+    const int64_t columns =
+        min(ceilDiv(ceilDiv(problem.n, trial.unit), trial.across) * trial.unit, problem.n);
+    const double lateness = real(plan.grain.latenessPercent) / 100;
+    const double parts = real(ceilDiv(bands * trial.across, threads)) + lateness;
+    // A thread makes its rows ready once for all their parts, if they fit.
+    const bool rowsStay =
         rows * problem.k / Op::kTerms * kBytes<typename Op::Step> <= plan.cache.aBytes;
-    return real(rows + plan.costs.b) *
-           real(columns + (rowsStayCached ? plan.costs.cachedA : plan.costs.a));
+    const double readings = rowsStay ? real(ceilDiv(bands, threads)) + lateness : parts;
+    return parts * real(rows + plan.costs.b) * real(columns + plan.costs.cachedA) +
+           readings * real(rows * (plan.costs.a - plan.costs.cachedA));
   }
 
   /// Of the grids with at most `mostParts`, takes the one that ends soonest. Parts that are higher
   /// than a block would save nothing.
   void chooseGrid(int64_t mostParts, int64_t blockRows, int64_t threads) {
-    double lateness = real(plan.grain.latenessPercent) / 100, best = __builtin_inf();
-    int64_t leastDown = min(ceilDiv(problem.m, blockRows), mostParts);
+    double best = __builtin_inf();
+    const int64_t leastDown = min(ceilDiv(problem.m, blockRows), mostParts);
+    const int64_t units = ceilDiv(problem.n, grid.unit);
     // Steps that grow keep the search short on many threads.
     for (int64_t down = leastDown; down <= min(mostParts, problem.m); down += 1 + down / 8) {
-      for (int64_t across = min(mostParts / down, panels); across > 0; across /= 2) {
-        int64_t columns = min(ceilDiv(panels, across) * kPanelWidth<Sum>, problem.n);
-        int64_t rounds = ceilDiv(problem.batches * down * across, threads);
-        double time = (real(rounds) + lateness) * costOfPart(ceilDiv(problem.m, down), columns);
-        if (time < best) {
+      for (int64_t across = min(mostParts / down, units); across > 0; across /= 2) {
+        const Grid trial{down, across, grid.unit};
+        if (const double time = timeOf(trial, threads); time < best) {
           best = time;
-          grid = {down, across};
+          grid = trial;
         }
       }
     }
@@ -98,8 +103,7 @@ private:
 
   const Contraction &problem;
   const Plan &plan;
-  int64_t panels;
-  Grid<Sum> grid{1, 1};
+  Grid grid;
   int64_t partsInPiece = 1;
 };
 

@@ -17,7 +17,7 @@ enum class Tile : int64_t {
   /// Reads contiguous rows of B.
   Outer,
   /// For one row of A and a packed B in place. Outer tiles take the columns after the last whole
-  /// panel.
+  /// strip.
   Row,
   /// Reads contiguous columns of B. It can take a copy of a packed B only if that is one strip.
   Dot,

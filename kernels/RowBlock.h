@@ -44,8 +44,7 @@ public:
   }
 
   void run() {
-    if (blocks.steps > 0 && Blocks<Op>::bytesOfRows(part.rows, blocks.steps) <= plan.cache.aBytes)
-      wholeA = a.prepare(0, blocks.steps);
+    prepareWholeA();
     int64_t width = blocks.widthFor(part, problem), end = part.column + part.columns;
     for (int64_t column = part.column; column < end; column += width) {
       ColumnBlock block = startBlock(column, min(width, end - column));
@@ -78,6 +77,26 @@ private:
     int64_t resultColumns;
   };
 
+  /// Neighbouring parts have the same rows, so a thread mostly has them ready from its last one.
+  void prepareWholeA() {
+    Recollection &last = workspace.last;
+    // What is noted about a factor as it is made ready is not remembered.
+    const bool isReady = !requires { a.tiny; } && last.rows == part.rows && last.row == part.row &&
+                         last.batch == part.batch;
+    if (isReady) {
+      wholeA = {static_cast<const Step *>(last.a), last.stride};
+      return;
+    }
+    if (blocks.steps > 0 && Blocks<Op>::bytesOfRows(part.rows, blocks.steps) <= plan.cache.aBytes)
+      wholeA = a.prepare(0, blocks.steps);
+    last = {.rows = wholeA.data ? part.rows : 0,
+            .row = part.row,
+            .batch = part.batch,
+            .a = wholeA.data,
+            .stride = wholeA.stride,
+            .prefetchedPanel = last.prefetchedPanel};
+  }
+
   [[nodiscard]] int64_t depthAt(int64_t k) const { return min(blocks.depth, blocks.steps - k); }
   [[nodiscard]] bool isLastBlock(int64_t k) const { return k + blocks.depth >= blocks.steps; }
 
@@ -91,7 +110,8 @@ private:
     ColumnBlock block{column, columns, {workspace.sums, kShape<Sum>.paddedStride(columns)}};
     // Tiles store whole vectors, so a panel that ends within one has to stay in the workspace.
     if (tilesStoreInResult())
-      block.resultColumns = columns % kLanes<Sum> == 0 ? columns : roundDown(columns, kPanel);
+      block.resultColumns =
+          columns % kLanes<Sum> == 0 ? columns : roundDown(columns, columnUnitOf<Sum>(plan.tile));
     if (block.resultColumns > 0)
       block.result = locateResult<Sum>(problem, part.batch).from(part.row, column);
     if (blocks.blocksPerCarry)
@@ -216,7 +236,8 @@ private:
   /// Whether the first tile to read `panel` should fetch it for itself.
   template <typename T>
   [[nodiscard]] bool isCold(const Panel<T> &panel) const {
-    bool wasMissed = prefetch == Prefetch::NextPanel && panel.data != workspace.prefetchedPanel;
+    const bool wasMissed =
+        prefetch == Prefetch::NextPanel && panel.data != workspace.last.prefetchedPanel;
     return panel.isPacked() && (prefetch == Prefetch::Ahead || wasMissed);
   }
 
@@ -239,7 +260,7 @@ private:
     if (column >= problem.n)
       return;
     const auto next = b.panelAt(k, column);
-    workspace.prefetchedPanel = next.data;
+    workspace.last.prefetchedPanel = next.data;
     int64_t columns = min(kPanel, problem.n - column);
     if (next.isPacked())
       prefetcher.aimAtStrips(next, b.rowsIn(depthAt(k)), ceilDiv(columns, kStripWidth<Sum>));

@@ -81,9 +81,9 @@ struct Plane {
     return load<F32>(static_cast<const U8 *>(data) + entry);
   }
 
-  /// Requests what `at` would read in the panel that is `strips` further on.
-  [[gnu::always_inline]] void fetch(int64_t block, int64_t strips) const {
-    const int64_t entry = first + block * kStripWidth<F32> + strips * stripStride;
+  /// Requests what lies so many entries `ahead` of `block`.
+  [[gnu::always_inline]] void fetch(int64_t block, int64_t ahead) const {
+    const int64_t entry = first + block * kStripWidth<F32> + ahead;
     __builtin_prefetch(static_cast<const char *>(data) + entry * bytesOf(encoding));
   }
 
@@ -159,13 +159,32 @@ public:
       ++block, room = panel.termsPerBlock;
   }
 
-  /// Requests for the first cache what a tile that reads `Strips` side by side needs soon of one.
-  template <int Strips>
-  [[gnu::always_inline]] void fetch(int strip) const {
-    const I32 *words = panel.data + strip * panel.stripStride() +
-                       prefetchDistance<I32, I32, Strips>(panel.rowsLeft, panel.stripStride());
+  /// To the same step of the next strip.
+  void moveRight() {
+    panel.data += panel.stripStride();
+    panel.scales.first += panel.scales.stripStride;
+    panel.zeros.first += panel.zeros.stripStride;
+  }
+
+  /// How far ahead of its place in a strip a tile fetches.
+  struct Lead {
+    int64_t words, scales;
+  };
+
+  /// For a tile that reads `strips` side by side. As with `prefetchDistance`, their end is followed
+  /// by the start of the next ones. A line of scales serves two blocks, so those need more lead.
+  [[nodiscard]] Lead leadFor(int64_t strips) const {
+    constexpr int64_t kRows = kPageBytes / kRowTileStrips / kLineBytes, kBlocks = 4;
+    auto jump = [&](int64_t rows) { return rows < panel.rowsLeft ? 0 : strips - 1; };
+    return {kRows * kStripWidth<I32> + jump(kRows) * panel.stripStride(),
+            kBlocks * kStripWidth<F32> + jump(kBlocks * kStepRows) * panel.scales.stripStride};
+  }
+
+  /// Requests a step for the first cache.
+  [[gnu::always_inline]] void fetch(const Lead &lead) const {
+    const I32 *words = panel.data + lead.words;
     unrolled<kStepRows>([&](int row) { __builtin_prefetch(words + row * kStripWidth<I32>); });
-    panel.scales.fetch(block, strip + Strips);
+    panel.scales.fetch(block, lead.scales);
   }
 
   /// For the same terms as `word` of A.

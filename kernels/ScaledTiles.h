@@ -15,6 +15,9 @@ inline constexpr int kScaledRows = 4;
 template <int Width, int Height>
 class ScaledSums {
 public:
+  /// A call of `memset` would take a twentieth of a tile's time.
+  [[gnu::always_inline]] ScaledSums() { __builtin_memset_inline(sums, 0, sizeof(sums)); }
+
   [[gnu::always_inline]] void add(int i, int j, Vector<F32> terms, Vector<F32> scales) {
     sums[i][j] = __builtin_elementwise_fma(terms, scales, sums[i][j]);
   }
@@ -55,7 +58,7 @@ public:
   }
 
 private:
-  Vector<F32> sums[Height][Width] = {};
+  Vector<F32> sums[Height][Width];
 };
 
 /// Multiplies a few rows of floats with codes that it decodes as it goes. The depth is whole words.
@@ -116,12 +119,12 @@ struct Dotting {
 
     static void run(const Product<Op, T> &product, int64_t row, Prefetcher &prefetcher) {
       ScaledSums<Width, Height> totals;
-      keepInMemory(&totals);
       NearRows<ScaledStep> a(product.a.from(row, 0));
       Steps b(product.b);
 #pragma nounroll
       for (int64_t left = product.depth; left > 0; --left, a.advance(1), b.advance()) {
         prefetcher.step();
+        keepInMemory(&totals);
         Dots dots;
         unrolled<Steps::kDigits>([&](int digit) { multiply(dots, a, b, digit); });
         totals.template addStep<HasZeros>(dots, a, b);
@@ -164,64 +167,49 @@ struct Dotting {
   };
 };
 
-/// One row of a scaled A times several whole panels, as in a step of a language model. Memory
-/// serves several streams faster than one, and the panels share the work of finding them.
+/// One row of a scaled A times several whole strips, as in a step of a language model. Memory
+/// serves several streams faster than one, and the strips share the work of finding them.
 template <typename Op, int Bits, bool HasZeros>
 struct DottingRow {
-  /// One of the panels, which fetches nothing itself.
+  /// One of the strips, which fetches nothing itself.
   struct Steps {
     static constexpr int kDigits = PackedSteps<Op, Bits>::kDigits;
 
     [[gnu::always_inline]] [[nodiscard]] Words bytes(int word, int digit, int vector) const {
-      return all.bytes(word, digit, first + vector, /*prefetches=*/false);
+      return strip.bytes(word, digit, vector, /*prefetches=*/false);
     }
-    [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int j) const {
-      return all.scales(first + j);
-    }
-    [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int j) const {
-      return all.zeros(first + j);
-    }
+    [[gnu::always_inline]] [[nodiscard]] Vector<F32> scales(int j) const { return strip.scales(j); }
+    [[gnu::always_inline]] [[nodiscard]] Vector<F32> zeros(int j) const { return strip.zeros(j); }
 
-    const PackedSteps<Op, Bits> &all;
-    int first;
+    const PackedSteps<Op, Bits> &strip;
   };
 
-  template <int Panels>
-  static void run(const Product<Op, Scaled<Bits>> &product) {
-    using Tile = Dotting<Op, Scaled<Bits>, Steps, HasZeros>::template Tile<kPanelVectors, 1>;
-    ScaledSums<kPanelVectors, 1> totals[Panels];
+  static void run(Product<Op, Scaled<Bits>> product) {
+    using Tile = Dotting<Op, Scaled<Bits>, Steps, HasZeros>::template Tile<kStripVectors, 1>;
+    const int64_t strips = product.columns / kStripWidth<F32>;
+    ScaledSums<kStripVectors, 1> totals[kRowTileStrips];
     NearRows<ScaledStep> a(product.a);
-    PackedSteps<Op, Bits> all(product.b);
+    PackedSteps<Op, Bits> first(product.b);
 #pragma nounroll
-    for (int64_t left = product.depth; left > 0; --left, a.advance(1), all.advance()) {
-#pragma unroll
-      for (int panel = 0; panel < Panels; ++panel) {
-        unrolled<kPanelStrips>([&](int strip) {
-          all.template fetch<Panels * kPanelStrips>(panel * kPanelStrips + strip);
-        });
-        const Steps b{all, panel * kPanelVectors};
+    for (int64_t left = product.depth; left > 0; --left, a.advance(1), first.advance()) {
+      PackedSteps<Op, Bits> strip = first;
+      const auto lead = first.leadFor(strips);
+#pragma nounroll
+      for (auto *total = totals; total < totals + strips; ++total, strip.moveRight()) {
+        strip.fetch(lead);
         typename Tile::Dots dots;
-        unrolled<Steps::kDigits>([&](int digit) { Tile::multiply(dots, a, b, digit); });
-        totals[panel].template addStep<HasZeros>(dots, a, b);
+        unrolled<Steps::kDigits>([&](int digit) { Tile::multiply(dots, a, {strip}, digit); });
+        total->template addStep<HasZeros>(dots, a, Steps{strip});
       }
     }
-    Product<Op, Scaled<Bits>> rest = product;
-    for (const auto &sums : totals) {
-      sums.finish(rest, 0);
-      rest.c.data += kPanelWidth<F32>;
-      if (rest.earlier.data)
-        rest.earlier.data += kPanelWidth<F32>;
+    for (const auto *total = totals; total < totals + strips; ++total) {
+      total->finish(product, 0);
+      product.c.data += kStripWidth<F32>;
+      if (product.earlier.data)
+        product.earlier.data += kStripWidth<F32>;
     }
   }
 };
-
-template <typename Op, int Bits>
-void runDottingRow(const Product<Op, Scaled<Bits>> &product) {
-  withConstant<kRowTilePanels>(product.columns / kPanelWidth<F32>, [&]<int Panels> {
-    return product.b.hasZeros() ? &DottingRow<Op, Bits, true>::template run<Panels>
-                                : &DottingRow<Op, Bits, false>::template run<Panels>;
-  })(product);
-}
 
 template <typename Steps, int MaxHeight, typename Op, typename T>
 void runDottingTiles(const Product<Op, T> &product, auto aim) {
@@ -253,8 +241,9 @@ template <typename Op, int Bits>
 void multiply(Product<Op, Scaled<Bits>> &product, Tile tile, bool, auto) {
   if constexpr (Op::kTerms == 1)
     runTilesOfAnyShape<Decoding<Bits>::template Tile, kScaledRows>(product);
-  else if (tile == Tile::Row && product.columns >= kPanelWidth<F32>)
-    runDottingRow(product);
+  else if (tile == Tile::Row && product.columns >= kStripWidth<F32>)
+    (product.b.hasZeros() ? DottingRow<Op, Bits, true>::run
+                          : DottingRow<Op, Bits, false>::run)(product);
   else
     runDottingTiles<PackedSteps<Op, Bits>, kScaledRows>(product, kPrefetchNothing);
 }

@@ -158,12 +158,12 @@ struct OuterTile {
   }
 };
 
-/// One row times several packed panels. In a single panel it would have too few sums to keep the
+/// One row times several packed strips. In a single panel it would have too few sums to keep the
 /// multipliers busy, as each waits for its own last term.
-template <typename Op, typename T, int Panels, bool IsCold>
+template <typename Op, typename T, int Strips, bool IsCold>
 struct RowTile {
   using Sum = Op::Sum;
-  static constexpr int kVectors = Panels * kPanelVectors, kStrips = Panels * kPanelStrips;
+  static constexpr int kVectors = Strips * kStripVectors;
 
   static void run(const Product<Op, T> &product) {
     const Rows<const T> b{product.b.data, kStripWidth<Sum>};
@@ -171,7 +171,7 @@ struct RowTile {
     Vector<Sum> sums[kVectors] = {};
 #pragma nounroll
     for (int64_t k = 0; k < product.depth; ++k) {
-      const int64_t ahead = prefetchDistance<Sum, T, kStrips>(product.b.rowsLeft - k, stripStride);
+      const int64_t ahead = prefetchDistance<Sum, T, Strips>(product.b.rowsLeft - k, stripStride);
       const typename Op::Step left = product.a[0][k];
 #pragma unroll
       for (int64_t j = 0; j < kVectors; ++j) {

@@ -364,10 +364,12 @@ private:
     if (!grain || method.rows == 0)
       return {};
     int64_t a = operands.a ? TileCosts::kStoredA : TileCosts::kComputedA;
-    // Only these loops leave A in the cache for the thread's next part, and prefetch for it.
-    bool keepsA = accessToA() == Access::InPlace &&
-                  (method.prefetch == Prefetch::NextPanel || method.prefetch == Prefetch::NextRows);
-    int64_t cachedA = keepsA ? TileCosts::kCachedA : a;
+    if (kernel.a == Encoding::ScaledI8)
+      a = TileCosts::kScaledA;
+    // The thread's next part finds A ready. It is as good as free if B is prefetched for that too.
+    const bool isPrefetched =
+        method.prefetch == Prefetch::NextPanel || method.prefetch == Prefetch::NextRows;
+    int64_t cachedA = isPrefetched ? TileCosts::kCachedA : TileCosts::kStoredA;
     if (method.readsDistantRows)
       a = cachedA = TileCosts::kDistantRowsA;
     return plan::ReadCostsAttr::get(context, a, cachedA,

@@ -157,7 +157,7 @@ public:
   }
 
   // What it costs a part of the result to read one entry of a factor, in multiply-adds.
-  static constexpr int64_t kCachedA = 1, kStoredA = 8, kComputedA = 24;
+  static constexpr int64_t kCachedA = 1, kStoredA = 8, kScaledA = 20, kComputedA = 24;
   static constexpr int64_t kPackedB = 6, kOtherB = 10;
   /// Whatever A is: the start of each distant row of B is slow, and narrower parts have more
   /// starts.

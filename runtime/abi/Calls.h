@@ -26,7 +26,8 @@ struct Call {
   int64_t observed;
 };
 
-/// Runs the items [begin, end). `scratch` is the running thread's own, and aligned to 64 bytes.
+/// Runs the items [begin, end). `scratch` is the running thread's own, and aligned to 64 bytes. Its
+/// first 8 are zero at that thread's first piece, and later pieces find it as the last one left it.
 using Task = void (*)(void *environment, int64_t begin, int64_t end, void *scratch);
 
 /// What a buffer is allocated for.

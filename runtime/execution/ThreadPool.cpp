@@ -38,6 +38,11 @@ bool spinBriefly(auto ready) {
 
 bool isCancelled(const Job &job) { return job.cancelled->load(std::memory_order_relaxed); }
 
+void clearStartOf(void *scratch) {
+  if (scratch)
+    *static_cast<int64_t *>(scratch) = 0;
+}
+
 void runPiece(const Job &job, int64_t piece, void *scratch) {
   const int64_t begin = piece * job.grain;
   job.task(job.environment, begin, begin + std::min(job.grain, job.count - begin), scratch);
@@ -147,6 +152,7 @@ void Team::Seat::work() {
     return !isCancelled(job) && seat.unclaimed.load(std::memory_order_relaxed) > 0 &&
            seat.unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0;
   };
+  clearStartOf(scratch);
   while (claim(*this))
     runPiece(job, front++, scratch);
   for (int64_t step = 1; step < teamSize; ++step) {
@@ -163,7 +169,10 @@ void Team::setAffinity(const Affinity &cpus) {
 
 void Team::run(const Job &job) {
   const int64_t pieces = job.pieces(), size = seatsFor(job);
-  if (size <= 1) {
+  if (size == 0)
+    return;
+  if (size == 1) {
+    clearStartOf(seats[0].scratch);
     for (int64_t piece = 0; piece < pieces && !isCancelled(job); ++piece)
       runPiece(job, piece, seats[0].scratch);
     return;

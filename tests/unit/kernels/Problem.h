@@ -78,6 +78,7 @@ private:
   static void runBackwards(abi::Call * /*call*/, abi::Task task, void *environment, int64_t count,
                            int64_t grain, int64_t scratchBytes) {
     ASSERT_LE(scratchBytes, kWorkspaceBytes);
+    std::memset(workspace, 0, sizeof(int64_t));
     for (int64_t begin = (count - 1) / grain * grain; begin >= 0; begin -= grain)
       task(environment, begin, std::min(begin + grain, count), workspace);
   }

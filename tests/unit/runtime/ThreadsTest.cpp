@@ -67,12 +67,28 @@ TEST(ThreadPool, ServesConcurrentCallers) {
 
 TEST(ThreadPool, WakesASleepingWorkerWithItsOwnScratch) {
   Team team(2);
-  std::array<char, 2> scratch{};
+  std::array<int64_t, 2> scratch{};
   team.setScratch(0, &scratch.front());
   team.setScratch(1, &scratch.back());
   for (int round = 0; round < 3; ++round) {
     EXPECT_EQ(meet(team), (std::array<void *, 2>{&scratch.front(), &scratch.back()}));
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+TEST(ThreadPool, ClearsTheStartOfScratchOnceForEachJob) {
+  for (const int threads : {1, 3}) {
+    Team team(threads);
+    std::vector<int64_t> counts(threads, 77);
+    for (int seat = 0; seat < threads; ++seat)
+      team.setScratch(seat, &counts[seat]);
+    for (int job = 0; job < 100; ++job) {
+      std::vector<int64_t> pieces(threads);
+      run(team, 30, 1, [&](int64_t, int64_t, void *scratch) {
+        auto *count = static_cast<int64_t *>(scratch);
+        EXPECT_EQ((*count)++, pieces[count - counts.data()]++);
+      });
+    }
   }
 }
 
