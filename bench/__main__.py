@@ -18,7 +18,7 @@ _WORKLOADS: list[type[Workload]] = [
     *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm, block.Block),
     *(quantized.MiniLMInt8, quantized.ResNet50Qdq, quantized.ResNet50QOperator),
     *(quantized.MobileNetV2Qdq, quantized.MiniLMFused, quantized.SmolLm2Int4),
-    mixtral.MixtralExperts,
+    mixtral.MixtralLayer,
     *(products.MatMulInteger1024, products.MatMulInteger4096),
 ]
 #: The first rival that can run a workload gives the results that the others are compared with.
