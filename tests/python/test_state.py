@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import pliant
+from codes_support import weight_bytes
 from onnx_support import assert_same, i64, normal, onnxruntime_session, parse, with_weights, zeros
 
 BUILDS = {
@@ -479,7 +480,7 @@ def test_functions_share_state_and_weights():
         {"peek": peek, "encode": encode.SerializeToString(), "decode": decode},
         state={"memory": "encode:encoded", "past": "present"},
     )
-    assert len(module._native.file()) < 1.9 * w.nbytes
+    assert weight_bytes(module) < 1.2 * w.nbytes
     session, source, x = module.session(), fresh(0, 5, 256), fresh(1, 1, 1, 256)
     assert session["encode"].run([source]) == []
     for steps in range(1, 4):

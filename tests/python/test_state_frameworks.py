@@ -12,6 +12,7 @@ from torch import nn
 from torch.export import Dim
 
 import pliant
+from codes_support import weight_bytes
 from torch_support import agree, export, fresh_state  # noqa: F401
 
 # Buffers
@@ -78,7 +79,7 @@ def test_a_large_buffer_is_written_in_place(name):
     example = torch.tensor([0, 1]), torch.ones(2, 2, 16)
     program = torch.export.export(net, example, dynamic_shapes=({0: n}, {1: n}))
     module = pliant.compile(program, memory_limit=int(net.cache.nbytes * 1.2))
-    assert len(module._native.file()) < net.cache.nbytes / 10
+    assert weight_bytes(module) < net.cache.nbytes / 10
     for at in [3, 0, 5], [1], [7, 3]:
         agree(module, net, torch.tensor(at), torch.randn(2, len(at), 16))
 
@@ -203,7 +204,7 @@ def test_functions_of_a_dict_are_called_as_their_programs():
     x = torch.randn(4, 200)
     programs = torch.export.export(shared, (x,)), torch.export.export(Twice(), ((x, x + 1),))
     module = pickle.loads(pickle.dumps(pliant.compile(dict(zip("ab", programs, strict=True)))))
-    assert len(module._native.file()) < 1.9 * shared.weight.nbytes
+    assert weight_bytes(module) < 1.2 * shared.weight.nbytes
     agree(module["a"], shared, x)
     agree(module["b"], Twice(), (x, -x))
 
