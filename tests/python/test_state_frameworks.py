@@ -79,7 +79,7 @@ def test_a_large_buffer_is_written_in_place(name):
     example = torch.tensor([0, 1]), torch.ones(2, 2, 16)
     program = torch.export.export(net, example, dynamic_shapes=({0: n}, {1: n}))
     module = pliant.compile(program, memory_limit=int(net.cache.nbytes * 1.2))
-    assert weight_bytes(module) < net.cache.nbytes / 10
+    assert len(module._native.file()) < net.cache.nbytes / 10
     for at in [3, 0, 5], [1], [7, 3]:
         agree(module, net, torch.tensor(at), torch.randn(2, len(at), 16))
 
