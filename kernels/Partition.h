@@ -70,15 +70,15 @@ public:
 private:
   /// When a thread ends, in multiply-adds for each k, with reading the factors priced in that unit.
   [[nodiscard]] double timeOf(const Grid &trial, int64_t threads) const {
-    const int64_t rows = ceilDiv(problem.m, trial.down), bands = problem.batches * trial.down;
+    const int64_t rows = ceilDiv(problem.m, trial.down), down = problem.batches * trial.down;
     const int64_t columns =
         min(ceilDiv(ceilDiv(problem.n, trial.unit), trial.across) * trial.unit, problem.n);
     const double lateness = real(plan.grain.latenessPercent) / 100;
-    const double parts = real(ceilDiv(bands * trial.across, threads)) + lateness;
+    const double parts = real(ceilDiv(down * trial.across, threads)) + lateness;
     // A thread makes its rows ready once for all their parts, if they fit.
     const bool rowsStay =
         rows * problem.k / Op::kTerms * kBytes<typename Op::Step> <= plan.cache.aBytes;
-    const double readings = rowsStay ? real(ceilDiv(bands, threads)) + lateness : parts;
+    const double readings = rowsStay ? real(ceilDiv(down, threads)) + lateness : parts;
     return parts * real(rows + plan.costs.b) * real(columns + plan.costs.cachedA) +
            readings * real(rows * (plan.costs.a - plan.costs.cachedA));
   }

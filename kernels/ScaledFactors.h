@@ -174,10 +174,10 @@ public:
   /// For a tile that reads `strips` side by side. As with `prefetchDistance`, their end is followed
   /// by the start of the next ones. A line of scales serves two blocks, so those need more lead.
   [[nodiscard]] Lead leadFor(int64_t strips) const {
-    constexpr int64_t kRows = kPageBytes / kRowTileStrips / kLineBytes, kBlocks = 4;
-    auto jump = [&](int64_t rows) { return rows < panel.rowsLeft ? 0 : strips - 1; };
-    return {kRows * kStripWidth<I32> + jump(kRows) * panel.stripStride(),
-            kBlocks * kStripWidth<F32> + jump(kBlocks * kStepRows) * panel.scales.stripStride};
+    constexpr int64_t kBlocks = 4;
+    const int64_t skipped = kBlocks * kStepRows < panel.rowsLeft ? 0 : strips - 1;
+    return {prefetchDistance<I32, I32, kRowTileStrips>(panel.rowsLeft, panel.stripStride(), strips),
+            kBlocks * kStripWidth<F32> + skipped * panel.scales.stripStride};
   }
 
   /// Requests a step for the first cache.

@@ -76,11 +76,11 @@ enum class Source : uint8_t {
 
 /// For a tile that reads `Strips` packed strips side by side, how many entries ahead of its place
 /// in each it fetches, with `rowsLeft` to their end. That keeps a page in flight. Near their end,
-/// what comes next is the start of the following strips.
+/// what comes next is the start of the following strips. A tile may read fewer `strips` than that.
 template <typename Sum, typename T, int Strips>
-int64_t prefetchDistance(int64_t rowsLeft, int64_t stripStride) {
+int64_t prefetchDistance(int64_t rowsLeft, int64_t stripStride, int64_t strips = Strips) {
   constexpr int64_t kRowsAhead = kPageBytes / Strips / (kStripWidth<Sum> * kBytes<T>);
-  return kRowsAhead * kStripWidth<Sum> + (kRowsAhead < rowsLeft ? 0 : (Strips - 1) * stripStride);
+  return kRowsAhead * kStripWidth<Sum> + (kRowsAhead < rowsLeft ? 0 : (strips - 1) * stripStride);
 }
 
 /// Sums outer products of `Height` entries of A and `Width` vectors of B, which it reads whole.
