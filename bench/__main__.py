@@ -15,7 +15,9 @@ from bench.workload import Group, Workload
 _WORKLOADS: list[type[Workload]] = [
     *(products.Expert, products.MatMul, products.Scores),
     *(models.MiniLM, models.DistilGpt2, models.SmolLm2, models.Mixture, models.Dlrm),
-    *(models.ResNet18, models.MobileNetV2, loops.While, loops.Lstm, block.Block),
+    *(models.BertBase, models.Wav2Vec2, models.Kokoro),
+    *(models.ResNet18, models.ResNet50, models.MobileNetV2, models.ConvNext, models.UNet),
+    *(loops.While, loops.Lstm, block.Block),
     *(quantized.MiniLMInt8, quantized.ResNet50Qdq, quantized.ResNet50QOperator),
     *(quantized.MobileNetV2Qdq, quantized.MiniLMFused, quantized.SmolLm2Int4),
     mixtral.MixtralLayer,

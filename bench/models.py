@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.workload import Array, Size, Workload, random_arrays
-from conformance.files import exported
+from conformance.files import download, exported
 
 
 class MiniLM(Workload):
@@ -22,9 +22,7 @@ class MiniLM(Workload):
         return [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
 
     def onnx_file(self) -> Path:
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+        return download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
     def torch_function(self) -> Callable[..., Any]:
         from transformers import AutoModel
@@ -50,6 +48,47 @@ class Exported(Workload):
         return lambda *inputs: (
             results if isinstance(results := network(*inputs), tuple) else [results]
         )
+
+
+class BertBase(Exported):
+    name, network = "bert-base", "bert_base"
+    package = "bench"
+    axes = "batch x length"
+    varied, most_varied = 1, 512
+    sizes = ((1, 32), (8, 128), (1, 512))
+
+    def inputs(self, size: Size) -> list[Array]:
+        return MiniLM().inputs(size)
+
+
+class Wav2Vec2(Exported):
+    name = network = "wav2vec2"
+    package = "bench"
+    axes = "samples"
+    sizes = ((2 * 16000,), (15 * 16000,))
+
+    def inputs(self, size: Size) -> list[Array]:
+        return random_arrays(np.float32, (1, *size))
+
+
+class Kokoro(Workload):
+    name = "kokoro"
+    axes = "phonemes"
+    most_varied = 510
+    sizes = ((12,), (60,))
+    tolerance = 0.1
+
+    def inputs(self, size: Size) -> list[Array]:
+        phonemes = np.random.default_rng(0).integers(43, 69, size)
+        (style,) = random_arrays(np.float32, (1, 256))
+        return [np.array([[0, *phonemes, 0]]), style / 100, np.ones(1, np.float32)]
+
+    def onnx_file(self) -> Path:
+        return download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+
+    def compared(self, results: list[Array]) -> list[Array]:
+        """The loudness of each 25 ms. The vocoder takes some of its phases from rounding noise."""
+        return [results[0].reshape(-1, 600).std(1)]
 
 
 class Decoder(Exported):
@@ -122,6 +161,23 @@ class ResNet18(Classifier):
     name = network = "resnet18"
 
 
+class ResNet50(Classifier):
+    name = network = "resnet50"
+    package = "conformance.quantized"
+
+
 class MobileNetV2(Classifier):
     name = network = "mobilenet_v2"
     package = "bench"
+
+
+class ConvNext(Classifier):
+    name = network = "convnext"
+    package = "bench"
+
+
+class UNet(Classifier):
+    name = network = "unet"
+    package = "bench"
+    sizes = ((1, 256, 256), (2, 96, 160))
+    step = 16

@@ -1,9 +1,12 @@
-"""Networks that only the benchmark uses. Their weights are seeded."""
+"""Networks that only the benchmark uses. Weights that are not pretrained are seeded."""
 
 import torch
 from torch import Tensor, nn
+from transformers import AutoModel, AutoModelForCTC, ConvNextConfig, ConvNextForImageClassification
 
-from conformance.networks import Network
+from conformance.networks import Inputs, Network
+
+_IMAGES: Inputs = {"images": (torch.zeros(2, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})}
 
 
 def mixture(width: int, hidden: int, count: int) -> Network:
@@ -70,8 +73,59 @@ def mobilenet_v2() -> Network:
     parts = nn.ModuleList(
         [nn.Sequential(*layers, *_layer(channels, 1280, 1)), nn.Linear(1280, 1000)]
     )
+    return Network(parts, lambda parts, images: parts[1](parts[0](images).mean((2, 3))), _IMAGES)
+
+
+def convnext() -> Network:
+    """ConvNeXt-T. Its blocks' scales start so small that no error in them would show."""
+    torch.manual_seed(0)
+    config = ConvNextConfig(layer_scale_init_value=0.5, num_labels=1000)
+    model = ConvNextForImageClassification(config)
+    return Network(model, lambda model, images: model(images).logits, _IMAGES)
+
+
+def unet() -> Network:
+    """Four halvings, from 32 channels to 512, and transposed convolutions on the way back."""
+
+    def pair(inputs: int, outputs: int) -> nn.Module:
+        return nn.Sequential(*_layer(inputs, outputs, 3), *_layer(outputs, outputs, 3))
+
+    def forward(parts: nn.ModuleDict, x: Tensor) -> Tensor:
+        skips = []
+        for down in parts["down"]:
+            skips.append(down(x))
+            x = nn.functional.max_pool2d(skips[-1], 2)
+        x = parts["bottom"](x)
+        for widen, up in parts["up"]:
+            x = up(torch.cat([skips.pop(), widen(x)], 1))
+        return parts["head"](x)
+
+    torch.manual_seed(0)
+    widths = [32, 64, 128, 256]
+    parts = {
+        "down": nn.ModuleList(map(pair, [3, *widths], widths)),
+        "bottom": pair(256, 512),
+        "up": nn.ModuleList(
+            nn.ModuleList([nn.ConvTranspose2d(2 * n, n, 2, 2), pair(2 * n, n)])
+            for n in reversed(widths)
+        ),
+        "head": nn.Conv2d(32, 2, 1),
+    }
+    return Network(nn.ModuleDict(parts), forward, _IMAGES)
+
+
+def bert_base() -> Network:
+    names, axes = ("input_ids", "attention_mask", "token_type_ids"), {0: "batch", 1: "length"}
     return Network(
-        parts,
-        lambda parts, images: parts[1](parts[0](images).mean((2, 3))),
-        {"images": (torch.zeros(2, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})},
+        AutoModel.from_pretrained("google-bert/bert-base-uncased"),
+        lambda model, *inputs: model(*inputs).last_hidden_state,
+        {name: (torch.ones(2, 5, dtype=torch.int64), axes) for name in names},
+    )
+
+
+def wav2vec2() -> Network:
+    return Network(
+        AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h"),
+        lambda model, sound: model(sound).logits,
+        {"sound": (torch.zeros(2, 16000), {0: "batch", 1: "samples"})},
     )

@@ -58,7 +58,8 @@ class TorchEager(Engine):
 
     @classmethod
     def applies_to(cls, workload: Workload) -> bool:
-        return workload.group is Group.FLOAT
+        has_function = type(workload).torch_function is not Workload.torch_function
+        return workload.group is Group.FLOAT and has_function
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import torch

@@ -115,7 +115,7 @@ class _Child:
         self.call = self.engine.bind(inputs)
         if work := self.engine.work(inputs):
             work = work._replace(bytes=work.bytes * self.workload.share_read(size))
-        return [np.asarray(result) for result in self.call()], work
+        return self.workload.compared([np.asarray(result) for result in self.call()]), work
 
     def time(self) -> tuple[float, float]:
         seconds = []
@@ -139,12 +139,11 @@ def _serve(method: Callable[..., T], *arguments: Any) -> T:
             f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
         ) from error
     finally:
-        _wait_until_idle()
+        wait_until_idle()
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle(pause: float = 0.02) -> None:
     """Returns once the engine's threads have stopped spinning, which would slow the next engine."""
-    pause = 0.02
     for _ in range(round(SPIN_SECONDS / pause)):
         before = time.process_time()
         time.sleep(pause)

@@ -43,6 +43,8 @@ class Workload(ABC):
     sizes: Sequence[Size]
     #: Which number of a size changes when every call has a new size.
     varied = 0
+    #: What that number has to be a multiple of.
+    step = 1
     #: The most that the model allows that number to be.
     most_varied = math.inf
     #: How far two engines may differ, as a share of the largest value in a result.
@@ -64,12 +66,16 @@ class Workload(ABC):
         """What Pliant's results are compared with, if the rivals' own may be wrong."""
         return None
 
+    def compared(self, results: list[Array]) -> list[Array]:
+        """What engines have to agree on."""
+        return results
+
     def share_read(self, size: Size) -> float:
         """How much of its products' operands a call has to read."""
         return 1
 
     def torch_function(self) -> Callable[..., Any]:
-        """Returns a function from tensors to a list of tensors. Each float workload has one."""
+        """Returns a function from tensors to a list of tensors. Most float workloads have one."""
         raise NotImplementedError
 
     def jax_function(self) -> Callable[..., Any]:
@@ -82,7 +88,7 @@ class Workload(ABC):
     def sizes_near(self, size: Size, count: int) -> list[Size]:
         """The next sizes above `size`, or below it if the model has no room for them."""
         before, number, after = size[: self.varied], size[self.varied], size[self.varied + 1 :]
-        step = 1 if number + count <= self.most_varied else -1
+        step = self.step if number + count * self.step <= self.most_varied else -self.step
         return [(*before, number + step * steps, *after) for steps in range(1, count + 1)]
 
 

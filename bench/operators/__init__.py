@@ -1,0 +1,1 @@
+"""Single operators, each against the best of ONNX Runtime, PyTorch and NumPy."""
