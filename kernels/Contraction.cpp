@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 #include "kernels/Contraction.h"
 
+#include "kernels/Flat.h"
 #include "kernels/Groups.h"
 #include "kernels/Partition.h"
 #include "kernels/RowBlock.h"
@@ -142,13 +143,23 @@ private:
   /// Cuts `part` into blocks of rows, of even heights.
   static void runPart(const Contraction &problem, const Blocks<Op> &blocks, Part part,
                       void *workspace) {
+    if (part.rows <= blocks.rows)
+      return runBlock(problem, blocks, part, workspace);
     const int64_t end = part.row + part.rows;
     for (int64_t left = ceilDiv(part.rows, blocks.rows); left > 0 && !isCancelled(problem);
          --left) {
       part.rows = ceilDiv(end - part.row, left);
-      RowBlock<Op, A, B>(problem, blocks, part, workspace).run();
+      runBlock(problem, blocks, part, workspace);
       part.row += part.rows;
     }
+  }
+
+  static void runBlock(const Contraction &problem, const Blocks<Op> &blocks, const Part &part,
+                       void *workspace) {
+    if constexpr (__is_same(A, Sum) && __is_same(B, Sum))
+      if (problem.plan->tile == Tile::Flat)
+        return runFlat<Sum>(problem, part);
+    RowBlock<Op, A, B>(problem, blocks, part, workspace).run();
   }
 };
 

@@ -15,6 +15,11 @@ Matrix<T> locate(const Contraction &problem, const Factor &factor, Access access
           factor.columnStride};
 }
 
+template <typename Sum>
+Rows<Sum> locateResult(const Contraction &problem, int64_t batch) {
+  return {static_cast<Sum *>(problem.c.locate(problem.environment, batch)), problem.c.rowStride};
+}
+
 /// The rows of A, stored as `T`, that one part of the result needs.
 template <typename Op, typename T>
 class LeftFactor {

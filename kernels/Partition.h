@@ -64,6 +64,9 @@ public:
   [[nodiscard]] int64_t pieceSize() const { return partsInPiece; }
 
   Part operator[](int64_t index) const {
+    // A tiny product would notice the divisions.
+    if (grid.size() == 1)
+      return {index, 0, problem.m, 0, problem.n};
     return grid.at(index % grid.size(), index / grid.size(), problem.m, problem.n);
   }
 

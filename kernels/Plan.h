@@ -21,6 +21,8 @@ enum class Tile : int64_t {
   Row,
   /// Reads contiguous columns of B. It can take a copy of a packed B only if that is one strip.
   Dot,
+  /// No tile at all: see Flat.h, which has the conditions.
+  Flat,
 };
 
 /// How the tiles get at a factor.

@@ -22,11 +22,6 @@ inline bool isCancelled(const Contraction &problem) {
   return __atomic_load_n(&problem.call->failed, __ATOMIC_RELAXED) < 0;
 }
 
-template <typename Sum>
-Rows<Sum> locateResult(const Contraction &problem, int64_t batch) {
-  return {static_cast<Sum *>(problem.c.locate(problem.environment, batch)), problem.c.rowStride};
-}
-
 /// Computes a part of the result that is at most one block high, with the instruction `Op`, from
 /// factors that are stored as `A` and `B`.
 template <typename Op, typename A, typename B>

@@ -95,14 +95,24 @@ Vector<Sum> load(const T *source) {
   return widen<Sum, T>(stored);
 }
 
-/// Loads at most `count` entries, followed by zeros. Touches no memory past them.
-template <typename Sum, typename T>
-Vector<Sum> loadFirst(const T *source, int64_t count) {
+template <typename Sum>
+VectorOf<bool, kLanes<Sum>> maskOfFirst(int64_t count) {
   VectorOf<int, kLanes<Sum>> lanes;
   for (int lane = 0; lane < kLanes<Sum>; ++lane)
     lanes[lane] = lane;
-  auto mask = __builtin_convertvector(lanes < static_cast<int>(count), VectorOf<bool, kLanes<Sum>>);
-  return widen<Sum, T>(__builtin_masked_load(mask, source, VectorOf<T, kLanes<Sum>>{}));
+  return __builtin_convertvector(lanes < static_cast<int>(count), VectorOf<bool, kLanes<Sum>>);
+}
+
+/// Loads at most `count` entries, followed by zeros. Touches no memory past them.
+template <typename Sum, typename T>
+Vector<Sum> loadFirst(const T *source, int64_t count) {
+  return widen<Sum, T>(
+      __builtin_masked_load(maskOfFirst<Sum>(count), source, VectorOf<T, kLanes<Sum>>{}));
+}
+
+template <typename Sum>
+void storeFirst(Sum *destination, Vector<Sum> vector, int64_t count) {
+  __builtin_masked_store(maskOfFirst<Sum>(count), vector, destination);
 }
 
 template <typename Sum, typename V>

@@ -67,7 +67,11 @@ class Case:
         self.operator, self.operands, self.attributes = operator, operands, attributes
         self.numpy, self.torch = numpy, torch
         self.fixed, self.outputs, self.opset = fixed, outputs, opset
-        self.inputs = {f"x{i}": x for i, x in enumerate(operands) if isinstance(x, np.ndarray)}
+        self.inputs = {
+            f"x{i}": np.ascontiguousarray(x)
+            for i, x in enumerate(operands)
+            if isinstance(x, np.ndarray)
+        }
         first = next(iter(self.inputs.values()))
         self.tolerance = max(tolerance, 4e-3) if first.dtype == np.float16 else tolerance
         self.name = f"{operator} {first.dtype}[{label(first.shape)}] {note}".strip()

@@ -62,6 +62,12 @@ Loops loopsOf(ir::ContractOp sum) {
   return loopsOf(sum, llvm::to_vector(llvm::seq(std::ssize(sum.getSizes()))));
 }
 
+SmallVector<int64_t> axesOf(ArrayRef<Loop> loops) {
+  return llvm::map_to_vector(loops, [](const Loop &loop) -> int64_t {
+    return cast<BlockArgument>(loop.index).getArgNumber();
+  });
+}
+
 Size tripsOf(ArrayRef<Loop> loops, SizeAnalysis &sizes) {
   Size trips = 1;
   for (const Loop &loop : loops)
@@ -119,9 +125,8 @@ static Sizes addressesIn(ArrayRef<Operation *> ops, SizeAnalysis &sizes) {
   return addresses;
 }
 
-/// How many of the innermost `loops` can run as one.
-static size_t collapsibleLoops(ArrayRef<Loop> loops, ArrayRef<Operation *> ops,
-                               ArrayRef<Size> stored, SizeAnalysis &sizes) {
+size_t collapsibleLoops(ArrayRef<Loop> loops, ArrayRef<Operation *> ops, ArrayRef<Size> stored,
+                        SizeAnalysis &sizes) {
   Sizes addresses = addressesIn(ops, sizes);
   llvm::append_range(addresses, stored);
   auto runAsOne = [&](ArrayRef<Loop> merged) {
@@ -159,19 +164,35 @@ Nest::Nest(const Loops &loops, ArrayRef<Operation *> ops, SizeAnalysis &sizes,
       contiguity += contiguityOf(address, sizes);
 }
 
-/// All lanes have to take the same path, which rules out branches and extents that change.
+/// Whether all lanes go the same way through `op`.
+bool Nest::takesOnePath(Operation *op) const {
+  auto isShared = [&](ValueRange values) {
+    return llvm::none_of(values, [&](Value value) { return changing.contains(value); });
+  };
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([&](ir::ReduceOp reduce) { return isShared(reduce.getSizes()); })
+      .Case([&](scf::ForOp loop) {
+        return !loop->hasAttr(kIndependentAttribute) &&
+               isShared({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+      })
+      .Case<scf::IfOp, scf::WhileOp>([](Operation *) { return false; })
+      .Default([](Operation *) { return true; });
+}
+
 void Nest::addVarying(Operation *op) {
   varying.push_back(op);
-  admitsLanes &= !holds<scf::IfOp, scf::ForOp, scf::WhileOp>(op);
   op->walk<WalkOrder::PreOrder>([&](Operation *part) {
+    admitsLanes &= takesOnePath(part);
+    // What a loop carries is a vector from the start.
+    if (auto loop = dyn_cast<scf::ForOp>(part)) {
+      changing.insert_range(loop.getRegionIterArgs());
+      changing.insert_range(loop.getResults());
+    }
     if (part != op && !usesAny(part, changing))
       return;
     changing.insert_range(part->getResults());
-    if (auto reduce = dyn_cast<ir::ReduceOp>(part)) {
+    if (auto reduce = dyn_cast<ir::ReduceOp>(part))
       changing.insert_range(reduce.getRunning());
-      admitsLanes &=
-          llvm::none_of(reduce.getSizes(), [&](Value size) { return changing.contains(size); });
-    }
   });
 }
 

@@ -23,11 +23,17 @@ Loops loopsOf(mlir::Operation *op, llvm::ArrayRef<int64_t> axes);
 /// The same over all axes of a fold.
 Loops loopsOf(ir::ReduceOp reduce);
 Loops loopsOf(ir::ContractOp sum);
+/// The axes of their op that `loops` run over.
+llvm::SmallVector<int64_t> axesOf(llvm::ArrayRef<Loop> loops);
 /// How many trips `loops` take together.
 Size tripsOf(llvm::ArrayRef<Loop> loops, SizeAnalysis &sizes);
 
 /// The distance in `address` between consecutive points of `loops`, if it is always the same.
 std::optional<Size> strideOf(const Size &address, llvm::ArrayRef<Loop> loops, SizeAnalysis &sizes);
+
+/// How many of the last `loops` around `ops` can run as one. `stored` are more addresses.
+size_t collapsibleLoops(llvm::ArrayRef<Loop> loops, llvm::ArrayRef<mlir::Operation *> ops,
+                        llvm::ArrayRef<Size> stored, SizeAnalysis &sizes);
 
 /// Loops, outermost first, around some ops. The innermost loop is the one that gets the lanes.
 class Nest {
@@ -57,6 +63,7 @@ public:
 
 private:
   void addVarying(mlir::Operation *op);
+  bool takesOnePath(mlir::Operation *op) const;
   int contiguityOf(const Size &address, SizeAnalysis &sizes) const;
 };
 

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Stages.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
@@ -43,6 +44,12 @@ Loops loopsOf(Operation *stage, SizeAnalysis &sizes) {
 Loops loopsInRowOf(Operation *stage, SizeAnalysis &sizes) {
   std::optional<ArrayRef<int64_t>> rows = cast<ir::GenerateOp>(stage).getRows();
   return rows ? Loops(ArrayRef<Loop>(loopsOf(stage, sizes)).drop_front(rows->size())) : Loops();
+}
+
+Loops loopsBeside(ArrayRef<int64_t> bundle, Operation *stage, SizeAnalysis &sizes) {
+  SmallVector<int64_t> axes = axesOf(loopsOf(stage, sizes));
+  llvm::erase_if(axes, [&](int64_t axis) { return llvm::is_contained(bundle, axis); });
+  return loopsOf(stage, axes);
 }
 
 static Ops stepOf(ir::ReduceOp reduce) {
@@ -99,6 +106,12 @@ Stores::Stores(Operation *stage, SizeAnalysis &sizes) {
     }
   if (!tensors.empty())
     address.push_back(sizes.addressOf(tensors.front(), body.getArguments()));
+}
+
+IndependentLoop::IndependentLoop(Operation *op) {
+  auto loop = cast<scf::ForOp>(op);
+  loops.push_back({loop.getInductionVar(), loop.getUpperBound()});
+  ops = opsFor(loop.getBody(), {});
 }
 
 ProductLoops::ProductLoops(const Contraction &contraction, SizeAnalysis &sizes)

@@ -19,6 +19,8 @@ llvm::SmallVector<mlir::Value> temporariesOf(mlir::func::FuncOp kernel);
 Loops loopsOf(mlir::Operation *stage, SizeAnalysis &sizes);
 /// Those over the elements of one row, in a kernel of several stages.
 Loops loopsInRowOf(mlir::Operation *stage, SizeAnalysis &sizes);
+/// Those of a lone stage, but for the ones over the axes of its bundle.
+Loops loopsBeside(llvm::ArrayRef<int64_t> bundle, mlir::Operation *stage, SizeAnalysis &sizes);
 /// The loops of `reduce` and all that runs in them, with as many of them as one as can be.
 Nest nestOf(ir::ReduceOp reduce, SizeAnalysis &sizes);
 /// The same with `innerLoops` as one.
@@ -41,6 +43,14 @@ struct Stores {
   llvm::SmallVector<mlir::Value> tensors, elements;
   /// The same for them all. Empty if there are none.
   Sizes address;
+};
+
+/// An `scf.for` that is marked as independent, and what runs in it.
+struct IndependentLoop {
+  explicit IndependentLoop(mlir::Operation *op);
+
+  Loops loops;
+  Ops ops;
 };
 
 /// A contraction as four groups of loops: C[batch,rows,columns] sums over terms.

@@ -81,6 +81,41 @@ Register toMemory(Code &code, Register value, mlir::Type element) {
 // Operations
 //===----------------------------------------------------------------------===//
 
+/// No processor divides vectors of integers. A float with 20 more bits than they have cannot round
+/// their quotient up to the next whole number, and it divides a vector at once.
+static Register divide(Code &code, Instruction::BinaryOps how, Register a, Register b) {
+  // LLVM multiplies in place of dividing by a constant, but i64 only a lane at a time.
+  if (!isVector(a) || (llvm::isa<llvm::Constant>(b) && a->getType()->getScalarSizeInBits() <= 32))
+    return code.CreateBinOp(how, a, b);
+  const bool isSigned = how == Instruction::SDiv || how == Instruction::SRem;
+  auto inFloats = [&](Register x, Register y, bool hasSign) {
+    llvm::Type *type = Code::shapedLike(x, code.getDoubleTy());
+    const auto widen = hasSign ? Instruction::SIToFP : Instruction::UIToFP;
+    Register exact =
+        code.CreateFDiv(code.CreateCast(widen, x, type), code.CreateCast(widen, y, type));
+    // A lane that is masked off may have divided by 0.
+    Register quotient = code.CreateFreeze(
+        code.CreateCast(hasSign ? Instruction::FPToSI : Instruction::FPToUI, exact, x->getType()));
+    const bool wantsQuotient = how == Instruction::SDiv || how == Instruction::UDiv;
+    return wantsQuotient ? quotient : code.CreateSub(x, code.CreateMul(quotient, y));
+  };
+  if (a->getType()->getScalarSizeInBits() <= 32)
+    return inFloats(a, b, isSigned);
+
+  // Wider ones, such as positions, are mostly small all the same.
+  llvm::Type *narrow = Code::shapedLike(a, code.getInt32Ty());
+  auto magnitude = [&](Register x) {
+    return isSigned ? code.CreateBinaryIntrinsic(llvm::Intrinsic::abs, x, code.getFalse()) : x;
+  };
+  Register isLarge =
+      code.CreateIsNotNull(code.CreateLShr(code.CreateOr(magnitude(a), magnitude(b)), 31));
+  Register small = inFloats(code.CreateTrunc(a, narrow), code.CreateTrunc(b, narrow), true);
+  return code
+      .rarely(code.CreateOrReduce(isLarge), {code.CreateSExt(small, a->getType())},
+              [&] { return Registers{code.CreateBinOp(how, a, b)}; })
+      .front();
+}
+
 Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB) {
   std::array operands{a, b};
   code.spread(operands);
@@ -93,17 +128,19 @@ Register floorDivide(Code &code, Register a, Register b, Range ofA, Range ofB) {
   if (ofA.lowest >= 0 && ofB.lowest >= 0) {
     bool small = std::max(ofA.highest, ofB.highest) <= std::numeric_limits<uint32_t>::max();
     llvm::Type *type = Code::shapedLike(a, code.getIntNTy(small ? 32 : 64));
-    Register divisor = code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, code.CreateTrunc(b, type),
-                                                  llvm::ConstantInt::get(type, 1));
-    return code.CreateZExt(code.CreateUDiv(code.CreateTrunc(a, type), divisor), a->getType());
+    Register divisor = code.CreateTrunc(b, type);
+    divisor =
+        code.CreateSelect(code.CreateIsNull(divisor), llvm::ConstantInt::get(type, 1), divisor);
+    return code.CreateZExt(divide(code, Instruction::UDiv, code.CreateTrunc(a, type), divisor),
+                           a->getType());
   }
   Register negates = code.CreateICmpEQ(b, constant(-1));
   b = code.CreateSelect(code.CreateOr(negates, code.CreateIsNull(b)), constant(1), b);
-  Register remainder = code.CreateSRem(a, b);
+  Register truncated = divide(code, Instruction::SDiv, a, b);
+  Register remainder = code.CreateSub(a, code.CreateMul(truncated, b));
   Register roundedUp = code.CreateAnd(code.CreateIsNotNull(remainder),
                                       code.CreateIsNeg(code.CreateXor(remainder, b)));
-  Register quotient =
-      code.CreateSub(code.CreateSDiv(a, b), code.CreateZExt(roundedUp, a->getType()));
+  Register quotient = code.CreateSub(truncated, code.CreateZExt(roundedUp, a->getType()));
   return code.CreateSelect(negates, code.CreateNeg(a), quotient);
 }
 
@@ -161,7 +198,9 @@ Register compute(Code &code, mlir::Operation *op, Registers operands) {
   llvm::StringRef name = op->getName().stripDialect();
 
   if (auto binary = kBinary.find(name); binary != kBinary.end())
-    return code.CreateBinOp(binary->second, x, operands[1]);
+    return Instruction::isIntDivRem(binary->second)
+               ? divide(code, binary->second, x, operands[1])
+               : code.CreateBinOp(binary->second, x, operands[1]);
   if (auto cast = kCasts.find(name); cast != kCasts.end())
     return code.CreateCast(cast->second, x,
                            Code::shapedLike(x, registerType(type, code.getContext())));

@@ -222,12 +222,16 @@ void Emitter::emit(Operation *op) {
                 [&] { return run(branch.getElseRegion(), {}); });
           })
           .Case([&](scf::ForOp loop) {
+            auto spread = [&](const Registers &state) {
+              return llvm::map_to_vector<4>(state,
+                                            [&](Register it) { return spreadOverLanes(it); });
+            };
             return code.forLoop(get(loop.getLowerBound()), get(loop.getUpperBound()),
-                                get(loop.getStep()), get(loop.getInitArgs()),
+                                get(loop.getStep()), spread(get(loop.getInitArgs())),
                                 [&](Register i, Registers state) {
                                   poll(loop);
                                   state.insert(state.begin(), i);
-                                  return run(loop.getRegion(), state);
+                                  return spread(run(loop.getRegion(), state));
                                 });
           })
           .Case([&](scf::WhileOp loop) {

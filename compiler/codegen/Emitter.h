@@ -49,11 +49,15 @@ protected:
   Registers foldOver(ir::ReduceOp reduce, size_t count, const Registers &running,
                      llvm::function_ref<Registers(const Registers &)> step);
 
+  /// `value`, with a copy for each lane if the code that is being written has lanes.
+  virtual Register spreadOverLanes(Register value) { return value; }
+
+  using Bindings = llvm::DenseMap<mlir::Value, Register>;
+  Bindings bound;
+
 private:
   Register evaluate(const Atom &atom);
   Register broadcast(Registers operands);
-
-  llvm::DenseMap<mlir::Value, Register> bound;
 };
 
 } // namespace pliant

@@ -119,7 +119,13 @@ static void fuse(const Runner &run, WeightFormat weights) {
   run(surveyBytes);
   run(widenFilters);
   run(packWeights);
+
+  // What is left is rewritten for the vectors and threads of a CPU.
   run(splitLoops);
+  run(simplify);
+  run(splitFolds);
+  run(padWindows);
+  run(tabulatePositions);
   run(simplify);
   run(shareDerivedWeights);
 

@@ -72,6 +72,15 @@ bool needsLibrary(Operation *op) {
                math::CountLeadingZerosOp>(op));
 }
 
+arith::SelectOp selectOfFallback(Operation *op) {
+  if (!op || !needsLibrary(op) || !op->hasOneUse())
+    return {};
+  auto select = dyn_cast<arith::SelectOp>(*op->user_begin());
+  const bool isFirstChoice =
+      select && select->getBlock() == op->getBlock() && select.getTrueValue() == op->getResult(0);
+  return isFirstChoice ? select : nullptr;
+}
+
 bool isRoundedTo(Value value, Type narrow) {
   SetVector<Value> candidates;
   candidates.insert(value);

@@ -46,8 +46,13 @@ inline bool holdsFold(mlir::Operation *op) {
 }
 /// How many ops `op` is made of, itself included.
 int64_t countOps(mlir::Operation *op);
-/// Whether the C library computes `op`, a lane at a time.
+/// Whether `op` is a function of the C library, which takes a lane at a time.
 bool needsLibrary(mlir::Operation *op);
+/// If it is, and is only the first choice of a select, and so seldom needed: that select.
+mlir::arith::SelectOp selectOfFallback(mlir::Operation *op);
+
+/// Marks an `scf.for` from 0 whose trips touch different elements, and so may be lanes of a vector.
+inline constexpr llvm::StringLiteral kIndependentAttribute = "independent";
 
 /// Whether the f32 `value` is seen to be a number of the 16-bit type `narrow`, provided that the
 /// tensors and the running values that it comes from are.

@@ -1,10 +1,11 @@
 //===- SizeAnalysis.cpp - Between i64 values and symbolic sizes -----------===//
 
 #include "compiler/ir/SizeAnalysis.h"
-#include "compiler/ir/Ops.h"
+#include "compiler/ir/Queries.h"
 #include "compiler/sizes/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -71,6 +72,8 @@ Size SizeAnalysis::analyze(Value value) {
     if (isa_and_present<ir::GenerateOp, ir::ContractOp, ir::AttendOp, ir::UpdateOp>(loop) ||
         (reduce && argument.getArgNumber() < reduce.getSizes().size()))
       return declareIndex(value, of(loop->getOperand(argument.getArgNumber())));
+    if (loop && loop->hasAttr(kIndependentAttribute))
+      return declareIndex(value, of(cast<scf::ForOp>(loop).getUpperBound()));
     return symbol({});
   }
   if (depth > kDeepest && value.getDefiningOp()->getNumOperands() > 1)

@@ -24,11 +24,11 @@
 namespace pliant {
 
 /// Writes the sums of `contraction` by Winograd's algorithm, if that suits it, and returns them.
-static mlir::Value tryWinograd(Contraction contraction, Program &program) {
+static mlir::Value tryWinograd(Contraction contraction, Program &program, const Target &target) {
   Builder builder(program, contraction.stage);
   const std::optional<Convolution3x3> convolution = Convolution3x3::of(contraction, builder.sizes);
   const int64_t tile =
-      convolution ? costs::winogradTileFor(convolution->inputs, convolution->outputs) : 0;
+      convolution ? costs::winogradTileFor(convolution->inputs, convolution->outputs, target) : 0;
   if (tile == 0)
     return {};
   const Winograd winograd(*convolution, tile);
@@ -37,10 +37,10 @@ static mlir::Value tryWinograd(Contraction contraction, Program &program) {
   return winograd.sumAt(convolution->index()).value();
 }
 
-static bool chooseAlgorithm(Contraction contraction, Program &program) {
+static bool chooseAlgorithm(Contraction contraction, Program &program, const Target &target) {
   mlir::Operation *before = contraction.stage->getPrevNode();
   mlir::Block *block = contraction.stage->getBlock();
-  mlir::Value sums = tryWinograd(contraction, program);
+  mlir::Value sums = tryWinograd(contraction, program, target);
   if (!sums)
     return false;
   contraction.sum.replaceAllUsesWith(sums);
@@ -60,7 +60,7 @@ void chooseAlgorithms(Program &program, const Target &target) {
   bool hasChanged = false;
   for (ir::GenerateOp stage : formulasOf(*program.module))
     if (std::optional<Contraction> contraction = contractionOf(stage))
-      hasChanged |= chooseAlgorithm(*contraction, program);
+      hasChanged |= chooseAlgorithm(*contraction, program, target);
   if (hasChanged) {
     dropUnused(program);
     inlineViews(program);

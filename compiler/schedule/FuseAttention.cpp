@@ -167,7 +167,7 @@ static bool suitsGpu(Attention &found, Value column, const Gpu &gpu) {
   bool needsCpu = false;
   stage.walk([&](Operation *op) {
     loads += isa<ir::LoadOp>(op) ? 1 : 0;
-    needsCpu |= needsLibrary(op) && !willBeExpanded(op);
+    needsCpu |= fallsBackOnLibrary(op);
   });
   return !needsCpu && loads <= costs::kMostAttentionLoads &&
          std::ssize(opsOfLogit(found)) <= costs::kMostLogitOps && !holds<ir::CheckOp>(found.sum) &&

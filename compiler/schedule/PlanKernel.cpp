@@ -6,6 +6,7 @@
 
 #include "compiler/schedule/PlanKernel.h"
 #include "compiler/schedule/PlanAttention.h"
+#include "compiler/schedule/PlanBundles.h"
 #include "compiler/schedule/PlanLoops.h"
 #include "compiler/schedule/PlanTiles.h"
 #include "compiler/target/LoopCosts.h"
@@ -55,16 +56,25 @@ static double ownWorkOf(Operation *op, SizeAnalysis &sizes) {
   if (auto load = dyn_cast<ir::LoadOp>(op); load && isLookUp(load, sizes))
     return costs::kLookUpWork;
   // As a loop, a contraction also multiplies and adds.
-  return needsLibrary(op) ? costs::kLibraryCallWork : isa<ir::ContractOp>(op) ? 3 : 1;
+  return isa<ir::ContractOp>(op) ? 3 : 1;
+}
+
+/// The extent of a block is the smaller of its full length and what is left, and mostly the first.
+static double guessExtent(const Size &extent) {
+  int64_t full = 0;
+  if (const Atom *atom = extent.atom(); atom && atom->kind == Atom::Kind::Min)
+    for (const Size &operand : atom->operands)
+      full = std::max(full, operand.range().lowest);
+  return full > 1 ? static_cast<double>(full) : costs::kUnknownExtent;
 }
 
 /// A guess at how often the regions of `op` run, leaving out the sizes that the launch knows.
-static double guessTripsOf(Operation *op) {
+static double guessTripsOf(Operation *op, SizeAnalysis &sizes) {
   if (!isa<ir::ReduceOp, ir::ContractOp>(op))
     return isa<LoopLikeOpInterface>(op) ? costs::kUnknownTrips : 1;
   double trips = 1;
   for (Value extent : extentsOf(op))
-    trips *= isKnownAtLaunch(extent) ? 1 : costs::kUnknownExtent;
+    trips *= isKnownAtLaunch(extent) ? 1 : guessExtent(sizes.of(extent));
   return trips;
 }
 
@@ -78,7 +88,7 @@ static double planWorkIn(Operation *op, double times, SizeAnalysis &sizes) {
   double work = 0;
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps()) {
-      const double trips = times * guessTripsOf(&inner);
+      const double trips = times * guessTripsOf(&inner, sizes);
       const double own = trips * ownWorkOf(&inner, sizes) + planWorkIn(&inner, trips, sizes);
       if (isa<ir::ReduceOp, ir::ContractOp>(inner))
         setWork(&inner, own);
@@ -115,13 +125,20 @@ static void setGrain(func::FuncOp kernel, int64_t multiple) {
 }
 
 /// Pieces are whole inner loops if those are little work. Failing that they are whole vectors,
-/// unless each point may be a lot of work.
+/// unless each point is on its own and may be a lot of work.
 static void planRanges(func::FuncOp kernel, Operation *stage, SizeAnalysis &sizes) {
-  int64_t multiple = holds<ir::ReduceOp, LoopLikeOpInterface>(stage) ? 1 : costs::kPieceAlignment;
+  int64_t multiple = costs::kPieceAlignment;
+  if (const auto stretches = planOf<plan::SweepAttr>(stage).getStretches();
+      holds<ir::ReduceOp, LoopLikeOpInterface>(stage))
+    multiple =
+        stretches.empty() || stretches.back().getLanes() == 1 ? 1 : stretches.front().getLanes();
   size_t wholeLoops = 0;
-  const Loops loops = loopsOf(stage, sizes);
+  const auto bundle = findPlan<plan::BundleAttr>(stage);
+  const Loops loops = loopsBeside(bundle ? bundle.getAxes() : ArrayRef<int64_t>(), stage, sizes);
+  // The loop over the bundles goes just outside the inner one.
+  const size_t mostWhole = bundle ? planOf<plan::SweepAttr>(stage).getInner().size() : loops.size();
   const std::optional<double> work = staticWorkOf(stage, sizes);
-  while (work && wholeLoops < loops.size()) {
+  while (work && wholeLoops < mostWhole) {
     const int64_t points =
         tripsOf(ArrayRef(loops).take_back(wholeLoops + 1), sizes).constant().value_or(0);
     if (points <= 0 || *work * points > costs::kLeastPieceWork)
@@ -162,7 +179,7 @@ void planCpuKernel(func::FuncOp kernel, SizeAnalysis &sizes, const Target &targe
   for (Operation *stage : stages) {
     if (const std::optional<Contraction> contraction = contractionOf(stage))
       planContraction(*contraction, sizes, target);
-    else
+    else if (stages.size() > 1 || !planBundle(stage, sizes, target))
       planStores(stage, loopsOf(stage, sizes), /*given=*/{}, sizes, target);
   }
   if (stages.size() == 1 && contractionOf(stages.front()))

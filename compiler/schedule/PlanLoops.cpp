@@ -17,12 +17,6 @@ using namespace mlir;
 
 namespace pliant {
 
-static SmallVector<int64_t> axesOf(ArrayRef<Loop> loops) {
-  return llvm::map_to_vector(loops, [](const Loop &loop) -> int64_t {
-    return cast<BlockArgument>(loop.index).getArgNumber();
-  });
-}
-
 //===----------------------------------------------------------------------===//
 // Folds
 //===----------------------------------------------------------------------===//
@@ -78,11 +72,19 @@ static std::optional<Nest> vectorNestOf(ir::ReduceOp reduce, SizeAnalysis &sizes
   return nest;
 }
 
-/// Gives a vector to the outermost folds among `ops` that suit one. No loop around them has it.
+/// Gives a vector to the outermost folds and independent loops among `ops` that suit one. No loop
+/// around them has it.
 static void vectorizeFolds(ArrayRef<Operation *> ops, SizeAnalysis &sizes, const Target &target) {
   const int64_t lanes = costs::lanesOf(target);
-  auto visit = [&](ir::ReduceOp reduce) {
-    const std::optional<Nest> nest = vectorNestOf(reduce, sizes);
+  auto visit = [&](Operation *op) {
+    if (op->hasAttr(kIndependentAttribute)) {
+      const auto [loops, body] = IndependentLoop(op);
+      op->setAttr(plan::SweepAttr::getMnemonic(),
+                  planSweep(op, Nest(loops, body, sizes), sizes, target));
+      return WalkResult::skip();
+    }
+    auto reduce = dyn_cast<ir::ReduceOp>(op);
+    const std::optional<Nest> nest = reduce ? vectorNestOf(reduce, sizes) : std::nullopt;
     if (!nest)
       return WalkResult::advance();
     const int64_t mostTrips =
@@ -101,8 +103,12 @@ static void vectorizeFolds(ArrayRef<Operation *> ops, SizeAnalysis &sizes, const
 // Sweeps
 //===----------------------------------------------------------------------===//
 
-/// Whether the inner loop of `nest` should have the vector, rather than a fold in it or nothing.
-static bool suitsVector(const Nest &nest, SizeAnalysis &sizes) {
+static bool holdsLoops(const Nest &nest) { return llvm::any_of(nest.varying, holds<scf::ForOp>); }
+
+bool suitsVector(const Nest &nest, SizeAnalysis &sizes) {
+  // A scan along the rows is better off alone in each than gathering from many.
+  if (holdsLoops(nest) && nest.contiguity <= 0)
+    return false;
   auto readsBetter = [&](Operation *op) {
     auto reduce = dyn_cast<ir::ReduceOp>(op);
     const std::optional<Nest> own = reduce ? vectorNestOf(reduce, sizes) : std::nullopt;
@@ -140,19 +146,63 @@ static bool peelGuards(const Nest &nest, SizeAnalysis &sizes) {
   return true;
 }
 
+/// Marks the gathers along a last axis whose places are the same in every row: a function of the
+/// index, or a table's entries. Those mostly go up a little at a time.
+static bool markNearGathers(const Nest &nest, SizeAnalysis &sizes, const Target &target) {
+  const Value index = nest.inner.back().index;
+  auto isTableEntry = [&](Value value) {
+    return sizes.of(value).anyAtom([&](const Atom &atom) {
+      auto entry = atom.handle ? SizeAnalysis::valueOf(atom).getDefiningOp<ir::LoadOp>() : nullptr;
+      auto movesWithRow = [&](const Loop &loop) {
+        return llvm::is_contained(entry.getIndex(), loop.index);
+      };
+      return entry && !nest.outer.empty() && llvm::is_contained(entry.getIndex(), index) &&
+             llvm::none_of(nest.outer, movesWithRow);
+    });
+  };
+  bool hasAny = false;
+  for (Operation *op : nest.varying)
+    op->walk([&](ir::LoadOp load) {
+      if (!target.permutesLanes() || bytesOf(elementTypeOf(load.getTensor())) != 4 ||
+          load.getIndex().empty() || !nest.changing.contains(load.getIndex().back()) ||
+          llvm::any_of(load.getIndex().drop_back(),
+                       [&](Value i) { return nest.changing.contains(i); }))
+        return;
+      const Size address = sizes.addressOf(load.getTensor(), load.getIndex());
+      const bool isComputed = !address.coefficientOf(*sizes.of(index).atom());
+      if (isComputed || isTableEntry(load.getIndex().back())) {
+        load->setAttr(kNearAttribute, UnitAttr::get(load.getContext()));
+        hasAny = true;
+      }
+    });
+  return hasAny;
+}
+
 /// Whether the inner loop of `nest` has nothing wider than bytes, apart from its positions, and
 /// reads them in runs.
 static bool movesBytes(const Nest &nest) {
   auto isNarrow = [](Type type) { return type.isInteger(1) || type.isInteger(8); };
-  bool hasBytes = false;
-  for (Operation *op : nest.varying) {
-    hasBytes |= llvm::any_of(op->getResultTypes(), [](Type type) { return type.isInteger(8); });
+  auto staysNarrow = [&](Operation *op) {
+    if (isa<ir::LoadOp>(op))
+      return isNarrow(op->getResult(0).getType());
     const bool isPosition = op->getNumResults() == 1 && op->getResult(0).getType().isInteger(64);
-    if (op->getNumRegions() != 0 || isa<arith::CmpIOp, arith::TruncIOp>(op) ||
-        !((isPosition && !isa<ir::LoadOp>(op)) || llvm::all_of(op->getResultTypes(), isNarrow)))
-      return false;
-  }
-  return hasBytes && nest.contiguity > 0;
+    return op->getNumRegions() == 0 &&
+           (isPosition || (llvm::all_of(op->getOperandTypes(), isNarrow) &&
+                           llvm::all_of(op->getResultTypes(), isNarrow)));
+  };
+  return nest.contiguity > 0 && llvm::all_of(nest.varying, staysNarrow);
+}
+
+/// Whether each point has a long chain of steps, each of which waits for the last, and there may be
+/// `width` neighbours to keep going at once.
+static bool goesDownColumns(const Nest &nest, SizeAnalysis &sizes, int64_t width) {
+  auto isLong = [&](Operation *op) {
+    auto fold = dyn_cast<ir::ReduceOp>(op);
+    return isa<scf::ForOp>(op) ||
+           (fold && tripsOf(loopsOf(fold), sizes).range().highest > costs::kMostUnrolledTrips);
+  };
+  return nest.contiguity > 0 && llvm::any_of(nest.varying, isLong) &&
+         tripsOf(nest.inner, sizes).range().highest >= width;
 }
 
 static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRContext *context,
@@ -163,7 +213,9 @@ static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRC
   for (Operation *op : nest.varying)
     ops += countOps(op);
   const bool isShort = ops < costs::kShortLoopOps;
-  const bool isPaired = !isShort && ops <= costs::kMostPairedOps;
+  // A permutation has the lanes of one register.
+  const bool permutes = markNearGathers(nest, sizes, target);
+  const bool isPaired = !isShort && !permutes && ops <= costs::kMostPairedOps;
   const int64_t lanes = costs::lanesOf(target);
 
   SmallVector<plan::StretchAttr> stretches;
@@ -171,6 +223,8 @@ static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRC
     stretches.push_back(plan::StretchAttr::get(context, target.vectorBytes, Whole));
   else if (peelGuards(nest, sizes))
     stretches.push_back(plan::StretchAttr::get(context, isPaired ? 2 * lanes : lanes, Interior));
+  else if (isShort && !permutes && goesDownColumns(nest, sizes, costs::kAccumulators * lanes))
+    stretches.push_back(plan::StretchAttr::get(context, costs::kAccumulators * lanes, Whole));
   else if (isPaired)
     stretches.push_back(plan::StretchAttr::get(context, 2 * lanes, Whole));
   if (isShort || !target.hasFreeMasks)
@@ -182,6 +236,20 @@ static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRC
   return stretches;
 }
 
+/// Whether the folds in `nest` have vectors, but may turn out too short to fill them. Gathering a
+/// term for each lane then beats combining the lanes for each point.
+static bool mayHaveShortFolds(const Nest &nest, SizeAnalysis &sizes, int64_t lanes) {
+  const auto folds = llvm::filter_to_vector(nest.varying, holds<ir::ReduceOp>);
+  auto mayBeShort = [&](Operation *op) {
+    auto fold = dyn_cast<ir::ReduceOp>(op);
+    return fold && findPlan<plan::VectorFoldAttr>(fold) && outermostFoldsIn(fold).empty() &&
+           llvm::all_of(fold.getSizes(), isKnownAtLaunch) &&
+           tripsOf(loopsOf(fold), sizes).range().lowest < lanes / 2;
+  };
+  return nest.admitsLanes && !folds.empty() && llvm::all_of(folds, mayBeShort) &&
+         tripsOf(nest.inner, sizes).range().highest >= lanes;
+}
+
 plan::SweepAttr planSweep(Operation *op, const Nest &nest, SizeAnalysis &sizes,
                           const Target &target) {
   MLIRContext *context = op->getContext();
@@ -191,6 +259,8 @@ plan::SweepAttr planSweep(Operation *op, const Nest &nest, SizeAnalysis &sizes,
     stretches = vectorStretchesFor(nest, context, sizes, target);
   } else {
     vectorizeFolds(nest.varying, sizes, target);
+    if (const int64_t lanes = costs::lanesOf(target); mayHaveShortFolds(nest, sizes, lanes))
+      stretches.push_back(plan::StretchAttr::get(context, lanes, plan::StretchKind::ShortFolds));
     if (!nest.inner.empty())
       stretches.push_back(plan::StretchAttr::get(context, 1, plan::StretchKind::Whole));
   }

@@ -10,6 +10,9 @@ namespace pliant {
 /// Plans each fold of `function` as scalar loops, and marks the loops that have to poll.
 void planScalarLoops(mlir::func::FuncOp function, SizeAnalysis &sizes);
 
+/// Whether the inner loop of `nest` should have the vector, rather than a fold in it or nothing.
+bool suitsVector(const Nest &nest, SizeAnalysis &sizes);
+
 /// Plans the loops of `nest`, which lies in `op`, for a CPU. Where it gets no vector, the folds in
 /// it may.
 plan::SweepAttr planSweep(mlir::Operation *op, const Nest &nest, SizeAnalysis &sizes,

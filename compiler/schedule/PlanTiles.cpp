@@ -181,6 +181,7 @@ public:
       addPackedB();
     } else if (operands.b) {
       addTinyProducts();
+      addFlatProducts();
       addFewColumns();
       isPacked() ? addPackedB() : addStridedB();
     } else {
@@ -241,6 +242,23 @@ private:
       return add(isTiny + atMost(Quantity::N, shape.panelWidth), {Tile::Outer});
     add(isTiny + atMost(Quantity::M, 1), {Tile::Row});
     add(isTiny, {Tile::Outer});
+  }
+
+  /// Small matrices, and one row times a B whose rows are far apart.
+  void addFlatProducts() {
+    if (isPacked() || !hasRowsOfB() || accessToA() != Access::InPlace || kernel.b != kernel.sums ||
+        !operands.result || pickOf(loops.sum))
+      return;
+    const Method flat{.tile = Tile::Flat, .rows = model.blockRows(/*remakesB=*/false), .depth = 1};
+    const Conditions hasTerms{atLeast(Quantity::K, 1)};
+    add(hasTerms + atMost(Quantity::K, TileCosts::kMostFlatTerms) +
+            atMost(Quantity::N, shape.lanes),
+        flat);
+    Method streaming = flat;
+    streaming.readsDistantRows = true;
+    add(hasTerms + atMost(Quantity::K, TileCosts::kMostStreamedTerms) + atMost(Quantity::M, 1) +
+            atLeast(Quantity::N, 2 * shape.panelWidth),
+        streaming);
   }
 
   /// A matrix times a vector, or nearly so.

@@ -73,6 +73,11 @@ LogicalResult SweepAttr::verify(Complaint complain, ArrayRef<int64_t> inner,
   return reachesEnd ? success() : complain() << "needs a last stretch that leaves no points over";
 }
 
+LogicalResult BundleAttr::verify(Complaint complain, BundleKind, ArrayRef<int64_t> axes,
+                                 int64_t trips) {
+  return axes.empty() ? complain() << "needs an axis" : verifyPositive(complain, trips);
+}
+
 LogicalResult VectorFoldAttr::verify(Complaint complain, ArrayRef<int64_t> inner, int64_t lanes,
                                      int64_t accumulators, int64_t) {
   if (inner.empty())

@@ -21,6 +21,10 @@ namespace pliant {
 inline constexpr llvm::StringLiteral kPollsAttribute = "polls";
 /// Marks a load whose guard is tested ahead of an interior stretch, and not in it.
 inline constexpr llvm::StringLiteral kPeeledAttribute = "peeled";
+/// Marks a load that a transposed bundle reads a square at a time.
+inline constexpr llvm::StringLiteral kTransposedAttribute = "transposed";
+/// Marks a gather whose lanes are likely to read close together, and which tests for that.
+inline constexpr llvm::StringLiteral kNearAttribute = "near";
 
 /// The plan of this kind that `op` has, or null.
 template <typename Plan>

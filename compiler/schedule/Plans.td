@@ -51,7 +51,9 @@ def StretchKind : I32Enum<"StretchKind", "what a stretch covers of the points th
   // Whole trips.
   I32EnumCase<"Whole", 1, "whole">,
   // All of them, with some lanes of the last trip turned off.
-  I32EnumCase<"Masked", 2, "masked">
+  I32EnumCase<"Masked", 2, "masked">,
+  // Whole trips, if each fold would fill less than half of a vector. The folds then have none.
+  I32EnumCase<"ShortFolds", 3, "short_folds">
 ]> {
   let cppNamespace = "::pliant::plan";
 }
@@ -65,12 +67,31 @@ def StretchAttr : Plan<"Stretch", "stretch"> {
 }
 
 def SweepAttr : Plan<"Sweep", "sweep"> {
-  let summary = "How the points of a stage, an epilogue or a computed factor are visited";
+  let summary = "How a stage, an epilogue, a computed factor or an independent loop is visited";
   let description = [{
     The axes `inner` run as one loop, which gets the vector. Each of `stretches` goes on along it
     from where the one before has stopped.
   }];
   let parameters = (ins ListOf<"int64_t">:$inner, ListOf<"StretchAttr">:$stretches);
+  let genVerifyDecl = 1;
+}
+
+def BundleKind : I32Enum<"BundleKind", "what the trips of a bundle do together", [
+  // Each `transposed` load reads a square along the bundle, and turns it in registers.
+  I32EnumCase<"Transposed", 0, "transposed">,
+  // The bundle is the whole last axis, and its vectors are interleaved before they are stored.
+  I32EnumCase<"Interleaved", 1, "interleaved">,
+  // They are written out side by side, also inside folds, and so share loads and arithmetic.
+  I32EnumCase<"Jammed", 2, "jammed">
+]> {
+  let cppNamespace = "::pliant::plan";
+}
+
+def BundleAttr : Plan<"Bundle", "bundle"> {
+  let summary = "On a lone stage: `trips` of a second loop run in each trip of the inner one";
+  let description = [{ The `axes` run as one loop, and the stage's sweep is over the others. }];
+  let parameters = (ins EnumParameter<BundleKind>:$kind, ListOf<"int64_t">:$axes, "int64_t":$trips);
+  let assemblyFormat = "`<` $kind $axes `by` $trips `>`";
   let genVerifyDecl = 1;
 }
 

@@ -15,6 +15,8 @@ void chooseAlgorithms(Program &program, const Target &target);
 void fuseAttention(Program &program, const Target &target);
 /// For a GPU: stores each weight of a contraction in the order in which tiles read it.
 void orderWeights(Program &program, const Target &target);
+/// Cuts a fold into blocks of terms, where its stage would read memory badly or have no threads.
+void splitFolds(Program &program, const Target &target);
 /// All other decisions, once the kernels are final.
 void schedule(Program &program, const Target &target);
 

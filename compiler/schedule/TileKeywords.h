@@ -30,7 +30,7 @@ constexpr auto keywordsOf(Quantity) {
 constexpr auto keywordsOf(Relation) {
   return std::array{"at_most", "at_least", "equals", "multiple_of"};
 }
-constexpr auto keywordsOf(kernels::Tile) { return std::array{"outer", "row", "dot"}; }
+constexpr auto keywordsOf(kernels::Tile) { return std::array{"outer", "row", "dot", "flat"}; }
 constexpr auto keywordsOf(kernels::Access) { return std::array{"in_place", "copied", "computed"}; }
 constexpr auto keywordsOf(kernels::Prefetch) {
   return std::array{"none", "ahead", "next_panel", "next_rows"};

@@ -19,14 +19,15 @@ inline constexpr int64_t kFewestTermsForVector = 128;
 
 /// The side of Winograd's tile for a 3x3 convolution between so many channels, or 0 if the direct
 /// sum is quicker.
-constexpr int64_t winogradTileFor(int64_t inputs, int64_t outputs) {
+inline int64_t winogradTileFor(int64_t inputs, int64_t outputs, const Target &target) {
   // The transforms cost in proportion to the channels on each side, and the saving goes with their
-  // product. With fewer on either side, they cost more than they save.
-  constexpr int64_t kFewestChannels = 32;
+  // product. With fewer on either side, they cost more than they save. They are bound by memory, so
+  // wider vectors speed up only the direct sum.
+  const int64_t fewestChannels = std::max<int64_t>(target.vectorBytes, 32);
   // A tile of 4 has 4 times the weights, and a tile of 2 has 16/9 times. Wide layers have small
   // images, and so few tiles to spread the reading of them over. Both count pairs of channels.
   constexpr int64_t kWidestForLargeTile = 256 * 256, kWidest = 1024 * 1024;
-  if (inputs < kFewestChannels || outputs < kFewestChannels || inputs > kWidest / outputs)
+  if (inputs < fewestChannels || outputs < fewestChannels || inputs > kWidest / outputs)
     return 0;
   return inputs * outputs <= kWidestForLargeTile ? 4 : 2;
 }
@@ -41,8 +42,21 @@ inline int64_t lanesOf(const Target &target) { return target.vectorBytes / 4; }
 inline constexpr int64_t kFewestLanes = 4;
 /// A gather takes at least as long as this many contiguous loads.
 inline constexpr int kGatherCost = 4;
-/// A loop is split to spare a gather only if the inner one still fills half of the widest vector.
-inline constexpr int64_t kShortestSplitLoop = 8;
+/// Up to this stride, loading whole vectors and shuffling them is quicker than a gather.
+inline constexpr int64_t kLongestShuffledStride = 4;
+/// A last axis of up to this many elements fills at most half of the widest vector. It is written
+/// out instead, and the axis before it gets the vector.
+inline constexpr int64_t kMostInterleaved = 8;
+/// A tensor is copied to make an axis contiguous only if that axis is this long.
+inline constexpr int64_t kShortestCopiedAxis = 8;
+
+/// So many trips of an outer loop are jammed. With two vectors each, that makes the eight sums that
+/// keep two multipliers busy.
+inline constexpr int64_t kJammedTrips = 4;
+/// Jamming pays for its code if the trips have this many ops in common, and that is half of theirs.
+inline constexpr int64_t kFewestSharedOps = 32;
+/// A bundle that is written out has no more ops than this, which keeps LLVM quick.
+inline constexpr int64_t kMostBundledOps = 1024;
 
 /// A loop of fewer ops is short: the processor overlaps its trips by itself, and working out a mask
 /// would be much of each trip.
@@ -67,6 +81,19 @@ inline constexpr int64_t kFewestVectorTerms = 8;
 /// A fold of up to this many static trips, such as over a 3x3 window, is written out.
 inline constexpr int64_t kMostUnrolledTrips = 9;
 
+/// A window of so many taps is worth a padded copy of what it reads, which spares all its guards.
+inline constexpr int64_t kFewestPaddedTaps = 16;
+/// A jammed window has its last axis written out, and is summed in one run, as a tile's terms are.
+inline constexpr int64_t kLongestJammedAxis = 32, kLargestJammedWindow = 512;
+
+/// A fold down columns takes this many rows at a time. The hardware can follow that many streams.
+inline constexpr int64_t kRowsInPartialFold = 32;
+/// A fold with too few results for the threads is cut into runs of this many terms. Each takes a
+/// microsecond, against some tens of nanoseconds to combine its lanes.
+inline constexpr int64_t kTermsInPartialFold = 8 << 10, kFewestResultsForThreads = 8;
+/// Past this many blocks they get longer, so that the partial results stay small.
+inline constexpr int64_t kMostPartialFolds = 4 << 10;
+
 /// After how many steps a sum of up to `mostSteps` is carried into its total, or 0 for never.
 constexpr int64_t stepsPerCarry(int64_t mostSteps) {
   // A sum that is known to be no longer, such as over a 7x7 window, is accurate as it is.
@@ -80,8 +107,6 @@ constexpr int64_t stepsPerCarry(int64_t mostSteps) {
 // Work and threads
 //===----------------------------------------------------------------------===//
 
-/// A call of the C library, for one lane, against an op that a whole vector shares.
-inline constexpr double kLibraryCallWork = 300;
 /// A row that data has chosen is seldom in the cache. This is its miss, for each element.
 inline constexpr double kLookUpWork = 30;
 /// Guesses at the trips of a fold's axis whose extent the launch does not know, and of an `scf`

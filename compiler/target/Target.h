@@ -27,6 +27,9 @@ struct Target {
     return multipliesUnsignedBytes() && (extensions & kernels::HasVnni) == 0;
   }
 
+  /// Whether one instruction picks any 32-bit lanes of a vector, and so beats a gather.
+  bool permutesLanes() const { return instructionSet != kernels::InstructionSet::Neon; }
+
   std::string name;
   /// As LLVM spells them.
   std::string triple, cpu;

@@ -51,6 +51,11 @@ public:
   /// vector of terms for each row.
   static constexpr int64_t kMostDotRows = 96;
 
+  /// Up to this many terms, a product of one vector's width takes less time than a block's setup.
+  static constexpr int64_t kMostFlatTerms = 16;
+  /// A flat product adds eight terms at a time to its sums, and does not carry them.
+  static constexpr int64_t kMostStreamedTerms = 8 * kTermsPerLane;
+
   /// Up to this many bytes apart, the rows of B are as good as packed.
   static constexpr int64_t kNearBytes = 512;
   /// Distant rows are worth a copy only if more than two tiles of rows will read it.

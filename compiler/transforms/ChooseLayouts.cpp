@@ -7,55 +7,23 @@
 //   y[n,o,h,w] = sum_{c,i,j} x[n,h+i,w+j,c] k[o,c,i,j]
 //     =>   y[n,h,w,o] = sum_{i,j,c} x[n,h+i,w+j,c] k[o,c,i,j]
 //
+// Inputs, results and reshaped tensors keep their order. Where it pays, a CPU works
+// on a transposed copy of them.
+//
 // Expects: fused formulas, whose reads name stored tensors.
-// Leaves:  the order of results, reshaped tensors and values that leave a region.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/target/LoopCosts.h"
+#include "compiler/transforms/Layout.h"
 #include "compiler/transforms/Passes.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 
 namespace pliant {
-
-/// Reorders the leading operands of a formula or a contraction, and the index that runs over them.
-static void permuteLoops(Operation *op, ArrayRef<int64_t> order) {
-  SmallVector<Value> sizes(op->getOperands().take_front(order.size()));
-  op->setOperands(0, order.size(), applyPermutation(sizes, order));
-  Block &body = op->getRegion(0).front();
-  SmallVector<BlockArgument> old(body.getArguments().take_front(order.size()));
-  for (auto [position, axis] : llvm::enumerate(order))
-    old[axis].replaceAllUsesWith(body.insertArgument(position, old[axis].getType(), op->getLoc()));
-  body.eraseArguments(order.size(), order.size());
-}
-
-static SmallVector<int64_t> withLast(size_t rank, ArrayRef<int64_t> last) {
-  SmallVector<int64_t> order;
-  for (int64_t axis : llvm::seq<int64_t>(rank))
-    if (!llvm::is_contained(last, axis))
-      order.push_back(axis);
-  llvm::append_range(order, last);
-  return order;
-}
-
-static void storeLast(ir::GenerateOp formula, ArrayRef<int64_t> axes) {
-  if (!llvm::all_of(formula->getUsers(), llvm::IsaPred<ir::LoadOp>))
-    return;
-  SmallVector<int64_t> order = withLast(formula.getSizes().size(), axes);
-  permuteLoops(formula, order);
-  for (Value result : formula.getResults()) {
-    auto type = cast<RankedTensorType>(result.getType());
-    result.setType(type.clone(applyPermutation(type.getShape(), order)));
-    for (Operation *user : llvm::to_vector(result.getUsers())) {
-      auto load = cast<ir::LoadOp>(user);
-      load.getIndexMutable().assign(applyPermutation(SmallVector<Value>(load.getIndex()), order));
-    }
-  }
-}
 
 /// Which of `index` should be the innermost loop for the sake of `loads`, if not the last: the one
 /// along which they are contiguous, provided that they jump along the last.
@@ -78,40 +46,73 @@ static std::optional<int64_t> betterInnermost(ArrayRef<Value> index, ArrayRef<ir
   return best - scores.begin();
 }
 
-static void layOut(Contraction contraction) {
+/// The one axis of its tensor that `load` steps along as `index` counts, unless that is in effect
+/// the last.
+static std::optional<int64_t> outerAxisAlong(ir::LoadOp load, Value index) {
+  SizeAnalysis sizes;
+  const Atom &own = *sizes.of(index).atom();
+  const Sizes place = sizes.of(load.getIndex());
+  auto moves = [&](const Size &position) { return position.contains(own); };
+  const int64_t axis = llvm::find_if(place, moves) - place.begin();
+  if (llvm::count_if(place, moves) != 1 || place[axis].coefficientOf(own) != Size(1) ||
+      product(ArrayRef<Size>(sizes.shapeOf(load.getTensor())).drop_front(axis + 1)) == 1)
+    return std::nullopt;
+  return axis;
+}
+
+static bool isLong(Value extent) {
+  SizeAnalysis sizes;
+  return sizes.of(extent).range().highest >= costs::kShortestCopiedAxis;
+}
+
+/// A window reads each element several times, and its taps make short runs. If the channels are not
+/// last, as in a model's input, it pays to make a copy in which they are.
+static void readChannelsLast(Contraction contraction, ArrayRef<ir::LoadOp> loads) {
+  auto slides = [&](Value position) {
+    return dependsOn(position, contraction.indexOf(contraction.rows), contraction.stage) &&
+           dependsOn(position, contraction.sum.getIndex(), contraction.stage);
+  };
+  for (ir::LoadOp load : loads) {
+    if (load.getIndex().empty() || !slides(load.getIndex().back()))
+      continue;
+    for (auto [term, extent] : llvm::zip(contraction.sum.getIndex(), contraction.sum.getSizes()))
+      if (const std::optional<int64_t> axis = outerAxisAlong(load, term);
+          axis && !slides(load.getIndex()[*axis]) && isLong(extent)) {
+        readTransposed(load, *axis, contraction.stage);
+        break;
+      }
+  }
+}
+
+static void layOut(Contraction contraction, const Target &target) {
   SmallVector<ir::LoadOp> loads;
   for (Value source : sourcesOf(contraction.a, contraction.stage))
     if (auto load = source.getDefiningOp<ir::LoadOp>())
       loads.push_back(load);
+  if (!target.gpu)
+    readChannelsLast(contraction, loads);
   SmallVector<Value> terms(contraction.sum.getIndex().begin(), contraction.sum.getIndex().end());
   if (std::optional<int64_t> axis = betterInnermost(terms, loads))
     permuteLoops(contraction.sum, withLast(terms.size(), *axis));
-  if (contraction.columns.back() != spanningAxes(contraction.stage).back())
+  // On a CPU, a transposed copy costs less than an epilogue that scatters.
+  if (contraction.columns.back() != spanningAxes(contraction.stage).back() &&
+      (!target.gpu || hasFreeLayout(contraction.stage)))
     storeLast(contraction.stage, contraction.columns);
 }
 
-/// If `load` jumps through a weight as `index` counts, makes it read a transposed one.
-static void transposeWeight(ir::LoadOp load, Value index, ir::GenerateOp reader) {
-  auto weight = load.getTensor().getDefiningOp<ir::WeightOp>();
-  SizeAnalysis sizes;
-  Sizes place = sizes.of(load.getIndex());
-  int64_t axis = llvm::find(place, sizes.of(index)) - place.begin();
-  if (!weight || axis == std::ssize(place) ||
-      product(ArrayRef<Size>(sizes.shapeOf(weight)).drop_front(axis + 1)) == 1)
+/// An update has its vector along its last axis. What it reads several times across that axis, as
+/// Winograd's input transform does an image, is copied first.
+static void layOut(ir::UpdateOp update) {
+  if (update.getSizes().empty() || !isLong(update.getSizes().back()))
     return;
-  OpBuilder builder(reader);
-  Location location = weight.getLoc();
-  auto extents = llvm::map_to_vector(weight.getType().getShape(), [&](int64_t size) {
-    return constantI64(builder, location, size);
-  });
-  auto copy = ir::GenerateOp::create(builder, location, weight.getType(), extents, nullptr);
-  Block *body = builder.createBlock(&copy.getRegion(), {}, ValueRange(extents).getTypes(),
-                                    SmallVector<Location>(extents.size(), location));
-  Value element =
-      ir::LoadOp::create(builder, location, load.getType(), weight, body->getArguments(), Value());
-  ir::YieldOp::create(builder, location, element);
-  load.getTensorMutable().assign(copy.getResult(0));
-  storeLast(copy, axis);
+  const Value index = update.getBody()->getArgument(update.getSizes().size() - 1);
+  llvm::MapVector<std::pair<Value, int64_t>, SmallVector<ir::LoadOp>> reads;
+  for (ir::LoadOp load : update.getOps<ir::LoadOp>())
+    if (const std::optional<int64_t> axis = outerAxisAlong(load, index))
+      reads[{load.getTensor(), *axis}].push_back(load);
+  for (const auto &[source, loads] : reads)
+    if (std::ssize(loads) > costs::kGatherCost)
+      readTransposed(loads, source.second, update);
 }
 
 /// Integers may be added in any order, as are the codes under a window for a zero point's sake.
@@ -124,29 +125,55 @@ static void orderTerms(ir::ReduceOp fold) {
     permuteLoops(fold, withLast(terms.size(), *axis));
 }
 
-static void layOut(ir::GenerateOp formula) {
+static bool isWindow(ir::ReduceOp fold) {
+  SizeAnalysis sizes;
+  return fold.getSizes().size() > 1 && product(sizes.of(fold.getSizes())).constant();
+}
+
+static void layOut(ir::GenerateOp formula, const Target &target) {
   llvm::for_each(formula.getOps<ir::ReduceOp>(), orderTerms);
   SmallVector<int64_t> axes = spanningAxes(formula);
   SmallVector<ir::LoadOp> loads;
   formula.walk([&](ir::LoadOp load) { loads.push_back(load); });
   auto index = llvm::map_to_vector(
       axes, [&](int64_t axis) -> Value { return formula.getBody()->getArgument(axis); });
-  if (std::optional<int64_t> best = betterInnermost(index, loads))
+  // One transposed copy also costs less than gathers that cannot be turned in registers.
+  auto hasNoStride = [&](ir::LoadOp load) {
+    SizeAnalysis sizes;
+    return !index.empty() && !sizes.addressOf(load.getTensor(), load.getIndex())
+                                  .coefficientOf(*sizes.of(index.back()).atom());
+  };
+  const bool isWorthCopy = !target.gpu && (llvm::any_of(loads, hasNoStride) ||
+                                           llvm::any_of(formula.getOps<ir::ReduceOp>(), isWindow));
+  if (std::optional<int64_t> best = betterInnermost(index, loads);
+      best && (hasFreeLayout(formula) || (isWorthCopy && isLong(formula.getSizes()[axes[*best]]))))
     storeLast(formula, axes[*best]);
 
   // A small weight that is read over and over, as by a depthwise convolution, follows suit.
   axes = spanningAxes(formula);
-  for (ir::LoadOp load : loads)
-    if (axes.size() > 1 && isa<ir::ReduceOp>(load->getParentOp()))
-      transposeWeight(load, formula.getBody()->getArgument(axes.back()), formula);
+  for (ir::LoadOp load : loads) {
+    if (axes.size() < 2 || !isa<ir::ReduceOp>(load->getParentOp()) ||
+        !load.getTensor().getDefiningOp<ir::WeightOp>())
+      continue;
+    if (std::optional<int64_t> axis =
+            outerAxisAlong(load, formula.getBody()->getArgument(axes.back())))
+      readTransposed(load, *axis, formula);
+  }
 }
 
-void chooseLayouts(Program &program) {
-  for (ir::GenerateOp formula : formulasOf(*program.module)) {
-    if (std::optional<Contraction> contraction = contractionOf(formula))
-      layOut(*contraction);
+void chooseLayouts(Program &program, const Target &target) {
+  Ops stages;
+  program.module->walk([&](Operation *op) {
+    if (isa<ir::GenerateOp>(op) || (isa<ir::UpdateOp>(op) && !target.gpu))
+      stages.push_back(op);
+  });
+  for (Operation *stage : stages) {
+    if (auto update = dyn_cast<ir::UpdateOp>(stage))
+      layOut(update);
+    else if (std::optional<Contraction> contraction = contractionOf(stage))
+      layOut(*contraction, target);
     else
-      layOut(formula);
+      layOut(cast<ir::GenerateOp>(stage), target);
   }
 }
 

@@ -9,9 +9,9 @@
 //
 // Expects: views inlined, products fused into their sums, and sums that start
 //          from zero.
-// Leaves:  dot products, short sums of a vector times a matrix, sums of integers
-//          other than i32, sums that can fail, and those whose length varies with
-//          the element.
+// Leaves:  dot products, short sums of a vector times a matrix, depthwise windows,
+//          sums of integers other than i32, sums that can fail, and those whose
+//          length varies with the element.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/transforms/FindContractions.h"
@@ -90,6 +90,22 @@ static std::optional<Roles> rolesWithPick(ir::GenerateOp stage, Value a, Value b
   return roles.columns.empty() ? std::nullopt : std::optional(roles);
 }
 
+/// Whether `factor` is a window: each of its terms only moves an index that also moves with the
+/// stage's. As a matrix, that would copy each element once for each tap.
+static bool onlySlides(Value factor, ValueRange terms, ValueRange extents, ir::GenerateOp stage) {
+  SmallVector<Value> positions;
+  for (Value source : sourcesOf(factor, stage))
+    if (auto load = source.getDefiningOp<ir::LoadOp>())
+      llvm::append_range(positions, load.getIndex());
+  return llvm::all_of(llvm::zip_equal(terms, extents), [&](const auto &loop) {
+    const auto &[term, extent] = loop;
+    return matchPattern(extent, m_One()) || llvm::any_of(positions, [&](Value position) {
+             return dependsOn(position, term, stage) &&
+                    dependsOn(position, stage.getBody()->getArguments(), stage);
+           });
+  });
+}
+
 /// The roles in the sum of `a * b` over the `terms` of `extents`, if that suits the tile kernels.
 static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b, ValueRange terms,
                                     ValueRange extents) {
@@ -103,6 +119,9 @@ static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b, Valu
     return std::nullopt;
   if (SizeAnalysis sizes; roles.hasVector() &&
                           product(sizes.of(extents)).range().highest < costs::kFewestTermsForVector)
+    return std::nullopt;
+  if (roles.hasVector() && !roles.batch.empty() && isa<FloatType>(a.getType()) &&
+      onlySlides(roles.columns.empty() ? a : b, terms, extents, stage))
     return std::nullopt;
   if (shouldSwapFactors(roles, stage))
     return Roles{b, a, roles.batch, roles.columns, roles.rows};

@@ -139,10 +139,18 @@ static Group extendedBy(Group group, ir::GenerateOp reader, const RowAxes &rows)
   return group;
 }
 
+/// Whether a row of `stage` would be scattered through its memory, as a column is.
+static bool hasScatteredRows(ir::GenerateOp stage, ArrayRef<int64_t> rows) {
+  const SmallVector<int64_t> axes = spanningAxes(stage);
+  return rows.size() < axes.size() && llvm::is_contained(rows, axes.back());
+}
+
 static bool runsWellByRows(const Group &group, const Target &target) {
-  for (auto [stage, rows] : llvm::zip_equal(group.stages, group.rows))
-    if (!canRunByRows(cast<ir::GenerateOp>(stage), rows))
+  for (auto [stage, rows] : llvm::zip_equal(group.stages, group.rows)) {
+    auto formula = cast<ir::GenerateOp>(stage);
+    if (!canRunByRows(formula, rows) || (!target.gpu && hasScatteredRows(formula, rows)))
       return false;
+  }
   return !target.gpu || suitsBlockPerRow(group.stages, group.rows.front().size());
 }
 

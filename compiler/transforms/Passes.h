@@ -25,7 +25,7 @@ void quantizeWeights(Program &program, const Target &target, WeightFormat format
 void sumCodes(Program &program, const Target &target);
 void moveScales(Program &program, const Target &target);
 void fuseProducers(Program &program, const Target &target);
-void chooseLayouts(Program &program);
+void chooseLayouts(Program &program, const Target &target);
 void storeBytesUnsigned(Program &program);
 void mergeScales(Program &program);
 void packCodes(Program &program, const Target &target);
@@ -33,12 +33,14 @@ void surveyBytes(Program &program, const Target &target);
 void widenFilters(Program &program);
 void packWeights(Program &program, const Target &target);
 void splitLoops(Program &program, const Target &target);
+void padWindows(Program &program, const Target &target);
+void tabulatePositions(Program &program, const Target &target);
 void formKernels(Program &program, const Target &target);
 void formPlainKernels(Program &program);
 void expandMath(Program &program);
 void planBuffers(Program &program);
 
-/// Whether `expandMath` turns `op` into arithmetic.
-bool willBeExpanded(mlir::Operation *op);
+/// Whether `op` still calls the C library for some arguments after `expandMath`.
+bool fallsBackOnLibrary(mlir::Operation *op);
 
 } // namespace pliant

@@ -5,13 +5,12 @@
 //   y[j] = x[j] / s[j div 32]    =>    y[b,i] = x[32 b + i] / s[b]
 //
 // Expects: final layouts.
-// Leaves:  a divisor that is small or does not divide the axis, and formulas with folds.
+// Leaves:  a divisor that does not divide the axis, and formulas with folds.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/builder/core/Builder.h"
 #include "compiler/builder/core/Known.h"
 #include "compiler/ir/Queries.h"
-#include "compiler/target/LoopCosts.h"
 #include "compiler/transforms/Passes.h"
 
 using namespace mlir;
@@ -36,8 +35,7 @@ static std::optional<Split> splitOf(ir::GenerateOp formula, int64_t axis, SizeAn
       return false;
     const Size &length = atom.operands[1];
     const std::optional<Size> blocks = exactQuotient(extent, length);
-    if (blocks && blocks->range().lowest >= 0 && length.range().lowest >= 0 &&
-        length.range().highest >= costs::kShortestSplitLoop)
+    if (blocks && blocks->range().lowest >= 0 && length.range().lowest >= 0)
       split = {*blocks, length};
     return split.has_value();
   };

@@ -178,9 +178,9 @@ def wide_convolution(g: Graph, x: Value) -> Value:
     """One that Winograd's algorithm is for."""
     require(x.dtype == torch.float32)
     sides = [[g.size([1, 3, 4, 6, 9, 14]) + 2 for _ in x.data] for _ in range(2)]
-    x = g.data([g.pick([fixed(1), [0, 1, 2]]), fixed(g.pick([32, 35])), *sides], x.dtype, False)
+    x = g.data([g.pick([fixed(1), [0, 1, 2]]), fixed(g.pick([35, 64, 67])), *sides], x.dtype, False)
     w, pad = (
-        g.data([fixed(g.pick([32, 41])), x.axes[1], fixed(3), fixed(3)], x.dtype, True),
+        g.data([fixed(g.pick([41, 64, 73])), x.axes[1], fixed(3), fixed(3)], x.dtype, True),
         g.pick([0, 1, 1]),
     )
     require(w.each(torch.isfinite))

@@ -274,9 +274,23 @@ char *Call::own(void *data, size_t keptBytes, size_t bytes) {
       use = abi::Use::Result;
   }
   char *copy = allocateOwn(std::max(bytes, keptBytes), use);
-  copyBuffer(copy, data, keptBytes);
+  copyOnThreads(copy, static_cast<const char *>(data), keptBytes);
   release(data);
   return copy;
+}
+
+void Call::copyOnThreads(char *to, const char *from, size_t bytes) {
+  // One core does not fill the memory's bandwidth. A piece takes some tens of microseconds.
+  constexpr int64_t kPieceBytes = 256 << 10;
+  if (queue || bytes < 2 * kPieceBytes)
+    return copyBuffer(to, from, bytes);
+  using Ends = std::pair<char *, const char *>;
+  Ends ends{to, from};
+  const abi::Task task = [](void *environment, int64_t begin, int64_t end, void *) {
+    const auto [target, source] = *static_cast<Ends *>(environment);
+    std::copy(source + begin, source + end, target + begin);
+  };
+  parallel({task, &ends, static_cast<int64_t>(bytes), kPieceBytes, &cancelled}, /*scratchBytes=*/0);
 }
 
 void Call::setResult(int64_t index, void *data, const int64_t *sizes) {

@@ -138,6 +138,8 @@ private:
   void copyBuffer(char *to, const void *from, size_t bytes) {
     transfer(to, static_cast<const char *>(from), bytes, abi::Transfer::OnDevice);
   }
+  /// The same, but left unfinished if the call is cancelled.
+  void copyOnThreads(char *to, const char *from, size_t bytes);
 
   template <typename Service>
   static auto guard(abi::Call *, const char *origin, Service) noexcept;

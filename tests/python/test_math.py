@@ -1,32 +1,101 @@
-"""Rounding. The vector exp, log, tanh and erf are compared with the C library in f64."""
+"""Rounding. The mathematical functions are compared with the C library at a higher precision."""
 
+import itertools
 import math
 
 import ml_dtypes
+import mpmath
 import numpy as np
 import pytest
 
+from mlir_text import function
 from onnx_support import compile_text
 
-FUNCTIONS = {"Exp": np.exp, "Log": np.log, "Tanh": np.tanh, "Erf": np.vectorize(math.erf)}
-#: As stated in ExpandMath.cpp.
-MOST_ULP = 1.5
+TYPES = {"f32": np.float32, "f64": np.float64}
+#: As stated in Functions.h.
+MOST_ULP = {
+    **dict.fromkeys(["exp", "log", "tanh", "erf"], 1.5),
+    **dict.fromkeys(["expm1", "log1p", "cbrt", "sinh", "cosh", "acos", "atan"], 2),
+    **dict.fromkeys(["asin", "asinh", "acosh", "atanh"], 3),
+    **dict.fromkeys(["sin", "cos", "tan"], 3.5),
+    "erfc": 5,
+}
+SPECIAL = [0, 0.5, 1, 2, 3, 0.625, 1e-45, 5e-324, 1e-20, 88.72, 88.73, 89.41, 89.42, 103.9, 104]
+SPECIAL += [709.78, 709.79, 710.47, 710.48, 745.1, 745.2, 2**24 + 2, 2**53, 1e38, 1e308, np.inf, np.nan]
+SPECIAL += [-x for x in map(float, SPECIAL)]
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("op", FUNCTIONS)
-def test_error_over_all_of_f32(op):
-    module = compile_text(f"f (float[n] x) => (float[n] y) {{ y = {op}(x) }}")
-    everywhere = np.arange(0, 2**32, 4099).astype(np.uint32).view(np.float32)
-    special = [0.0, -0.0, 1.0, np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, -104.0, 1e-45]
-    x = np.concatenate([everywhere, np.linspace(-6, 6, 500001), special], dtype=np.float32)
-    with np.errstate(all="ignore"):
-        exact = FUNCTIONS[op](x.astype(np.float64))
-        rounded = exact.astype(np.float32)
-    got, is_plain = module(x), np.isfinite(rounded)
+def elementwise(op, name, operands):
+    names = ", ".join(f"%x{i}" for i in range(operands))
+    arguments = ", ".join(f"%x{i}: <?x{name}>" for i in range(operands))
+    return function(f"{arguments} -> <?x{name}>", f"%r = {op} {names} : <?x{name}>")
+
+
+def anywhere(dtype, count, seed=0):
+    """Numbers of every magnitude."""
+    return np.frombuffer(np.random.default_rng(seed).bytes(count * np.dtype(dtype).itemsize), dtype)
+
+
+def precisely(op, x):
+    """Long doubles have 11 more bits than f64. NumPy has no error function."""
+    if not op.startswith("erf"):
+        return getattr(np, op)(x.astype(np.longdouble))
+    if x.dtype == np.float32:
+        return np.vectorize(getattr(math, op))(x.astype(np.float64))
+    with mpmath.workprec(80):
+        return np.array([np.longdouble(str(getattr(mpmath, op)(it))) for it in x.clip(-40, 40)])
+
+
+def assert_within(most_ulp, got, exact):
+    rounded = exact.astype(got.dtype)
+    is_plain = np.isfinite(rounded)
     np.testing.assert_array_equal(got[~is_plain], rounded[~is_plain])
     got, exact, rounded = got[is_plain], exact[is_plain], rounded[is_plain]
-    assert (np.abs(got - exact) / np.spacing(np.abs(rounded))).max() <= MOST_ULP
+    assert (np.abs(got - exact) / np.spacing(np.abs(rounded))).max() <= most_ulp
     np.testing.assert_array_equal(np.signbit(got), np.signbit(rounded))
+
+
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize("op", MOST_ULP)
+def test_error_at_every_magnitude(op, name):
+    count = 2000 if name == "f64" and op.startswith("erf") else 500_000
+    near_zeros = np.arange(1, count // 10) ** 1.5 // 1 * (np.pi / 2)
+    spans = [np.linspace(-reach, reach, count // 2) for reach in (1.1, 6, 30, 750)]
+    x = np.concatenate([anywhere(TYPES[name], count), *spans, near_zeros, SPECIAL], dtype=TYPES[name])
+    if op == "erf":
+        x = x[x != 0]  # mpmath has one zero, and the next test the other.
+    assert_within(MOST_ULP[op], elementwise(f"math.{op}", name, 1)(x), precisely(op, x))
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_erf_keeps_the_sign_of_zero(name):
+    zeros = np.array([0.0, -0.0], TYPES[name])
+    assert_within(0, elementwise("math.erf", name, 1)(zeros), zeros)
+
+
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize(
+    ("op", "reference", "most_ulp"),
+    [("math.powf", np.power, 2), ("math.atan2", np.arctan2, 3), ("arith.remf", np.fmod, 0)],
+)
+def test_error_of_two_operands(op, reference, most_ulp, name):
+    dtype, count, random = TYPES[name], 200_000, np.random.default_rng(0)
+    wide, near_one = anywhere(dtype, count), 1 + random.uniform(-0.5, 0.5, count) ** 3 * 4
+    # Powers from the least float to the largest.
+    logarithms = random.uniform(-1.05, 1.05, count) * np.log(np.finfo(dtype).max)
+    pairs = [
+        (wide, anywhere(dtype, count, seed=1)),
+        (abs(wide), logarithms / np.log(abs(wide))),
+        (near_one, logarithms / np.log(near_one)),
+        (random.normal(0, 3, count), random.normal(0, 3, count)),
+        (random.normal(0, 3, count), random.integers(-9, 9, count)),
+        tuple(zip(*itertools.product(SPECIAL, SPECIAL), strict=True)),
+    ]
+    a, b = (np.concatenate(side, dtype=dtype) for side in zip(*pairs, strict=True))
+    exact = reference(a.astype(np.longdouble), b.astype(np.longdouble))
+    assert_within(most_ulp, elementwise(op, name, 2)(a, b), exact)
 
 
 def test_running_sums_of_8_bit_floats_are_kept_in_f32():

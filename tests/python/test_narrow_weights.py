@@ -48,7 +48,7 @@ def products(dtype=F32):
     x = g.input(dtype, "m", 256)
     g.op("MatMul", x, g.weight(dtype, 256, 160))
     g.op("Gemm", x, g.weight(dtype, 320, 256), transB=1)
-    g.op("MatMul", g.weight(dtype, 160, 256), g.op("Transpose", x))
+    g.op("MatMul", g.weight(dtype, 192, 256), g.op("Transpose", x))
     g.op("MatMul", g.input(dtype, 2, "m", 64), g.weight(dtype, 2, 64, 160))
     return g
 

@@ -40,7 +40,7 @@ def check(source, all_inputs, target="host"):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize(("inputs", "outputs", "saving"), [(33, 40, 4), (300, 250, 2.25)])
+@pytest.mark.parametrize(("inputs", "outputs", "saving"), [(65, 72, 4), (300, 250, 2.25)])
 @pytest.mark.parametrize("pads", ["[1, 1, 1, 1]", "[0, 2, 2, 0]"])
 def test_winograd_tiles(target, inputs, outputs, saving, pads):
     text = f"""f (float[n, {inputs}, h, w] x) => (float[n, {outputs}, p, q] y) {{
@@ -59,7 +59,8 @@ def test_a_stem_and_depthwise_layers_in_channels_last(target):
     source = model(
         text, first=random(21, 3, 7, 7), second=random(21, 1, 3, 3), third=random(5, 21, 1, 1)
     )
-    assert len(check(source, [[random(1, 3, 1, 1)], [random(2, 3, 19, 34)]], target)) == 3
+    # The fourth kernel gives the result its channels first again.
+    assert len(check(source, [[random(1, 3, 1, 1)], [random(2, 3, 19, 34)]], target)) == 4
 
 
 @pytest.mark.parametrize("target", TARGETS)

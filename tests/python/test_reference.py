@@ -13,7 +13,7 @@ from mlir_text import expand
 from onnx_support import assert_same, normal, onnxruntime_session, with_weights
 from pliant import _compare
 
-LAYER = """g (float[n, 32, h, w] x) => (y) {
+LAYER = """g (float[n, 64, h, w] x) => (y) {
     [conv] c = Conv(x, k)
     [gate] e = Erf(c)
     [shares] y = Softmax(e) }"""
@@ -34,17 +34,17 @@ LINALG = """func.func @main(%x: <2x2xf32>) -> <2x2xf32> {
 
 @pytest.fixture
 def layer(tmp_path):
-    onnx.save(with_weights(LAYER, k=normal(32, 32, 3, 3) / 16), tmp_path / "layer.onnx")
+    onnx.save(with_weights(LAYER, k=normal(64, 64, 3, 3) / 16), tmp_path / "layer.onnx")
     return tmp_path / "layer.onnx"
 
 
 def test_the_reference_fuses_nothing_and_takes_no_shortcut(layer):
-    x = normal(1, 32, 6, 6)
+    x = normal(1, 64, 6, 6)
     plain, fast = pliant.compile(layer, reference=True), pliant.compile(layer)
     assert_same([plain(x)], onnxruntime_session(onnx.load(layer)).run(None, {"x": x}), 1e-5)
     assert any("gate" in kernel.origin for kernel in plain.profile(x))
     operations = [sum(it.operations for it in module.profile(x)) for module in (plain, fast)]
-    assert operations == [2 * 16 * 9 * 32 * 32, 2 * 36 * 32 * 32]
+    assert operations == [2 * 16 * 9 * 64 * 64, 2 * 36 * 64 * 64]
 
 
 def test_the_reference_sums_in_f64():
@@ -68,7 +68,7 @@ def compare(capsys, *arguments):
 def test_compare_needs_no_other_package(layer):
     blocked = "import sys; sys.modules.update(onnx=None, onnxruntime=None, torch=None)"
     code = f"{blocked}; from pliant.__main__ import main; main()"
-    command = [sys.executable, "-c", code, "compare", layer, "--input=1x32x5x5xf32=1"]
+    command = [sys.executable, "-c", code, "compare", layer, "--input=1x64x5x5xf32=1"]
     assert subprocess.check_output(command, text=True) == "all 3 nodes agree with the reference\n"
 
 

@@ -60,7 +60,7 @@ def convolutional_network():
         mean = GlobalAveragePool(active)
         features = Flatten(mean)
         y = MatMul(features, last) }"""
-    return model(text, first=floats(32, 3, 7, 7), second=floats(32, 32, 3, 3), last=floats(32, 10))
+    return model(text, first=floats(64, 3, 7, 7), second=floats(64, 64, 3, 3), last=floats(64, 10))
 
 
 @pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
@@ -118,10 +118,10 @@ IMAGES = {
 def test_winograd_reads_through_any_view(name):
     view, padding, side = IMAGES[name]
     source = model(
-        f"""f (float[n, 32, h, w] x) => (float[n, 40, p, q] y) {{
+        f"""f (float[n, 64, h, w] x) => (float[n, 72, p, q] y) {{
             image = {view}
             y = Conv <pads = {[padding] * 4}> (image, k) }}""",
-        k=floats(40, 32, 3, 3),
+        k=floats(72, 64, 3, 3),
         around=i64([0, 0, 1, 1] * 2),
         one=f32(1),
         twice=f32([1, 1, 2, 2]),
@@ -130,9 +130,9 @@ def test_winograd_reads_through_any_view(name):
         down=i64([2]),
     )
     module, session = pliant.compile(source), onnxruntime_session(source)
-    for x in floats(1, 32, 3, 3), floats(2, 32, 5, 14):
+    for x in floats(1, 64, 3, 3), floats(2, 64, 5, 14):
         assert_close(module(x), session.run(None, {"x": x})[0])
-    assert products_in(module, floats(1, 32, side, side)) == 64 * 9 * 32 * 40 / 4
+    assert products_in(module, floats(1, 64, side, side)) == 64 * 9 * 64 * 72 / 4
 
 
 def constant(x):
@@ -140,31 +140,31 @@ def constant(x):
 
 
 def test_winograd_with_channels_last_and_no_place_for_the_window():
-    k = floats(3, 3, 32, 40)
+    k = floats(3, 3, 64, 72)
     module = function(
-        "%x: <?x?x?x32xf32> -> <?x?x?x40xf32>",
+        "%x: <?x?x?x64xf32> -> <?x?x?x72xf32>",
         f"""%k = stablehlo.constant {constant(k)}
         %r = stablehlo.convolution(%x, %k) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],
             window = {{}} {{batch_group_count = 1 : i64, feature_group_count = 1 : i64}}
-            : (<?x?x?x32xf32>, <3x3x32x40xf32>) -> <?x?x?x40xf32>""",
+            : (<?x?x?x64xf32>, <3x3x64x72xf32>) -> <?x?x?x72xf32>""",
     )
-    x = floats(2, 10, 6, 32)
+    x = floats(2, 10, 6, 64)
     windows = sliding_window_view(x, (3, 3), (1, 2))
     assert_close(module(x), np.einsum("nhwcij,ijco->nhwo", windows, k))
-    assert products_in(module, x) == 64 * 9 * 32 * 40 / 4
-    assert module(floats(1, 0, 5, 32)).shape == (1, 0, 3, 40)
-    assert module(floats(1, 9, 1, 32)).shape == (1, 7, 0, 40)
+    assert products_in(module, x) == 64 * 9 * 64 * 72 / 4
+    assert module(floats(1, 0, 5, 64)).shape == (1, 0, 3, 72)
+    assert module(floats(1, 9, 1, 64)).shape == (1, 7, 0, 72)
 
 
 def test_winograd_for_each_slice_of_a_volume():
-    k = floats(1, 3, 3, 32, 40)
+    k = floats(1, 3, 3, 64, 72)
     module = function(
-        "%x: <1x2x6x10x32xf32>, %bias: <1x2x4x8x40xf32> -> <1x2x4x8x40xf32>",
+        "%x: <1x2x6x10x64xf32>, %bias: <1x2x4x8x72xf32> -> <1x2x4x8x72xf32>",
         f"""%k = arith.constant {constant(k)}
-        %r = linalg.conv_3d_ndhwc_dhwcf ins(%x, %k : <1x2x6x10x32xf32>, <1x3x3x32x40xf32>)
-            outs(%bias : <1x2x4x8x40xf32>) -> <1x2x4x8x40xf32>""",
+        %r = linalg.conv_3d_ndhwc_dhwcf ins(%x, %k : <1x2x6x10x64xf32>, <1x3x3x64x72xf32>)
+            outs(%bias : <1x2x4x8x72xf32>) -> <1x2x4x8x72xf32>""",
     )
-    x, bias = floats(1, 2, 6, 10, 32), floats(1, 2, 4, 8, 40)
+    x, bias = floats(1, 2, 6, 10, 64), floats(1, 2, 4, 8, 72)
     windows = sliding_window_view(x, (3, 3), (2, 3))
     assert_close(module(x, bias), bias + np.einsum("ndhwcij,ijco->ndhwo", windows, k[0]))
-    assert products_in(module, x, bias) == 64 * 9 * 32 * 40 / 4
+    assert products_in(module, x, bias) == 64 * 9 * 64 * 72 / 4

@@ -75,6 +75,8 @@ Tensors update(llvm::ArrayRef<Tensor> initial, llvm::ArrayRef<Size> rows,
 Scalars forRange(const Size &begin, const Size &end, const Scalars &initial,
                  llvm::function_ref<Scalars(const Size &, const Scalars &)> step);
 void forEach(const Size &begin, const Size &end, llvm::function_ref<void(const Size &)> body);
+/// The same from 0, where no trip touches an element that another writes. It may get a vector.
+void forEachApart(const Size &count, llvm::function_ref<void(const Size &)> body);
 /// Visits each index of `extents` in row-major order.
 void forEachIndex(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body);
 Scalars whileTrue(const Scalars &initial, llvm::function_ref<Scalar(const Scalars &)> test,

@@ -5,6 +5,7 @@
 #include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/ir/Queries.h"
 #include "compiler/ir/State.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -108,6 +109,12 @@ void forEach(const Size &begin, const Size &end, llvm::function_ref<void(const S
     body(i);
     return Scalars();
   });
+}
+
+void forEachApart(const Size &count, llvm::function_ref<void(const Size &)> body) {
+  forEach(0, count, body);
+  mlir::OpBuilder &ops = Builder::current().ops;
+  std::prev(ops.getInsertionPoint())->setAttr(kIndependentAttribute, ops.getUnitAttr());
 }
 
 static void nestLoops(llvm::ArrayRef<Size> extents, llvm::function_ref<void(const Index &)> body) {

@@ -7,6 +7,7 @@
 #include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/State.h"
+#include "compiler/ir/Queries.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -298,7 +299,34 @@ static constexpr size_t kMostTestedParts = 8;
 /// More parts are joined in groups, so that no kernel grows with their number.
 static constexpr size_t kMostParts = 64, kPartsInGroup = 16;
 
-/// Joins parts of one shape, by a single sweep that copies an element of each.
+/// Writes each part straight to its place. Along the last axis, a row of the result takes its share
+/// of all parts at once, since their shares may be shorter than a line of the cache.
+static Tensor copyParts(const Tensors &parts, int64_t axis, const Shape &whole) {
+  Tensor result = uninitialized(whole, parts.front().dtype());
+  if (axis == 0 || axis != result.rank() - 1) {
+    Size start = 0;
+    for (const Tensor &part : parts) {
+      auto copy = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
+        out[0].write(replaced(i, axis, start + i[axis]), part.at(i));
+      };
+      result = update(result, part.shape(), copy).front();
+      start = start + part.dim(axis);
+    }
+    return result;
+  }
+  auto copyRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
+    Size start = 0;
+    for (const Tensor &part : parts) {
+      forEachApart(part.dim(axis), [&](const Size &i) {
+        out[0].write(joined({row, start + i}), part.at(joined({row, i})));
+      });
+      start = start + part.dim(axis);
+    }
+  };
+  return update(result, erased(whole, axis), copyRow).front();
+}
+
+/// The same for parts of one shape, by a single sweep that copies an element of each.
 static Tensor interleave(const Tensors &parts, int64_t axis, const Shape &whole) {
   const Tensor &first = parts.front();
   auto copy = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
@@ -337,9 +365,11 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   for (const Tensor &part : filled)
     shape[axis] = shape[axis] + part.dim(axis);
   auto isLikeFirst = [&](const Tensor &part) { return part.dim(axis) == filled.front().dim(axis); };
-  if (filled.size() > kMostTestedParts && !product(shape).constant() &&
-      llvm::all_of(filled, isLikeFirst))
-    return interleave(filled, axis, shape);
+  auto isConstant = [](const Tensor &part) { return isMadeOfWeights(part.value()); };
+  const bool mayBeFolded = allIndices(shape, kMostFollowed) || llvm::all_of(filled, isConstant);
+  if (filled.size() > kMostTestedParts && !mayBeFolded)
+    return llvm::all_of(filled, isLikeFirst) ? interleave(filled, axis, shape)
+                                             : copyParts(filled, axis, shape);
   return generate(shape, [&](Index i) {
     Scalar element = 0;
     for (const Tensor &part : filled) {

@@ -106,18 +106,36 @@ Tensor scatterElements(const Tensor &x, const Tensor &indices, const Tensor &upd
   requireWithin(indices, x, axis);
   Tensor values = requireShape(updates, indices.shape(), "the updates");
 
-  // Only updates that differ along `axis` alone can meet, so the axes before it are independent.
-  Shape shape = indices.shape();
+  // Only updates that differ along `axis` alone can meet, so the other axes are independent. The
+  // last goes by bands of neighbours, which share their lines of the cache.
+  constexpr int64_t kBand = 64;
+  const Shape shape = indices.shape();
+  const bool hasBands = axis != x.rank() - 1;
+  Shape rows = erased(shape, axis);
+  if (hasBands)
+    rows.back() = ceilDiv(shape.back(), kBand);
   auto scatterRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
-    forEachIndex(after(shape, axis), [&](const Index &rest) {
-      Index i = joined({row, rest});
+    const Size band = hasBands ? min(shape.back() - row.back() * kBand, kBand) : 1;
+    forEachIndex({shape[axis], band}, [&](const Index &k) {
+      Index i = inserted(row, axis, k[0]);
+      if (hasBands)
+        i.back() = i.back() * kBand + k[1];
       Position position = resolveIndex(indices.at(i), x.dim(axis), policy);
       Index target = replaced(i, axis, position.at);
       when(position.valid,
            [&] { out[0].write(target, combine(out[0].read(target), values.at(i))); });
     });
   };
-  return update({x}, firstOf(shape, axis), scatterRow).front();
+  return update({x}, rows, scatterRow).front();
+}
+
+static void forEachIndexApart(llvm::ArrayRef<Size> shape,
+                              llvm::function_ref<void(const Index &)> body) {
+  if (shape.empty())
+    return body({});
+  forEachIndex(shape.drop_back(), [&](const Index &outer) {
+    forEachApart(shape.back(), [&](const Size &last) { body(joined({outer, last})); });
+  });
 }
 
 Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updates,
@@ -128,18 +146,33 @@ Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updat
   Shape sliceShape = after(x.shape(), count);
   Tensor values = requireShape(updates, joined({rows, sliceShape}), "the updates");
 
-  auto scatterAll = [&](const Index &, llvm::ArrayRef<Buffer> out) {
+  // Threads can share many long slices. Each goes through all the indices, and takes the slices
+  // that land in its own band of the first axis.
+  constexpr int64_t kMostBands = 4, kLeastInBand = 1 << 16, kShortestSlice = 32;
+  const Size slice = product(sliceShape);
+  Shape bands;
+  if (count > 0 && values.count().range().highest >= 2 * kLeastInBand &&
+      slice.range().highest >= kShortestSlice)
+    bands.push_back(
+        max(min(min(floorDiv(values.count(), kLeastInBand), floorDiv(2 * slice, kShortestSlice)),
+                kMostBands),
+            1));
+  auto scatterAll = [&](const Index &band, llvm::ArrayRef<Buffer> out) {
     forEachIndex(rows, [&](const Index &row) {
       auto [coordinates, valid] = coordinatesAt(indices, row, firstOf(x.shape(), count), policy);
+      if (!band.empty()) {
+        const Size height = ceilDiv(x.dim(0), bands[0]);
+        valid = valid & inBounds(coordinates[0] - band[0] * height, height);
+      }
       when(valid, [&] {
-        forEachIndex(sliceShape, [&](const Index &i) {
+        forEachIndexApart(sliceShape, [&](const Index &i) {
           Index target = joined({coordinates, i});
           out[0].write(target, combine(out[0].read(target), values.at(joined({row, i}))));
         });
       });
     });
   };
-  return update({x}, {}, scatterAll).front();
+  return update({x}, bands, scatterAll).front();
 }
 
 Tensor scatterMean(const Tensor &x, const Tensor &updates, bool includeSelf, Scatter scatter) {

@@ -35,6 +35,11 @@ public:
            options.alignment != Alignment::Crop && options.alignment != Alignment::Centers;
   }
 
+  bool shrinks() const {
+    return options.antialias || (given.scale.exists() ? given.scale.knownFloat().value_or(1) < 1
+                                                      : provablyLess(size, length));
+  }
+
   Scalar isInside(const Size &i) const {
     Scalar at = coordinate(i);
     return (at >= 0) & (at <= number(length - 1));
@@ -48,10 +53,10 @@ public:
 
   Tensor interpolate(const Tensor &x) const {
     Tensors table = filters(x.dtype());
-    Size taps = table[0].dim(1);
+    Size taps = table[0].dim(0);
     return generate(replaced(x.shape(), axis, size), [&](const Index &i) {
       auto term = [&](const Index &tap) {
-        Index entry{i[axis], tap[0]};
+        Index entry{tap[0], i[axis]};
         Scalar weight = table[1].at(entry);
         // An infinity must not reach the neighbours that give it no weight.
         return select(equal(weight, 0), 0,
@@ -118,23 +123,23 @@ private:
     llvm_unreachable("unknown rounding");
   }
 
-  /// The positions and the weights, [element, tap], of what each element of the result sums.
+  /// The positions and the weights, [tap, element], of what each element of the result sums.
   Tensors filters(DType dtype) const {
     Scalar stretch = options.antialias ? maxNumber(unscaled(number(1)), 1) : number(1);
     Size radius = radiusOf(options.interpolation);
     if (options.antialias)
       radius = max(min(positionOf(ceil(stretch * number(radius))), radius * (length + 1)), 1);
-    Tensors table = generateAll({size, 2 * radius}, [&](const Index &i) -> Scalars {
-      Scalar at = coordinate(i[0]);
-      Size position = positionOf(floor(at)) + 1 - radius + i[1];
-      Scalar offset = number(i[1] + 1 - radius) - (at - floor(at));
+    Tensors table = generateAll({2 * radius, size}, [&](const Index &i) -> Scalars {
+      Scalar at = coordinate(i[1]);
+      Size position = positionOf(floor(at)) + 1 - radius + i[0];
+      Scalar offset = number(i[0] + 1 - radius) - (at - floor(at));
       Scalar weight = filter(offset / stretch, options.interpolation, options.cubicCoefficient);
       if (options.excludeOutside)
         weight = select(inBounds(position, length), weight, 0);
       return {inside(position), cast(weight, dtype)};
     });
     if (options.antialias || options.excludeOutside)
-      table[1] = table[1] / sum(table[1], {1}, KeepDims);
+      table[1] = table[1] / sum(table[1], {0}, KeepDims);
     return table;
   }
 
@@ -162,11 +167,15 @@ static Tensor copyNearest(const Tensor &x, llvm::ArrayRef<AxisResizer> resizers)
                        llvm::map_to_vector<4>(resizers, std::mem_fn(&AxisResizer::nearest)));
 }
 
-/// One axis at a time, the last first.
+/// One axis at a time. The last one takes gathers, so it goes when the picture is smallest.
 static Tensor interpolate(const Tensor &x, llvm::ArrayRef<AxisResizer> resizers) {
   Tensor y = cast(x, interpolatedDType(x.dtype()));
+  for (const AxisResizer &resizer : resizers)
+    if (resizer.shrinks())
+      y = resizer.interpolate(y);
   for (const AxisResizer &resizer : llvm::reverse(resizers))
-    y = resizer.interpolate(y);
+    if (!resizer.shrinks())
+      y = resizer.interpolate(y);
   return map([&](Scalar v) { return cast(isFloat(x.dtype()) ? v : roundEven(v), x.dtype()); }, y);
 }
 

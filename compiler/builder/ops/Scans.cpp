@@ -3,6 +3,7 @@
 
 #include "compiler/builder/core/Builder.h"
 #include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Activations.h"
@@ -22,12 +23,12 @@ static Tensor scanWith(const Tensor &x, int64_t axis, const Scalars &initial,
   auto scanRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
     forRange(0, length, initial, [&](const Size &k, const Scalars &before) {
       Index i = inserted(row, axis, options.reverse ? length - 1 - k : k);
-      Scalars after = step(before, cast(out[0].read(i), initial[0].dtype()));
+      Scalars after = step(before, cast(x.at(i), initial[0].dtype()));
       out[0].write(i, cast(valueOf(options.exclusive ? before : after), x.dtype()));
       return after;
     });
   };
-  return update({x}, erased(x.shape(), axis), scanRow).front();
+  return update({uninitialized(x.shape(), x.dtype())}, erased(x.shape(), axis), scanRow).front();
 }
 
 /// A sum of f64 has no wider type to go to. What each addition loses is found exactly (Knuth's
@@ -107,23 +108,46 @@ Tensor cumulativeLogSumExp(const Tensor &x, int64_t axis) {
   return scan(x, axis, Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
 }
 
+/// Each row is cut into chunks. Their counts say where each one's coordinates go, so that threads
+/// can fill them in side by side.
 Tensor nonZero(const Tensor &x) {
-  Tensor mask = cast(x, DType::Bool);
-  Size count = requireSize(sum(cast(mask, DType::I64), axesFrom(0, x)).item().size(),
-                           "cannot keep {0} elements");
-  auto fill = [&](const Index &, llvm::ArrayRef<Buffer> out) {
-    const Buffer &coordinates = out[0], &cursor = out[1];
-    forEachIndex(x.shape(), [&](const Index &i) {
-      // The second test keeps the write in bounds, even if a recomputed mask rounds differently.
-      Size next = cursor.read({}).size();
-      when(mask.at(i) & (next < count), [&] {
-        for (auto [axis, position] : llvm::enumerate(i))
-          coordinates.write({axis, next}, position);
-        cursor.write({}, next + 1);
-      });
-    });
+  constexpr int64_t kChunk = 4096;
+  if (x.rank() == 0)
+    return narrow(nonZero(unsqueeze(x, {0})), 0, 0, 0);
+  const Tensor mask = cast(x, DType::Bool);
+  const int64_t last = x.rank() - 1;
+  const Shape chunks = replaced(x.shape(), last, ceilDiv(x.dim(last), kChunk));
+  auto lengthOf = [&](const Index &chunk) {
+    return min(x.dim(last) - chunk[last] * kChunk, kChunk);
   };
-  return update({zeros({x.rank(), count}, DType::I64), zeros({}, DType::I64)}, {}, fill).front();
+  auto elementOf = [&](const Index &chunk, const Size &k) {
+    return replaced(chunk, last, chunk[last] * kChunk + k);
+  };
+  const Tensor counts = generate(chunks, [&](const Index &chunk) {
+    auto one = [&](const Index &k) { return cast(mask.at(elementOf(chunk, k[0])), DType::I32); };
+    return cast(sumOver({lengthOf(chunk)}, DType::I32, one), DType::I64);
+  });
+  const Tensor ends = cumulativeSum(flattened(counts), 0);
+  const Size total =
+      requireSize(ends.atIf(ends.dim(0) > 0, {ends.dim(0) - 1}).size(), "cannot keep {0} elements");
+
+  auto fill = [&](const Index &chunk, llvm::ArrayRef<Buffer> out) {
+    const Size end = ends.at({flatten(chunk, chunks)}).size(), count = counts.at(chunk).size();
+    for (int64_t axis = 0; axis < last; ++axis)
+      forEachApart(count,
+                   [&](const Size &k) { out[0].write({axis, end - count + k}, chunk[axis]); });
+    // Each position is written, and the next one overwrites it unless it is kept. The last one
+    // always is, which keeps the loop in bounds even if a recomputed mask rounds differently.
+    const Size final = lengthOf(chunk) - 1;
+    whileTrue(
+        {end - count, Size(0)}, [&](const Scalars &state) { return state[0] < end; },
+        [&](const Scalars &state) -> Scalars {
+          const Index i = elementOf(chunk, min(state[1].size(), final));
+          out[0].write({last, state[0].size()}, i[last]);
+          return {state[0] + cast(mask.at(i) | (state[1] >= final), DType::I64), state[1] + 1};
+        });
+  };
+  return update({uninitialized({x.rank(), total}, DType::I64)}, chunks, fill).front();
 }
 
 Tensor positionsOf(const Tensor &mask) {

@@ -1,5 +1,6 @@
 //===- Sorting.cpp - Sorts, and what is found by sorting ------------------===//
-// Only positions move. Rows are sorted in parallel, each on one thread.
+// Numbers are ranked by their keys. An order that only a comparator knows takes a
+// merge sort of positions, in which each row has one thread.
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/ops/Sorting.h"
 
@@ -8,6 +9,7 @@
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Indexing.h"
+#include "compiler/builder/ops/Ranking.h"
 #include "compiler/builder/ops/Scans.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -80,16 +82,17 @@ Tensors sort(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes)
       operands, [&](const Tensor &x) { return elementsAt(x, order, x.axis(axis)); });
 }
 
-static Scalar beats(Scalar a, Scalar b, Extremum first) {
-  if (first == Extremum::Smallest)
-    std::swap(a, b);
-  return (a > b) | (isNaN(a) & ~isNaN(b));
+Ranked sort(const Tensor &x, int64_t axis, Extremum first) {
+  return topK(x, axis, x.dim(axis), first);
 }
 
-Ranked sort(const Tensor &x, int64_t axis, Extremum first) {
-  Tensor order = sortedOrder(
-      x, axis, [&](const Scalars &a, const Scalars &b) { return beats(a[0], b[0], first); });
-  return {elementsAt(x, order, x.axis(axis)), order};
+Ranked topK(const Tensor &x, int64_t axis, const Size &k, Extremum first) {
+  axis = x.axis(axis);
+  const Size length = x.dim(axis), count = requireSize(k, "k cannot be {0}");
+  check(count <= length, "k is {0}, but the axis has only {1} elements", {count, length});
+  const Tensor keys = map([&](Scalar v) { return sortKeyOf(v, first); }, moveAxis(x, axis, -1));
+  const Tensor positions = moveAxis(firstPositions(keys, count), -1, axis);
+  return {elementsAt(x, positions, axis), positions};
 }
 
 Ordering sortSmallIntegers(const Tensor &keys, const Size &count) {
@@ -123,67 +126,6 @@ Ordering sortSmallIntegers(const Tensor &keys, const Size &count) {
 }
 
 //===----------------------------------------------------------------------===//
-// Selection
-//===----------------------------------------------------------------------===//
-
-namespace {
-
-/// One row of a buffer of positions, as a heap with the worst at its root.
-struct Heap {
-  Scalar at(const Size &slot) const { return slots.read(joined({row, slot})); }
-  void put(const Size &slot, Scalar item) const { slots.write(joined({row, slot}), item); }
-  Scalar isBetter(Scalar a, Scalar b) const { return precedes(row, a.size(), b.size()); }
-
-  /// Puts `item` in `hole` or below it, among the first `size` slots.
-  void sink(Scalar item, const Size &hole, const Size &size) const {
-    auto hasChild = [&](const Scalars &state) { return state[1] & (2 * state[0] + 1 < size); };
-    auto descend = [&](const Scalars &state) -> Scalars {
-      Size left = 2 * state[0].size() + 1, right = min(left + 1, size - 1);
-      Scalar leftItem = at(left), rightItem = at(right);
-      Scalar rightIsWorse = isBetter(leftItem, rightItem);
-      Scalar worse = select(rightIsWorse, rightItem, leftItem), sinks = isBetter(item, worse);
-      put(state[0].size(), worse);
-      return {select(sinks, select(rightIsWorse, right, left), state[0]), sinks};
-    };
-    put(whileTrue({hole, Scalar::integer(1, DType::Bool)}, hasChild, descend)[0].size(), item);
-  }
-
-  const Buffer &slots;
-  const Index &row;
-  RowOrder precedes;
-};
-
-} // namespace
-
-Ranked topK(const Tensor &x, int64_t axis, const Size &k, Extremum first) {
-  axis = x.axis(axis);
-  Size length = x.dim(axis), count = requireSize(k, "k cannot be {0}");
-  check(count <= length, "k is {0}, but the axis has only {1} elements", {count, length});
-  auto precedes = [&](const Index &row, const Size &a, const Size &b) {
-    Scalar p = x.at(inserted(row, axis, a)), q = x.at(inserted(row, axis, b));
-    return beats(p, q, first) | (~beats(q, p, first) & (a < b));
-  };
-  auto selectInRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
-    Heap heap{out[0], row, precedes};
-    Size parents = floorDiv(count, 2);
-    forEach(0, parents,
-            [&](const Size &i) { heap.sink(heap.at(parents - 1 - i), parents - 1 - i, count); });
-    forEach(count, length * min(count, 1), [&](const Size &candidate) {
-      when(heap.isBetter(candidate, heap.at(0)), [&] { heap.sink(candidate, 0, count); });
-    });
-    forEach(1, count, [&](const Size &i) {
-      Scalar last = heap.at(count - i);
-      heap.put(count - i, heap.at(0));
-      heap.sink(last, 0, count - i);
-    });
-  };
-  Shape rows = erased(x.shape(), axis);
-  Tensor start = iota(joined({rows, count}), x.rank() - 1, DType::I64);
-  Tensor positions = moveAxis(update({start}, rows, selectInRow).front(), -1, axis);
-  return {elementsAt(x, positions, axis), positions};
-}
-
-//===----------------------------------------------------------------------===//
 // Distinct values
 //===----------------------------------------------------------------------===//
 
@@ -192,7 +134,7 @@ static Tensor permuted(const Tensor &values, const Tensor &permutation) {
   auto place = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
     out[0].write({permutation.at(i).size()}, values.at(i));
   };
-  return update({zeros(values.shape(), values.dtype())}, values.shape(), place).front();
+  return update({uninitialized(values.shape(), values.dtype())}, values.shape(), place).front();
 }
 
 Unique unique(const Tensor &x, int64_t axis, bool sorted, NaNs nans) {
@@ -200,14 +142,15 @@ Unique unique(const Tensor &x, int64_t axis, bool sorted, NaNs nans) {
   Size length = x.dim(axis);
   auto precedes = [&](const Index &, const Size &a, const Size &b) {
     auto decide = [&](const Index &i, Scalar verdict) {
-      Scalar p = x.at(inserted(i, axis, a)), q = x.at(inserted(i, axis, b));
-      Scalar here = cast(beats(p, q, Extremum::Largest), DType::I8) -
-                    cast(beats(q, p, Extremum::Largest), DType::I8);
-      return select(equal(verdict, 0), here, verdict);
+      Scalar p = sortKeyOf(x.at(inserted(i, axis, a)), Extremum::Smallest);
+      Scalar q = sortKeyOf(x.at(inserted(i, axis, b)), Extremum::Smallest);
+      return select(equal(verdict, 0), cast(p > q, DType::I8) - cast(p < q, DType::I8), verdict);
     };
     return foldOver(erased(x.shape(), axis), Scalar::integer(0, DType::I8), decide) < 0;
   };
-  Tensor order = mergeSort({}, length, precedes);
+  Tensor order = product(erased(x.shape(), axis)) == 1
+                     ? sort(flattened(x), 0, Extremum::Smallest).positions
+                     : mergeSort({}, length, precedes);
   Tensor isNew = generate({length}, [&](const Index &i) {
     Size previous = order.at({max(i[0] - 1, 0)}).size();
     Size own = order.at(i).size();

@@ -1,11 +1,11 @@
 //===- Suppression.cpp - Keep the best of the boxes that overlap ----------===//
 #include "compiler/builder/ops/Suppression.h"
 
-#include "compiler/builder/core/Control.h"
+#include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/builder/ops/Ranking.h"
 #include "compiler/builder/ops/Scans.h"
-#include "compiler/builder/ops/Sorting.h"
 
 namespace pliant {
 
@@ -14,7 +14,7 @@ namespace {
 struct Interval {
   Scalar length() const { return high - low; }
   Scalar sharedWith(const Interval &other) const {
-    return max(minNumber(high, other.high) - maxNumber(low, other.low), 0);
+    return atLeast(minNumber(high, other.high) - maxNumber(low, other.low), 0);
   }
 
   Scalar low, high;
@@ -46,34 +46,53 @@ Tensor nonMaxSuppression(const Tensor &givenBoxes, const Tensor &scores,
   Tensor boxes = atLeastF32(requireShape(givenBoxes, {scores.dim(0), count, 4}, "the boxes"));
   Scalar overlap = cast(options.overlap, boxes.dtype());
   Size most = max(min(options.mostPerClass, count), 0);
-  Ranked ranked = sort(scores, 2, Extremum::Largest);
+  const DType keyType = sortKeyOf(Scalar::integer(0, scores.dtype()), Extremum::Largest).dtype();
 
-  // Each class lists the boxes that it keeps, and -1 fills the rest of the list.
-  auto suppress = [&](const Index &row, llvm::ArrayRef<Buffer> lists) {
-    auto boxNumber = [&](Scalar number) {
-      return boxAt(boxes, row[0], number.size(), options.centered);
+  // Each class lists the boxes that it keeps, and -1 fills the rest of the list. It seldom gets far
+  // down its candidates, so they wait in a heap.
+  auto suppress = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
+    const Buffer &list = out[0], &keptBoxes = out[1];
+    const Heap heap{out[2], out[3], row, Heap::First};
+    auto offer = [&](const Size &i, const Scalars &size) -> Scalars {
+      const Scalar score = scores.at(joined({row, i}));
+      const Scalar counts =
+          options.score.exists() ? score > cast(options.score, scores.dtype()) : Scalar(true);
+      heap.put(size[0].size(), {sortKeyOf(score, Extremum::Largest), i});
+      return {size[0] + cast(counts, DType::I64)};
     };
-    auto remains = [&](const Scalars &state) { return (state[0] < count) & (state[1] < most); };
+    const Scalar candidates = forRange(0, count, {Size(0)}, offer).front();
+    heap.build(candidates.size());
+
+    auto remains = [&](const Scalars &state) { return (state[0] > 0) & (state[1] < most); };
     auto consider = [&](const Scalars &state) -> Scalars {
-      Index entry = joined({row, state[0].size()});
-      Scalar candidate = ranked.positions.at(entry), kept = state[1];
-      Scalar eligible = options.score.exists()
-                            ? ranked.values.at(entry) > cast(options.score, scores.dtype())
-                            : Scalar::integer(1, DType::Bool);
-      Box box = boxNumber(candidate);
-      Scalars search = whileTrue(
-          {Size(0), eligible}, [&](const Scalars &s) { return (s[0] < kept) & s[1]; },
-          [&](const Scalars &s) -> Scalars {
-            Box better = boxNumber(lists[0].read(joined({row, s[0].size()})));
-            return {s[0] + 1, ~overlapsMoreThan(overlap, box, better)};
+      const Size kept = state[1].size();
+      const Scalar candidate = heap.at(0).position;
+      heap.pop(state[0].size());
+      const Box box = boxAt(boxes, row[0], candidate.size(), options.centered);
+      auto side = [&](size_t number, const Size &k) { return joined({row, {number, k}}); };
+      const Scalar isDropped =
+          foldOver({kept}, Scalar::integer(0, DType::Bool), [&](const Index &k, Scalar sofar) {
+            Box better;
+            for (auto [axis, interval] : llvm::enumerate(better))
+              interval = {keptBoxes.read(side(axis, k[0])), keptBoxes.read(side(axis + 2, k[0]))};
+            return sofar | overlapsMoreThan(overlap, box, better);
           });
-      lists[0].write(joined({row, kept.size()}), select(search[1], candidate, -1));
-      return {state[0] + 1, kept + cast(search[1], DType::I64)};
+      list.write(joined({row, kept}), select(isDropped, -1, candidate));
+      for (auto [axis, interval] : llvm::enumerate(box)) {
+        keptBoxes.write(side(axis, kept), interval.low);
+        keptBoxes.write(side(axis + 2, kept), interval.high);
+      }
+      return {state[0] - 1, kept + cast(~isDropped, DType::I64)};
     };
-    whileTrue({Size(0), Size(0)}, remains, consider);
+    whileTrue({candidates, Size(0)}, remains, consider);
   };
   Shape rows = firstOf(scores.shape(), 2);
-  Tensor lists = update({full(joined({rows, most}), Size(-1))}, rows, suppress).front();
+  Tensor lists =
+      update({full(joined({rows, most}), Size(-1)),
+              uninitialized(joined({rows, {4, most}}), boxes.dtype()),
+              uninitialized(scores.shape(), keyType), uninitialized(scores.shape(), DType::I64)},
+             rows, suppress)
+          .front();
 
   Tensor found = nonZero(lists >= 0);
   return generate({found.dim(1), 3}, [&](const Index &i) {

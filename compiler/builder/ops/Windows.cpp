@@ -111,7 +111,21 @@ static Tensor pool(const Tensor &x, llvm::ArrayRef<WindowAxis> window, Scalar in
   auto stepOne = [&](const Scalars &running, const Scalars &next) {
     return Scalars{step(running[0], next[0])};
   };
-  return reduceWindows(x, window, {initial}, stepOne).front();
+  // A large window whose places overlap takes fewer steps one axis at a time. That stores what is
+  // pooled so far, which must not round it.
+  constexpr int64_t kMostTapsAtOnce = 16;
+  const Sliding whole(x.shape(), window);
+  auto overlaps = [](const WindowAxis &axis) { return provablyLess(axis.stride, axis.size); };
+  if (product(whole.taps()).constant() <= kMostTapsAtOnce || llvm::count_if(window, overlaps) < 2 ||
+      atLeastF32(x.dtype()) != x.dtype())
+    return reduceWindows(x, window, {initial}, stepOne).front();
+  Tensor pooled = x;
+  for (auto [number, axis] : llvm::enumerate(window)) {
+    Window along(window.size() - number);
+    along.front() = axis;
+    pooled = reduceWindows(pooled, along, {initial}, stepOne).front();
+  }
+  return pooled;
 }
 
 Tensor maxPool(const Tensor &x, llvm::ArrayRef<WindowAxis> window) {

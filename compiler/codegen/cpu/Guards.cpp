@@ -1,7 +1,8 @@
-//===- Guards.cpp - Reads that padding may replace ------------------------===//
+//===- Guards.cpp - What only some lanes need -----------------------------===//
 // A window's reads are each guarded, but away from the edges all guards hold.
 // One test before the inner loop finds that out, and picks a copy without them.
 // A guard that remains, and is the same in all lanes, is a branch and no blend.
+// So is the choice of the C library, for an argument that a formula cannot take.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/codegen/cpu/Lanes.h"
@@ -48,26 +49,52 @@ static arith::SelectOp paddingOf(ir::LoadOp read) {
   return pads ? select : nullptr;
 }
 
-void LaneEmitter::emit(Operation *op) {
+bool LaneEmitter::emitGuarded(Operation *op) {
   auto select = dyn_cast<arith::SelectOp>(op);
   auto read = select ? select.getTrueValue().getDefiningOp<ir::LoadOp>() : dyn_cast<ir::LoadOp>(op);
   if (!read || !read.getGuard() || (select && !paddingOf(read)))
-    return Emitter::emit(op);
+    return false;
   // A padded read waits for its select.
   if (!select && paddingOf(read))
-    return;
+    return true;
 
   Size position = sizes.addressOf(read.getTensor(), read.getIndex());
-  if (holding.contains(read.getGuard()))
-    return bind(op->getResult(0), load(read.getTensor(), position, nullptr));
+  if (holding.contains(read.getGuard())) {
+    bind(op->getResult(0), load(read.getTensor(), position, nullptr));
+    return true;
+  }
   Register guard = get(read.getGuard());
   if (!select || isVector(guard) || !variesOverLanes(position)) {
     bind(read, load(read.getTensor(), position, guard));
-    return select ? Emitter::emit(op) : void();
+    if (select)
+      Emitter::emit(op);
+    return true;
   }
   auto element = [&] { return Registers{load(read.getTensor(), position, nullptr)}; };
   auto padding = [&] { return Registers{spreadOverLanes(get(select.getFalseValue()))}; };
   bind(select, code.ifElse(guard, element, padding).front());
+  return true;
+}
+
+bool LaneEmitter::emitFallback(Operation *op) {
+  // The call waits for its select.
+  if (selectOfFallback(op))
+    return true;
+  auto select = dyn_cast<arith::SelectOp>(op);
+  Operation *call = select ? select.getTrueValue().getDefiningOp() : nullptr;
+  if (!selectOfFallback(call))
+    return false;
+  Registers operands = get(call->getOperands());
+  operands.append({get(select.getCondition()), get(select.getFalseValue())});
+  code.spread(operands);
+  auto withLibrary = [&] {
+    Emitter::emit(call);
+    Emitter::emit(op);
+    return Registers{get(select)};
+  };
+  bind(select,
+       code.rarely(inAnyLane(get(select.getCondition())), {operands.back()}, withLibrary).front());
+  return true;
 }
 
 } // namespace pliant::cpu

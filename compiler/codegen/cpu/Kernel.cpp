@@ -158,8 +158,11 @@ static void runPoints(TaskEmitter &emitter, Operation *stage, Register begin, Re
   Code &code = emitter.code;
   const Loops loops = loopsOf(stage, emitter.sizes);
   const auto span = planOf<plan::SpanAttr>(stage);
+  const TaskEmitter::Span all{begin, end, static_cast<size_t>(span.getWholeLoops())};
+  if (findPlan<plan::BundleAttr>(stage))
+    return emitter.runBundles(stage, all);
   if (span.getPollEvery() == 0)
-    return emitter.runStage(stage, loops, {begin, end, static_cast<size_t>(span.getWholeLoops())});
+    return emitter.runStage(stage, loops, all);
   Register step = code.i64(span.getPollEvery());
   code.forLoop(begin, end, step, {}, [&](Register first, const Registers &) {
     emitter.services.returnIfCancelled();
@@ -174,7 +177,10 @@ static void runAlone(TaskEmitter &emitter, Operation *stage) {
     return runTiles(emitter, *contraction);
   if (ir::AttendOp attend = attentionOf(stage))
     return runAttention(emitter, attend);
-  share(emitter, emitter.countOf(loopsOf(stage, emitter.sizes)), /*scratchBytes=*/code.i64(0),
+  Register points = findPlan<plan::BundleAttr>(stage)
+                        ? emitter.countBundledPoints(stage)
+                        : emitter.countOf(loopsOf(stage, emitter.sizes));
+  share(emitter, points, /*scratchBytes=*/code.i64(0),
         [&](TaskEmitter &inner, Register begin, Register end, Register) {
           runPoints(inner, stage, begin, end);
         });

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/cpu/Lanes.h"
 #include "compiler/codegen/Arithmetic.h"
+#include "compiler/target/LoopCosts.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -12,6 +13,33 @@ namespace pliant::cpu {
 
 Register LaneEmitter::spreadOverLanes(Register value) {
   return lanes && !isVector(value) ? code.CreateVectorSplat(lanes->count, value) : value;
+}
+
+Register LaneEmitter::maskOfFirst(Register count) {
+  Register limit = spreadOverLanes(code.CreateTrunc(count, code.getInt32Ty()));
+  return code.less(code.CreateStepVector(limit->getType()), limit);
+}
+
+Register LaneEmitter::inAnyLane(Register condition) {
+  if (!isVector(condition))
+    return condition;
+  return code.CreateOrReduce(mask() ? code.CreateLogicalAnd(mask(), condition) : condition);
+}
+
+void LaneEmitter::emit(Operation *op) {
+  if (auto plan = findPlan<plan::SweepAttr>(op)) {
+    const auto [loops, body] = IndependentLoop(op);
+    // Failures are ordered by the place of the whole loop.
+    const Sweep planned(plan, loops, body);
+    const Register outside = progress;
+    return visit(planned, {}, {code.i64(0), countOf(loops), /*wholeLoops=*/1}, [&](Register) {
+      llvm::SaveAndRestore place(progress, outside);
+      emitAll(planned.nest.varying);
+    });
+  }
+  const llvm::SaveAndRestore near(readsNear, op->hasAttr(kNearAttribute));
+  if (!emitGuarded(op) && !emitFallback(op))
+    Emitter::emit(op);
 }
 
 //===----------------------------------------------------------------------===//
@@ -29,15 +57,13 @@ Registers LaneEmitter::forLanes(const Nest &nest, Register begin, Register end, 
         bind(index, first);
         if (count == 1)
           return step(first, values);
-        auto steps = [&](llvm::Type *type) {
-          return code.CreateStepVector(llvm::FixedVectorType::get(type, count));
-        };
-        lanes = {index, first, count, nullptr};
-        bind(index, code.add(spreadOverLanes(first), steps(code.getInt64Ty())));
+        lanes = {index, first, count, nullptr, code.i64(count)};
+        bind(index,
+             code.add(spreadOverLanes(first),
+                      code.CreateStepVector(llvm::FixedVectorType::get(code.getInt64Ty(), count))));
         if (masked) {
-          Register left =
-              code.CreateTrunc(code.min(code.sub(end, first), code.i64(count)), code.getInt32Ty());
-          lanes->mask = code.less(steps(code.getInt32Ty()), spreadOverLanes(left));
+          lanes->active = code.min(code.sub(end, first), lanes->active);
+          lanes->mask = maskOfFirst(lanes->active);
         }
         return step(first, values);
       });
@@ -56,6 +82,13 @@ Register LaneEmitter::emitStretch(const Nest &nest, plan::StretchAttr stretch, R
     const Interior interior = interiorOf(nest);
     llvm::SaveAndRestore guarded(holding, interior.guards);
     return code.ifElse(interior.condition, wholeTrips, [&] { return Registers{begin}; }).front();
+  }
+  case plan::StretchKind::ShortFolds: {
+    Register areShort = code.getTrue();
+    for (Operation *op : nest.varying)
+      if (auto fold = dyn_cast<ir::ReduceOp>(op))
+        areShort = code.CreateAnd(areShort, code.less(countOf(loopsOf(fold)), code.i64(count / 2)));
+    return code.ifElse(areShort, wholeTrips, [&] { return Registers{begin}; }).front();
   }
   case plan::StretchKind::Whole:
     return wholeTrips().front();
@@ -85,24 +118,26 @@ void LaneEmitter::sweepRow(const Sweep &loops, const Span &span, Register offset
     next = emitStretch(nest, stretch, next, end, step);
 }
 
+void LaneEmitter::visit(const Sweep &loops, const Registers &extents, const Span &span,
+                        AtPosition point) {
+  code.when(code.less(span.begin, span.end), [&] {
+    Register length = countOf(loops.nest.inner);
+    Register firstRow = code.div(span.begin, length), endRow = code.ceilDiv(span.end, length);
+    code.forEachPoint(extents, firstRow, endRow, [&](Register row, const Registers &index) {
+      bindIndex(loops.nest.outer, index);
+      sweepRow(loops, span, code.mul(row, length), length, point);
+    });
+  });
+}
+
 void LaneEmitter::sweep(const Sweep &loops, const Span &span, AtPosition before, AtPosition after) {
-  const Nest &nest = loops.nest;
-  auto point = [&](Register position) {
+  visit(loops, extentsOf(loops.nest.outer), span, [&](Register position) {
     llvm::SaveAndRestore earlier(progress, position);
     if (before)
       before(position);
-    emitAll(nest.varying);
+    emitAll(loops.nest.varying);
     if (after)
       after(position);
-  };
-  code.when(code.less(span.begin, span.end), [&] {
-    Register length = countOf(nest.inner);
-    Register firstRow = code.div(span.begin, length), endRow = code.ceilDiv(span.end, length);
-    code.forEachPoint(extentsOf(nest.outer), firstRow, endRow,
-                      [&](Register row, const Registers &index) {
-                        bindIndex(nest.outer, index);
-                        sweepRow(loops, span, code.mul(row, length), length, point);
-                      });
   });
 }
 
@@ -112,6 +147,12 @@ void LaneEmitter::sweep(const Sweep &loops, const Span &span, AtPosition before,
 
 static llvm::Align alignmentOf(llvm::Type *type) {
   return llvm::Align(type->getScalarSizeInBits() / 8);
+}
+
+Register LaneEmitter::staysInPage(Register address, int64_t bytes) {
+  constexpr int64_t kLeastPage = 4096;
+  Register inPage = code.CreateAnd(code.CreatePtrToInt(address, code.getInt64Ty()), kLeastPage - 1);
+  return code.CreateICmpULE(inPage, code.i64(kLeastPage - bytes));
 }
 
 Register LaneEmitter::loadRun(llvm::Type *type, Register address, Register mask) {
@@ -126,10 +167,8 @@ Register LaneEmitter::loadRun(llvm::Type *type, Register address, Register mask)
   };
   if (target.hasFreeMasks || type->getScalarSizeInBits() > 8)
     return masked().front();
-  // Bytes would be read one by one. If any of them may be read, so may all of its page.
-  constexpr int64_t kLeastPage = 4096;
-  Register inPage = code.CreateAnd(code.CreatePtrToInt(address, code.getInt64Ty()), kLeastPage - 1);
-  Register fits = code.CreateICmpULE(inPage, code.i64(kLeastPage - lanes->count));
+  // Bytes would be read one by one.
+  Register fits = staysInPage(address, lanes->count);
   auto selected = [&] { return Registers{code.CreateSelect(mask, whole(), zeros)}; };
   return code.ifElse(code.CreateAnd(fits, code.CreateOrReduce(mask)), selected, masked).front();
 }
@@ -160,9 +199,27 @@ std::optional<std::pair<Size, Register>> LaneEmitter::progressionOf(const Size &
     return std::nullopt;
   Register all = get(lanes->index);
   bind(lanes->index, lanes->first);
-  Register first = evaluate(position);
+  Register first = evaluateAddress(position);
   bind(lanes->index, all);
   return {{*stride, first}};
+}
+
+Register LaneEmitter::loadStrided(llvm::Type *type, Register address, int64_t stride,
+                                  Register mask) {
+  const int count = static_cast<int>(lanes->count);
+  llvm::Type *flags = llvm::FixedVectorType::get(code.getInt1Ty(), count);
+  Registers runs;
+  for (int first = 0; first < stride * count; first += count) {
+    // Each lane of a run is read if it is one that an active lane wants.
+    SmallVector<int> wanters;
+    for (int place = first; place < first + count; ++place)
+      wanters.push_back(place % stride == 0 ? static_cast<int>(place / stride) : count);
+    Register wanted = code.CreateShuffleVector(mask ? mask : llvm::Constant::getAllOnesValue(flags),
+                                               llvm::Constant::getNullValue(flags), wanters);
+    runs.push_back(loadRun(type, code.CreateConstGEP1_64(type, address, first), wanted));
+  }
+  return code.CreateShuffleVector(llvm::concatenateVectors(code, runs),
+                                  llvm::createStrideMask(0, stride, count));
 }
 
 Register LaneEmitter::loadLanes(Value tensor, const Size &position, Register mask) {
@@ -170,10 +227,12 @@ Register LaneEmitter::loadLanes(Value tensor, const Size &position, Register mas
   llvm::Type *vector = llvm::FixedVectorType::get(element, lanes->count);
   Register zeros = llvm::Constant::getNullValue(vector);
   auto progression = progressionOf(position);
-  if (!progression || !(progression->first.range().within(0, 1) || progression->first == -1 ||
-                        progression->first == 2))
-    return code.CreateMaskedGather(vector, addressOf(tensor, evaluate(position)),
-                                   alignmentOf(element), mask, zeros);
+  auto isShort = [](const Size &stride) {
+    return stride.range().within(0, 1) ||
+           (stride.constant() && stride.range().within(-1, costs::kLongestShuffledStride));
+  };
+  if (!progression || !isShort(progression->first))
+    return gather(tensor, evaluate(position), mask);
 
   auto [stride, first] = *progression;
   int count = static_cast<int>(lanes->count);
@@ -183,15 +242,8 @@ Register LaneEmitter::loadLanes(Value tensor, const Size &position, Register mas
         loadRun(element, lowest, mask ? code.CreateVectorReverse(mask) : nullptr));
   }
   Register address = addressOf(tensor, first);
-  if (stride == 2) {
-    llvm::Type *flags = Code::shapedLike(zeros, code.getInt1Ty());
-    Register even = code.CreateShuffleVector(mask ? mask : llvm::Constant::getAllOnesValue(flags),
-                                             llvm::Constant::getNullValue(flags),
-                                             llvm::createInterleaveMask(count, 2));
-    llvm::SaveAndRestore doubled(lanes->count, 2 * lanes->count);
-    return code.CreateShuffleVector(loadRun(element, address, even),
-                                    llvm::createStrideMask(0, 2, count));
-  }
+  if (const int64_t step = stride.constant().value_or(1); step > 1)
+    return loadStrided(element, address, step, mask);
   auto run = [&] { return Registers{loadRun(element, address, mask)}; };
   auto repeat = [&] {
     auto one = [&] { return Registers{spreadOverLanes(code.CreateLoad(element, address))}; };

@@ -42,6 +42,11 @@ public:
   /// Runs a span of `loops`. `before` and `after` go around the varying ops.
   void sweep(const Sweep &loops, const Span &span, AtPosition before, AtPosition after);
 
+  /// How many points a stage with a `plan::BundleAttr` has, where a bundle counts as one trip.
+  Register countBundledPoints(mlir::Operation *stage);
+  /// Computes and stores a span of those.
+  void runBundles(mlir::Operation *stage, const Span &span);
+
   /// Consecutive values from `address` on, one for each lane.
   Register loadRun(llvm::Type *type, Register address) { return loadRun(type, address, mask()); }
   void storeRun(Register value, Register address);
@@ -64,6 +69,8 @@ private:
     unsigned count;
     /// Null if all lanes are at work.
     Register mask;
+    /// How many are, as an i64. They are the first ones.
+    Register active;
   };
 
   /// Guards that stay the same throughout an inner loop, and whether they all hold now.
@@ -75,12 +82,18 @@ private:
   using Step = llvm::function_ref<Registers(Register, const Registers &)>;
 
   Register mask() const { return lanes ? lanes->mask : nullptr; }
-  Register spreadOverLanes(Register value);
+  Register spreadOverLanes(Register value) override;
+  /// The mask of the first `count` lanes. That is a small number, and may be negative.
+  Register maskOfFirst(Register count);
+  /// Whether `condition` holds in any lane that is at work.
+  Register inAnyLane(Register condition);
 
   /// Runs `step` on `count` lanes of the inner loop at a time, and returns the state after it.
   /// Unless `masked`, the range holds a whole number of vectors.
   Registers forLanes(const Nest &nest, Register begin, Register end, unsigned count, bool masked,
                      const Registers &state, Step step);
+  /// Calls `point` for each vector of `span`, where the outer loops have `extents`.
+  void visit(const Sweep &loops, const Registers &extents, const Span &span, AtPosition point);
   /// Runs one trip of the outer loops, whose points start at the position `offset`.
   void sweepRow(const Sweep &loops, const Span &span, Register offset, Register length,
                 AtPosition point);
@@ -89,12 +102,19 @@ private:
   Register emitStretch(const Nest &nest, plan::StretchAttr stretch, Register begin, Register end,
                        Step step);
   Interior interiorOf(const Nest &nest);
+  /// These return false, and write nothing, if `op` is not of their kind.
+  bool emitGuarded(mlir::Operation *op);
+  bool emitFallback(mlir::Operation *op);
 
   bool variesOverLanes(const Size &position) const;
   /// The stride of `position` from lane to lane, and its value in the first, if it has a stride.
   std::optional<std::pair<Size, Register>> progressionOf(const Size &position);
   Register loadRun(llvm::Type *type, Register address, Register mask);
+  Register loadStrided(llvm::Type *type, Register address, int64_t stride, Register mask);
   Register loadLanes(mlir::Value tensor, const Size &position, Register mask);
+  Register gather(mlir::Value tensor, Register positions, Register mask);
+  /// Whether `bytes` from `address` on are in one page. If any of them may be read, so may all.
+  Register staysInPage(Register address, int64_t bytes);
 
   void emitCheck(ir::CheckOp check) override;
   void returnIfCancelled() override { services.returnIfCancelled(); }
@@ -102,10 +122,18 @@ private:
 
   /// Emits a fold that has a `plan::VectorFoldAttr`: see VectorFolds.cpp.
   class VectorFold;
+  /// Emits a stage that has a `plan::BundleAttr`: see Bundles.cpp.
+  class Bundles;
 
   std::optional<Lanes> lanes;
   /// The guards that are known to hold in the code that is being written.
   llvm::DenseSet<mlir::Value> holding;
+  /// Whether the load that is being written has `kNearAttribute`.
+  bool readsNear = false;
+  /// In a jammed trip, writes an address so that it is the same code where it is the same place.
+  std::function<Register(const Size &)> evaluateAddress = [this](const Size &position) {
+    return evaluate(position);
+  };
   /// Orders failures, so that the one reported does not depend on the threads.
   Register progress = code.i64(0);
 };

@@ -123,10 +123,8 @@ private:
 };
 
 Registers LaneEmitter::emitReduce(ir::ReduceOp reduce, const Registers &running) {
-  if (auto plan = findPlan<plan::VectorFoldAttr>(reduce)) {
-    assert(!lanes && "only one loop has the vector");
+  if (auto plan = findPlan<plan::VectorFoldAttr>(reduce); plan && !lanes)
     return VectorFold(*this, reduce, plan).emit(running);
-  }
   // One that is the same in all lanes stays scalar, since it may give the extent of another.
   bool varies = false;
   if (lanes)

@@ -181,6 +181,10 @@ private:
     } else {
       outputs = apply(node, scope.opset, inputs, attributes, decisions);
     }
+    if (node.isSlope) {
+      const Tensor rise = inputs[0].tensor(), run = inputs[1].tensor();
+      outputs[0] = select(equal(rise, 0) & equal(run, 0), rise, outputs[0].tensor());
+    }
     for (auto [index, name] : llvm::enumerate(node.outputs)) {
       if (name.empty())
         continue;

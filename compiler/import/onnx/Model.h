@@ -36,6 +36,8 @@ struct NodeDefinition {
   std::map<std::string, std::string> references;
   /// What is wrong with its attributes, if anything. It is reported after all unsupported ops.
   std::string defect;
+  /// Whether it is a Div whose 0 / 0 is 0: see `markSlopes`.
+  bool isSlope = false;
 };
 
 /// An input or an output, as the file declares it.
@@ -91,5 +93,7 @@ Model readModel(const std::string &path, const Bytes &file);
 /// Refuses what can be refused without importing a node: a model that is past a limit, that needs
 /// what Pliant lacks, or that has two meanings. Takes time in proportion to the file.
 void validate(const Model &model);
+/// Marks each Div that is part of a written-out atan2.
+void markSlopes(Graph &graph);
 
 } // namespace pliant::onnx

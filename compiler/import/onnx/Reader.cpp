@@ -208,6 +208,7 @@ private:
 
     Graph graph;
     graph.nodes = readNodes(fields[GraphProto::kNodeFieldNumber]);
+    markSlopes(graph);
     for (const ValueInfoProto &output : proto.output())
       graph.outputs.push_back(readType(output.name(), output.type()));
 

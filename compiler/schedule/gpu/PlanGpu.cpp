@@ -19,6 +19,14 @@ namespace pliant::gpu {
 /// A launch has 4 KB of parameters.
 static constexpr size_t kMostCaptures = 480;
 
+/// Whether `update` has one row, or so few that they are meant for the threads of a CPU.
+static bool isSequential(ir::UpdateOp update) {
+  constexpr int64_t kMostBands = 4;
+  SizeAnalysis sizes;
+  const Size rows = product(sizes.of(update.getSizes()));
+  return update.getSizes().empty() || (!rows.constant() && rows.range().within(1, kMostBands));
+}
+
 /// Why `kernel` has to run on the CPU, or nothing if it does not.
 static std::optional<std::string> obstacleIn(func::FuncOp kernel) {
   std::optional<std::string> obstacle;
@@ -26,7 +34,7 @@ static std::optional<std::string> obstacleIn(func::FuncOp kernel) {
     if (needsLibrary(op))
       obstacle = llvm::formatv("{0} of {1} needs the C library", op->getName().stripDialect(),
                                op->getResult(0).getType());
-    if (auto update = dyn_cast<ir::UpdateOp>(op); update && update.getSizes().empty())
+    if (auto update = dyn_cast<ir::UpdateOp>(op); update && isSequential(update))
       obstacle = "it is sequential";
   });
   if (capturedBy(kernel).size() > kMostCaptures)

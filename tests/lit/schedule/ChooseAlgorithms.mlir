@@ -1,4 +1,4 @@
-// RUN: pliant-opt %s --choose-algorithms | FileCheck %s
+// RUN: pliant-opt %s --target=x86-64-v3 --choose-algorithms | FileCheck %s
 // RUN: pliant-opt %s --target=sm_80 --choose-algorithms | FileCheck %s --check-prefix=GPU
 
 // GPU-NOT: winograd

@@ -56,21 +56,6 @@ func.func @pieces_of_long_sums_are_single_points(%x: tensor<4x100000xf32>) -> te
 
 // -----
 
-// CHECK-LABEL: @library_call_is_much_work
-// CHECK: work = #plan.work<302>
-func.func @library_call_is_much_work(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %c4 = arith.constant 4 : i64
-  %y = pliant.generate [%c4] -> tensor<4xf32> {
-  ^bb0(%i: i64):
-    %v = pliant.load %x[%i] : tensor<4xf32> -> f32
-    %e = math.atan %v : f32
-    pliant.yield %e : f32
-  }
-  return %y : tensor<4xf32>
-}
-
-// -----
-
 // CHECK-LABEL: @look_up_counts_its_miss
 // CHECK: work = #plan.work<32>
 func.func @look_up_counts_its_miss(%x: tensor<4xf32>, %ids: tensor<4xi64>) -> tensor<4xf32> {

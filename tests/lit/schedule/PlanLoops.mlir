@@ -159,7 +159,7 @@ func.func @few_guards_get_none(%x: tensor<8x64xf32>) -> tensor<8x64xf32> {
 // -----
 
 // CHECK-LABEL: @large_window_gets_none
-// CHECK: stretches = [<8 whole>, <8 masked>]
+// CHECK: stretches = [<32 whole>, <8 whole>, <8 masked>]
 // CHECK-NOT: peeled
 func.func @large_window_gets_none(%x: tensor<8x64xf32>) -> tensor<8x64xf32> {
   %c8 = arith.constant 8 : i64
@@ -252,7 +252,7 @@ func.func @sum_of_a_long_row_is_carried_and_polls(%x: tensor<4x5000xf32>) -> ten
 // -----
 
 // CHECK-LABEL: @sum_of_a_column_leaves_the_vector_to_its_stage
-// CHECK: stretches = [<8 whole>, <8 masked>]
+// CHECK: stretches = [<32 whole>, <8 whole>, <8 masked>]
 // CHECK: {fold = #plan.fold<>, work
 func.func @sum_of_a_column_leaves_the_vector_to_its_stage(%x: tensor<64x128xf32>)
     -> tensor<128xf32> {

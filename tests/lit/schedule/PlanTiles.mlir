@@ -249,7 +249,8 @@ func.func private @contiguous_columns_take_dot_tiles_for_few_rows(
 }
 
 // CHECK-LABEL: @distant_rows_are_copied_for_many_rows
-// CHECK: variants = [<when = [<m at_most 12>], tile = outer, b = in_place, rows = 72, depth = 16,
+// CHECK: variants = [<when = [<m at_most 1>], tile = flat,
+// CHECK-SAME: <when = [<m at_most 12>], tile = outer, b = in_place, rows = 72, depth = 16,
 // CHECK-SAME: costs = <a = 512,
 // CHECK-SAME: <tile = outer, b = copied, rows = 144, depth = 256,
 func.func private @distant_rows_are_copied_for_many_rows(

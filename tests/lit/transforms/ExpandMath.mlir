@@ -10,16 +10,19 @@ func.func @exp_of_f32_is_a_polynomial(%x: f32) -> f32 {
   return %y : f32
 }
 
-// CHECK-LABEL: @f64_stays_a_call
-// CHECK-NEXT: math.exp
-func.func @f64_stays_a_call(%x: f64) -> f64 {
-  %y = math.exp %x : f64
+// CHECK-LABEL: @so_is_atan_of_f64
+// CHECK-NOT: math.atan
+// CHECK: return
+func.func @so_is_atan_of_f64(%x: f64) -> f64 {
+  %y = math.atan %x : f64
   return %y : f64
 }
 
-// CHECK-LABEL: @rarer_function_stays_a_call
-// CHECK-NEXT: math.atan
-func.func @rarer_function_stays_a_call(%x: f32) -> f32 {
-  %y = math.atan %x : f32
+// CHECK-LABEL: @huge_angles_fall_back_on_the_library
+// CHECK: %[[CALL:.*]] = math.sin %arg0
+// CHECK: %[[Y:.*]] = arith.select %{{.*}}, %[[CALL]],
+// CHECK-NEXT: return %[[Y]]
+func.func @huge_angles_fall_back_on_the_library(%x: f32) -> f32 {
+  %y = math.sin %x : f32
   return %y : f32
 }

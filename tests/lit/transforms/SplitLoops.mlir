@@ -34,9 +34,9 @@ func.func @a_short_last_block_stays(%s: tensor<3xf32>) -> tensor<90xf32> {
   return %y : tensor<90xf32>
 }
 
-// CHECK-LABEL: @a_small_divisor_stays
-// CHECK: pliant.generate {{.*}} -> tensor<96xf32>
-func.func @a_small_divisor_stays(%s: tensor<48xf32>) -> tensor<96xf32> {
+// CHECK-LABEL: @a_small_divisor_makes_a_short_axis
+// CHECK: pliant.generate {{.*}} -> tensor<48x2xf32>
+func.func @a_small_divisor_makes_a_short_axis(%s: tensor<48xf32>) -> tensor<96xf32> {
   %c2 = arith.constant 2 : i64
   %c96 = arith.constant 96 : i64
   %y = pliant.generate [%c96] -> tensor<96xf32> {

@@ -78,6 +78,11 @@ inline std::vector<Plan> plansFor(Sizes sizes, Storage a, Storage b, Encoding su
   add(Tile::Outer, Access::Copied);
   if (isPacked || hasContiguousRows(b.form))
     addInPlace(Tile::Outer);
+  if (aIsReady && hasContiguousRows(b.form) && !isPacked && b.encoding == sums && sizes.k > 0) {
+    Plan &plan = add(Tile::Flat, Access::InPlace);
+    plan.a = Access::InPlace;
+    plan.epilogue = pick(std::array{Epilogue::None, Epilogue::InPlace}, random);
+  }
   if (isPacked && sizes.m == 1)
     addInPlace(Tile::Row);
   if (!isPacked || sizes.n <= stripWidth(bytesOf(sums)))
