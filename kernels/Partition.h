@@ -90,17 +90,20 @@ private:
   /// than a block would save nothing.
   void chooseGrid(int64_t mostParts, int64_t blockRows, int64_t threads) {
     double best = __builtin_inf();
+    auto consider = [&](const Grid &trial) {
+      if (const double time = timeOf(trial, threads); time < best) {
+        best = time;
+        grid = trial;
+      }
+    };
     const int64_t leastDown = min(ceilDiv(problem.m, blockRows), mostParts);
     const int64_t units = ceilDiv(problem.n, grid.unit);
     // Steps that grow keep the search short on many threads.
     for (int64_t down = leastDown; down <= min(mostParts, problem.m); down += 1 + down / 8) {
-      for (int64_t across = min(mostParts / down, units); across > 0; across /= 2) {
-        const Grid trial{down, across, grid.unit};
-        if (const double time = timeOf(trial, threads); time < best) {
-          best = time;
-          grid = trial;
-        }
-      }
+      for (int64_t across = min(mostParts / down, units); across > 0; across /= 2)
+        consider({down, across, grid.unit});
+      // Halving may step over the grid that has one part for each thread.
+      consider({down, min(ceilDiv(threads, problem.batches * down), units), grid.unit});
     }
   }
 

@@ -107,6 +107,9 @@ struct OuterTile {
     const int64_t stripStride = kStripWidth<Sum> * (kIsPacked ? product.b.stripRows : 1);
     int64_t rowsLeft = product.b.rowsLeft;
     Vector<Sum> sums[Height][Width] = {};
+    // With few terms, the stores would wait for their lines. This took a seventh off 100 terms.
+    if constexpr (kIsMain)
+      forEachSum([&](int i, int j) { prefetch(product.c[row + i] + j * kLanes<Sum>); });
 #pragma nounroll
     for (int64_t steps = product.depth / kTripsPerStep; steps > 0; --steps) {
       if constexpr (From != Source::ColdStrips)

@@ -17,7 +17,7 @@ import pliant
 from bench import report
 from bench.measure import difference
 from bench.operators.case import Case
-from bench.operators.families import FAMILIES
+from bench.operators.families import FAMILIES, ragged_products
 from bench.worker import wait_until_idle
 from bench.workload import Array
 
@@ -110,10 +110,13 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=3, help="turns per engine (default: 3)")
     parser.add_argument("--threads", type=int, default=2, help="per engine (default: 2)")
+    parser.add_argument(
+        "--products", action="store_true", help="time 50 products of random shapes instead"
+    )
     options = parser.parse_args()
     cases = [
         case
-        for family in FAMILIES
+        for family in ([ragged_products] if options.products else FAMILIES)
         for case in family()
         if any(word == family.__name__ or word in case.name for word in options.words or [""])
     ]

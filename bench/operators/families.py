@@ -461,6 +461,13 @@ def random_numbers() -> Cases:
     yield Case("Multinomial", normal(16, 30_000), tolerance=anything)
 
 
+def ragged_products() -> Cases:
+    """Two variable matrices, with sizes from 1 to 2,048. These have a figure of their own."""
+    for m, k, n in np.random.default_rng(0).integers(1, 2049, (50, 3)).tolist():
+        a, b = normal(m, k), normal(k, n, seed=1)
+        yield Case("MatMul", a, b, note=f"by [{k}x{n}]", numpy=np.matmul, torch=torch.matmul)
+
+
 FAMILIES: list[Callable[[], Cases]] = [
     *(functions, activations, arithmetic, reductions, scans, norms, sorts, movement, indexing),
     *(pools, convolutions, images, products, quantization, signals, random_numbers),

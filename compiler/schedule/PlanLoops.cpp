@@ -237,12 +237,13 @@ static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRC
 }
 
 /// Whether the folds in `nest` have vectors, but may turn out too short to fill them. Gathering a
-/// term for each lane then beats combining the lanes for each point.
+/// term for each lane then beats combining the lanes for each point, if that has to mind NaN.
 static bool mayHaveShortFolds(const Nest &nest, SizeAnalysis &sizes, int64_t lanes) {
   const auto folds = llvm::filter_to_vector(nest.varying, holds<ir::ReduceOp>);
   auto mayBeShort = [&](Operation *op) {
     auto fold = dyn_cast<ir::ReduceOp>(op);
-    return fold && findPlan<plan::VectorFoldAttr>(fold) && outermostFoldsIn(fold).empty() &&
+    return fold && findPlan<plan::VectorFoldAttr>(fold) &&
+           holds<arith::MaximumFOp, arith::MinimumFOp>(fold) && outermostFoldsIn(fold).empty() &&
            llvm::all_of(fold.getSizes(), isKnownAtLaunch) &&
            tripsOf(loopsOf(fold), sizes).range().lowest < lanes / 2;
   };

@@ -329,6 +329,11 @@ private:
       int64_t near = TileCosts::kNearBytes / kernels::bytesOf(kernel.b);
       addOuterTilesInPlace(
           {atMost(Quantity::RowStrideOfB, near), atLeast(Quantity::RowStrideOfB, -near)});
+      add({atMost(Quantity::K, TileCosts::kMostShallowTerms),
+           atMost(Quantity::EntriesOfB, model.mostCachedEntriesOfB())},
+          {.tile = Tile::Outer,
+           .rows = model.shallowBlockRows(),
+           .depth = TileCosts::kMostShallowTerms});
       Method distant = outerTiles(Access::InPlace);
       distant.depth = TileCosts::kDistantRowsDepth;
       distant.readsDistantRows = true;
@@ -350,8 +355,10 @@ private:
       add(conditions + atLeast(Quantity::M, model.mostRowsWithoutWidening() + 1),
           outerTiles(Access::Copied));
     Method method = outerTiles(Access::InPlace);
-    if (kernels::bitsOf(kernel.b) == 16)
+    if (kernels::bitsOf(kernel.b) == 16) {
       method.widenAboveRows = model.mostRowsWithoutWidening();
+      method.rows = model.blockRows(/*remakesB=*/true);
+    }
     Method tall = method;
     tall.prefetch = Prefetch::NextRows;
     add(conditions + atLeast(Quantity::M, model.fewestTallRows()) +

@@ -79,7 +79,7 @@ public:
   /// A window over a few channels makes a computed factor's inner loop short, and the loops around
   /// it would spend their time getting to it. Up to so many inner loops of up to this length are
   /// written out.
-  static constexpr int64_t kMostWrittenOut = 32, kLongestWrittenOut = 8;
+  static constexpr int64_t kMostWrittenOut = 32, kLongestWrittenOut = 16;
 
   //===--------------------------------------------------------------------===//
   // Blocks
@@ -106,8 +106,14 @@ public:
     constexpr int64_t kInPlaceBytes = 1536, kCopiedBytes = 1024, kComputedBytes = 512;
     if (b == kernels::Access::InPlace)
       return kInPlaceBytes / shape.sumBytes;
-    return (b == kernels::Access::Copied ? kCopiedBytes : kComputedBytes) / shape.sumBytes;
+    // A copy is still in the first cache, if it fits. That is 4% to 15% faster on an Ice Lake.
+    constexpr int64_t kMostCopiedPanel = 32 << 10;
+    const int64_t copied = std::min(kCopiedBytes, kMostCopiedPanel / shape.panelWidth);
+    return (b == kernels::Access::Copied ? copied : kComputedBytes) / shape.sumBytes;
   }
+  /// With so few terms, writing the result takes the time. Low blocks write it nearly in order.
+  static constexpr int64_t kMostShallowTerms = 48;
+  int64_t shallowBlockRows() const { return 8 * shape.outerRows; }
   /// For distant rows in place: few enough for the hardware to follow them all. It cannot
   /// follow 64.
   static constexpr int64_t kDistantRowsDepth = 16;
