@@ -1,6 +1,7 @@
 """Times Pliant against its rivals. A ratio above 1 means that Pliant is faster."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -75,12 +76,18 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--new-sizes", action="store_true", help="give every timed call a size that is new"
     )
+    parser.add_argument(
+        "--avx2", action="store_true", help="hold the engines to AVX2, and leave out those that cannot be"
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the figures")
     return parser.parse_args()
 
 
 def main() -> int:
     options = parse_options()
+    if options.avx2:
+        os.environ.update(engines.AVX2_ONLY)
+        options.engines = [engine for engine in options.engines if engine.can_be_held_to_avx2]
     print(f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds")
     peaks = measure_peaks(options.threads)
     report.print_peaks(peaks)

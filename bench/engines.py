@@ -22,8 +22,18 @@ from bench.workload import Array, Workload
 Call = Callable[[], Sequence[Any]]
 
 
+#: What keeps each engine's process from using wider vectors.
+AVX2_ONLY = {
+    "PLIANT_BENCH_TARGET": "x86-64-v3",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
+
+
 class Engine(ABC):
     name: str
+    can_be_held_to_avx2 = False
     is_rival = True
     version = ""
     compile_seconds: float | None = None
@@ -52,7 +62,8 @@ class Engine(ABC):
 class Pliant(Engine):
     name = "pliant"
     is_rival = False
-    target = "host"
+    can_be_held_to_avx2 = True
+    target = os.environ.get("PLIANT_BENCH_TARGET", "host")
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import pliant
@@ -85,6 +96,7 @@ class PliantPortable(Pliant):
     """One module for every x86 level, of which the loader picks one."""
 
     name = "pliant-x86-64"
+    can_be_held_to_avx2 = False
     target = "x86-64"
 
     @classmethod

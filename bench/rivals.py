@@ -33,6 +33,7 @@ class OnnxRuntime(Engine):
 
 class OpenVino(Engine):
     name = "openvino"
+    can_be_held_to_avx2 = True
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import openvino
@@ -55,6 +56,7 @@ class OpenVino(Engine):
 
 class TorchEager(Engine):
     name = "torch"
+    can_be_held_to_avx2 = True
 
     @classmethod
     def applies_to(cls, workload: Workload) -> bool:

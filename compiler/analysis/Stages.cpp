@@ -78,6 +78,16 @@ Ops outermostFoldsIn(Operation *op) {
 
 bool isKnownAtLaunch(Value size) { return isa<func::FuncOp>(size.getParentBlock()->getParentOp()); }
 
+Value boundAtLaunch(Value extent) {
+  if (isKnownAtLaunch(extent))
+    return extent;
+  auto least = extent.getDefiningOp<arith::MinSIOp>();
+  for (Value operand : least ? ValueRange(least->getOperands()) : ValueRange())
+    if (isKnownAtLaunch(operand))
+      return operand;
+  return {};
+}
+
 bool variesIn(Operation *stage, const Size &size) {
   return size.anyAtom([&](const Atom &atom) {
     return atom.handle &&

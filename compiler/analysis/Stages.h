@@ -30,6 +30,8 @@ Nest nestOf(ir::ReduceOp reduce, size_t innerLoops);
 Ops outermostFoldsIn(mlir::Operation *op);
 /// Whether `size`, in a kernel, is known before any stage runs.
 bool isKnownAtLaunch(mlir::Value size);
+/// `extent` if it is, or else its full length if it is a block's, or else null.
+mlir::Value boundAtLaunch(mlir::Value extent);
 /// Whether `size` may differ between two places of `stage`.
 bool variesIn(mlir::Operation *stage, const Size &size);
 /// The stride of `address` along `loops`, if one holds for all of `stage`.

@@ -138,12 +138,15 @@ private:
 
   /// Whether most of the arithmetic is the same in every trip of `loop`.
   bool sharesMostOps(const Loop &loop) const {
-    const Nest own({loop}, /*innerLoops=*/1, plain.varying);
-    const int64_t shared = llvm::count_if(own.invariant, [&](Operation *op) {
-      return op->getNumResults() == 1 && !sizes.seesThrough(op->getResult(0));
-    });
-    return !holdsFold(stage) && shared >= costs::kFewestSharedOps &&
-           shared >= std::ssize(own.varying) && canWriteOut(costs::kJammedTrips);
+    const Nest own({loop}, /*innerLoops=*/1, ops);
+    int64_t shared = 0, all = 0;
+    for (Operation *op : plain.varying)
+      if (op->getNumResults() == 1 && !sizes.seesThrough(op->getResult(0))) {
+        shared += !own.changing.contains(op->getResult(0));
+        ++all;
+      }
+    return !holdsFold(stage) && shared >= costs::kFewestSharedOps && 2 * shared >= all &&
+           canWriteOut(costs::kJammedTrips);
   }
 
   bool tryJamming() const {

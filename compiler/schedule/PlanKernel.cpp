@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/schedule/PlanKernel.h"
+#include "compiler/ir/Halo.h"
 #include "compiler/schedule/PlanAttention.h"
 #include "compiler/schedule/PlanBundles.h"
 #include "compiler/schedule/PlanLoops.h"
@@ -59,22 +60,13 @@ static double ownWorkOf(Operation *op, SizeAnalysis &sizes) {
   return isa<ir::ContractOp>(op) ? 3 : 1;
 }
 
-/// The extent of a block is the smaller of its full length and what is left, and mostly the first.
-static double guessExtent(const Size &extent) {
-  int64_t full = 0;
-  if (const Atom *atom = extent.atom(); atom && atom->kind == Atom::Kind::Min)
-    for (const Size &operand : atom->operands)
-      full = std::max(full, operand.range().lowest);
-  return full > 1 ? static_cast<double>(full) : costs::kUnknownExtent;
-}
-
 /// A guess at how often the regions of `op` run, leaving out the sizes that the launch knows.
-static double guessTripsOf(Operation *op, SizeAnalysis &sizes) {
+static double guessTripsOf(Operation *op) {
   if (!isa<ir::ReduceOp, ir::ContractOp>(op))
     return isa<LoopLikeOpInterface>(op) ? costs::kUnknownTrips : 1;
   double trips = 1;
   for (Value extent : extentsOf(op))
-    trips *= isKnownAtLaunch(extent) ? 1 : guessExtent(sizes.of(extent));
+    trips *= boundAtLaunch(extent) ? 1 : costs::kUnknownExtent;
   return trips;
 }
 
@@ -88,7 +80,7 @@ static double planWorkIn(Operation *op, double times, SizeAnalysis &sizes) {
   double work = 0;
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps()) {
-      const double trips = times * guessTripsOf(&inner, sizes);
+      const double trips = times * guessTripsOf(&inner);
       const double own = trips * ownWorkOf(&inner, sizes) + planWorkIn(&inner, trips, sizes);
       if (isa<ir::ReduceOp, ir::ContractOp>(inner))
         setWork(&inner, own);
@@ -103,8 +95,9 @@ static std::optional<double> staticWorkOf(Operation *op, SizeAnalysis &sizes) {
   double work = planOf<plan::WorkAttr>(op).getOps();
   for (Operation *fold : outermostFoldsIn(op)) {
     Size trips = 1;
-    for (Value extent : llvm::make_filter_range(extentsOf(fold), isKnownAtLaunch))
-      trips = trips * sizes.of(extent);
+    for (Value extent : extentsOf(fold))
+      if (const Value bound = boundAtLaunch(extent))
+        trips = trips * sizes.of(bound);
     const std::optional<double> each = staticWorkOf(fold, sizes);
     if (!each || !trips.constant())
       return std::nullopt;
@@ -150,18 +143,28 @@ static void planRanges(func::FuncOp kernel, Operation *stage, SizeAnalysis &size
   setGrain(kernel, multiple);
 }
 
-static void planRowBlocks(func::FuncOp kernel, ArrayRef<Operation *> stages, SizeAnalysis &sizes) {
+static void planRowBlocks(func::FuncOp kernel, ArrayRef<Operation *> stages, SizeAnalysis &sizes,
+                          const Target &target) {
   for (Operation *stage : stages) {
     if (contractionOf(stage))
       continue;
     const Loops inRow = loopsInRowOf(stage, sizes);
-    const std::optional<int64_t> length = tripsOf(inRow, sizes).constant();
-    if (length && *length <= costs::kMostUnpolledElements)
-      setPlan<plan::SpanAttr>(stage, inRow.size(), /*poll_every=*/0);
-    else
-      setPlan<plan::SpanAttr>(stage, /*whole_loops=*/0, costs::kMostUnpolledElements);
+    ArrayRef<Loop> whole = inRow;
+    auto length = [&] { return tripsOf(whole, sizes).constant().value_or(0); };
+    while (length() <= 0 || length() > costs::kMostUnpolledElements)
+      whole = whole.drop_front();
+    const int64_t unpolled = costs::kMostUnpolledElements / length() * length();
+    setPlan<plan::SpanAttr>(stage, whole.size(), whole.size() == inRow.size() ? 0 : unpolled);
   }
-  if (holds<ir::ContractOp>(kernel))
+  const std::optional<Halo> halo =
+      contractionOf(stages[0]) && contractionOf(stages[0])->isPacked()
+          ? haloOf(cast<ir::GenerateOp>(stages[0]), cast<ir::GenerateOp>(stages[1]))
+          : std::nullopt;
+  if (halo) {
+    setPlan<plan::HaloAttr>(stages[0], halo->stride, halo->first, halo->rows);
+    setPlan<plan::RowBlocksAttr>(kernel, costs::stripElementsOf(target) / halo->stride,
+                                 costs::kFewestStripRows);
+  } else if (holds<ir::ContractOp>(kernel))
     setPlan<plan::RowBlocksAttr>(kernel, costs::kContractionBlockElements,
                                  costs::kFewestContractionRows);
   else
@@ -190,7 +193,7 @@ void planCpuKernel(func::FuncOp kernel, SizeAnalysis &sizes, const Target &targe
   if (stages.size() == 1)
     planRanges(kernel, stages.front(), sizes);
   else
-    planRowBlocks(kernel, stages, sizes);
+    planRowBlocks(kernel, stages, sizes, target);
 }
 
 } // namespace pliant

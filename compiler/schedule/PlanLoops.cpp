@@ -215,7 +215,7 @@ static SmallVector<plan::StretchAttr> vectorStretchesFor(const Nest &nest, MLIRC
   const bool isShort = ops < costs::kShortLoopOps;
   // A permutation has the lanes of one register.
   const bool permutes = markNearGathers(nest, sizes, target);
-  const bool isPaired = !isShort && !permutes && ops <= costs::kMostPairedOps;
+  const bool isPaired = !isShort && !permutes && ops <= costs::mostPairedOps(target);
   const int64_t lanes = costs::lanesOf(target);
 
   SmallVector<plan::StretchAttr> stretches;

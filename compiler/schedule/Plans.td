@@ -154,6 +154,15 @@ def RowBlocksAttr : Plan<"RowBlocks", "row_blocks"> {
   let genVerifyDecl = 1;
 }
 
+def HaloAttr : Plan<"Halo", "halo"> {
+  let summary = "On the first stage of a chain: which of its rows a block needs";
+  let description = [{
+    Row `h` of the later stages needs `rows` of them from `stride * h + first` on, as far as they
+    exist. A block stays within one image, and there are as many blocks for each thread.
+  }];
+  let parameters = (ins "int64_t":$stride, "int64_t":$first, "int64_t":$rows);
+}
+
 def SpanAttr : Plan<"Span", "span"> {
   let summary = "On a stage: the ranges of its points that one sweep covers";
   let description = [{

@@ -106,7 +106,7 @@ private:
 
   Tensors foldBlocks(int64_t shortest) {
     const Size total = tripsOf(cut, sizes);
-    const Size length = max(ceilDiv(total, costs::kMostPartialFolds), shortest);
+    const Size length = max(ceilDiv(total, costs::kMostPartialFolds), max(min(total, shortest), 1));
     blocks = joined({extentsOf(outer), ceilDiv(total, length)});
     const Shape shape = arranged(extentsOf(points), blocks, extentsOf(kept));
     return generateKernel(shape, [&](const Index &i) {

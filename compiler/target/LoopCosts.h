@@ -63,7 +63,9 @@ inline constexpr int64_t kMostBundledOps = 1024;
 inline constexpr int64_t kShortLoopOps = 16;
 /// Any other loop of up to this many ops takes two vectors a trip. Their chains of dependent ops
 /// then overlap, and they share the scalar work. A longer one would spill its registers.
-inline constexpr int64_t kMostPairedOps = 128;
+inline int64_t mostPairedOps(const Target &target) {
+  return 8 * kernels::registersOf(target.instructionSet).count;
+}
 
 /// A loop gets a copy without guards if that spares this many in each trip, as a 2x2 window does.
 inline constexpr int64_t kFewestPeeledGuards = 4;
@@ -128,6 +130,15 @@ inline constexpr int64_t kPieceAlignment = 64;
 inline constexpr int64_t kBlockElements = 4 << 10, kContractionBlockElements = 64 << 10;
 /// Each block of rows may copy B again, which takes a few tiles of rows to pay for.
 inline constexpr int64_t kFewestContractionRows = 24;
+
+/// A layer with at most this many weights has few channels, and so is likely to have an image that
+/// the caches cannot hold. It is bound by memory, unless it runs by strips.
+inline constexpr int64_t kMostChainedWeights = 10 << 10;
+/// The elements in a strip of a chain's widest stage. As f32, they are 3/8 of the second cache,
+/// which was quicker on MobileNetV2 than 1/8 and 1/4.
+inline int64_t stripElementsOf(const Target &target) { return target.cacheBytes * 3 / 32; }
+/// With fewer rows, a strip would spend as much on the rows that it shares as on its own.
+inline constexpr int64_t kFewestStripRows = 3;
 
 /// An innermost loop of up to this many trips is over in microseconds, and needs no poll.
 inline constexpr int64_t kMostUnpolledTrips = 4096;

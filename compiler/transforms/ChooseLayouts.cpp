@@ -65,19 +65,23 @@ static bool isLong(Value extent) {
   return sizes.of(extent).range().highest >= costs::kShortestCopiedAxis;
 }
 
-/// A window reads each element several times, and its taps make short runs. If the channels are not
-/// last, as in a model's input, it pays to make a copy in which they are.
+/// A factor that is not a plain matrix is computed along its terms, and a window reads each element
+/// several times. If the channels are not last, as in a model's input, it pays to make a copy in
+/// which they are.
 static void readChannelsLast(Contraction contraction, ArrayRef<ir::LoadOp> loads) {
-  auto slides = [&](Value position) {
-    return dependsOn(position, contraction.indexOf(contraction.rows), contraction.stage) &&
-           dependsOn(position, contraction.sum.getIndex(), contraction.stage);
+  const auto terms = llvm::to_vector_of<Value>(contraction.sum.getIndex());
+  auto movesWithRows = [&](Value position) {
+    return dependsOn(position, contraction.indexOf(contraction.rows), contraction.stage);
   };
   for (ir::LoadOp load : loads) {
-    if (load.getIndex().empty() || !slides(load.getIndex().back()))
+    if (load.getIndex().empty() || !movesWithRows(load.getIndex().back()))
       continue;
-    for (auto [term, extent] : llvm::zip(contraction.sum.getIndex(), contraction.sum.getSizes()))
+    if (contraction.rows.size() == 1 &&
+        !dependsOn(load.getIndex().back(), terms, contraction.stage))
+      continue;
+    for (auto [term, extent] : llvm::zip(terms, contraction.sum.getSizes()))
       if (const std::optional<int64_t> axis = outerAxisAlong(load, term);
-          axis && !slides(load.getIndex()[*axis]) && isLong(extent)) {
+          axis && !movesWithRows(load.getIndex()[*axis]) && isLong(extent)) {
         readTransposed(load, *axis, contraction.stage);
         break;
       }

@@ -10,12 +10,18 @@
 //   t[h,i]   = 1 / sum_j e[h,i,j]
 //   y[i,h,d] = sum_j e[h,i,j] t[h,i] v[h,j,d]   its rows are its axes 1,0
 //
+// A convolution, a window over it and a pointwise product also form a kernel, a
+// *chain*. It goes by strips of an image's rows, and the first stage computes the
+// rows that two strips share for each of them.
+//
 // Expects: fused formulas in their final layouts.
 // Ensures: each generate and update is in a kernel, and the host only launches.
 //===----------------------------------------------------------------------===//
 
 #include "compiler/ir/Contraction.h"
+#include "compiler/ir/Halo.h"
 #include "compiler/ir/Pick.h"
+#include "compiler/target/LoopCosts.h"
 #include "compiler/transforms/InPlace.h"
 #include "compiler/transforms/Outline.h"
 #include "compiler/transforms/Passes.h"
@@ -38,6 +44,7 @@ struct Group {
   SmallVector<Operation *> stages;
   /// For each formula. While one is alone, any of its axes may yet become a row axis.
   SmallVector<RowAxes> rows;
+  bool isChain = false;
 };
 
 } // namespace
@@ -154,12 +161,55 @@ static bool runsWellByRows(const Group &group, const Target &target) {
   return !target.gpu || suitsBlockPerRow(group.stages, group.rows.front().size());
 }
 
+/// Whether `stage` is a product that has its `leading` axes among its rows, and a weight that is
+/// small enough to read again for each strip.
+static bool suitsStrips(ir::GenerateOp stage, size_t leading) {
+  const std::optional<Contraction> product = contractionOf(stage);
+  if (!product || !product->isPacked() || !product->batch.empty() || pickOf(product->sum) ||
+      product->rows.size() < leading || product->rows.back() > product->columns.front())
+    return false;
+  SizeAnalysis sizes;
+  const Size entries = pliant::product(sizes.of(ir::ContractOp(product->sum).getSizes())) *
+                       pliant::product(sizes.of(product->sizesOf(product->columns)));
+  return entries.range().highest <= costs::kMostChainedWeights;
+}
+
+/// The first `count` axes of `stage` that have more than one element.
+static RowAxes leadingAxes(ir::GenerateOp stage, size_t count) {
+  return RowAxes(ArrayRef<int64_t>(spanningAxes(stage)).take_front(count));
+}
+
+/// Makes `reader` the window of a chain that starts with `group`, or that chain's last product.
+static bool tryToChain(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes,
+                       const Target &target) {
+  auto last = cast<ir::GenerateOp>(group.stages.back());
+  if (group.stages.size() == 1) {
+    const std::optional<Halo> halo = haloOf(last, reader);
+    if (!halo || target.gpu || !suitsStrips(last, halo->axes) || holds<ir::ContractOp>(reader))
+      return false;
+    group = {
+        {last, reader}, {leadingAxes(last, halo->axes), leadingAxes(reader, halo->axes)}, true};
+    return true;
+  }
+  const RowAxes rows = leadingAxes(reader, group.rows.back().size());
+  if (!group.isChain || group.stages.size() != 2 || !suitsStrips(reader, rows.size()))
+    return false;
+  for (Operation *user : last->getUsers())
+    if (reader->isAncestor(user) &&
+        commonPrefix(sharedAxes(cast<ir::LoadOp>(user), last, reader, sizes), rows) < rows.size())
+      return false;
+  group = extendedBy(group, reader, rows);
+  return true;
+}
+
 /// Adds `reader` to `group`, if they can run a block of rows at a time and do well so.
 static bool tryToJoin(Group &group, ir::GenerateOp reader, SizeAnalysis &sizes,
                       const Target &target) {
   if (group.stages.size() == kMostStages || !canWaitFor(group, reader))
     return false;
-  const RowAxes rows = rowsAsReaderOf(group, reader, sizes);
+  if (tryToChain(group, reader, sizes, target))
+    return true;
+  const RowAxes rows = group.isChain ? RowAxes() : rowsAsReaderOf(group, reader, sizes);
   if (rows.empty())
     return false;
   Group joined = extendedBy(group, reader, rows);

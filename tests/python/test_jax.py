@@ -475,3 +475,24 @@ def test_other_custom_calls_are_named():
     program = exported(lambda a: (jnp.linalg.eigh(a), jnp.linalg.eigh(a + 1)), "f32[4, 4]")
     with pytest.raises(pliant.CompileError, match=r"unsupported ops:.*@lapack_ssyevd_ffi \(\d\)"):
         pliant.compile(program)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "i32"])
+def test_sorts_and_positions_of_extrema_have_vector_forms(dtype, tmp_path):
+    def function(x):
+        return x.argsort(descending=True), jnp.sort(x), x.argmax(1), x.argmin(1)
+
+    module = pliant.compile(program := exported(function, f"{dtype}[b, n]"))
+    for length in 5, 40, 3000:
+        x = np.random.default_rng(length).normal(0, 9, (3, length)).round().astype(parse(f"{dtype}[]")[0])
+        if dtype == "f32":
+            x[1, 2::7], x[2] = np.nan, -np.inf
+        for got, wanted in zip(module(x), jax.jit(function)(x), strict=True):
+            np.testing.assert_array_equal(got, wanted)
+    (tmp_path / "m.mlir").write_text(program.mlir_module())
+    command = [EXECUTABLE, "compile", tmp_path / "m.mlir", "--emit=scheduled", "-o", tmp_path / "plans"]
+    subprocess.run(command, check=True)
+    plans = (tmp_path / "plans").read_text()
+    # A merge sort has no independent loop, and a fold that carries a position no vector.
+    assert "independent" in plans
+    assert re.search(r"vector_fold.*\n(.*\n){1,12}.*arith.minsi .* : i32", plans)

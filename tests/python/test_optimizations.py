@@ -59,8 +59,8 @@ def test_a_stem_and_depthwise_layers_in_channels_last(target):
     source = model(
         text, first=random(21, 3, 7, 7), second=random(21, 1, 3, 3), third=random(5, 21, 1, 1)
     )
-    # The fourth kernel gives the result its channels first again.
-    assert len(check(source, [[random(1, 3, 1, 1)], [random(2, 3, 19, 34)]], target)) == 4
+    # The three layers are one chain, and a copy gives the result its channels first again.
+    assert len(check(source, [[random(1, 3, 1, 1)], [random(2, 3, 19, 34)]], target)) == 2
 
 
 @pytest.mark.parametrize("target", TARGETS)

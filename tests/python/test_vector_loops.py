@@ -164,3 +164,40 @@ def test_products_too_thin_for_tiles(build):
     for b, m, k, n in [*thin, (1, 3000, 3, 3), (2, 1, 1001, 1003)]:
         x, z = normal(b, m, k), normal(b, k, n)
         assert_same(module(x, z), (x.astype(np.float64) @ z).clip(0).astype(np.float32), 2e-6)
+
+
+@pytest.mark.parametrize(("stride", "pad", "dilation"), [(1, 1, 1), (2, 1, 1), (3, 0, 1), (1, 4, 2)])
+def test_chains_by_strips(build, stride, pad, dilation):
+    weights = {"widen": normal(200, 8, 1, 1), "each": normal(200, 1, 3, 3), "narrow": normal(8, 200, 1, 1)}
+    module = build(
+        f"""f (float[n, 8, h, w] x) => (y) {{
+            wide = Conv(x, widen)
+            active = Relu(wide)
+            mixed = Conv <group = 200, pads = {[pad] * 4}, strides = {[stride] * 2},
+                          dilations = {[dilation] * 2}> (active, each)
+            y = Conv(mixed, narrow) }}""",
+        **weights,
+    )
+    widen, each, narrow = (torch.from_numpy(it).double() for it in weights.values())
+    for n, h, w in (1, 3, 3), (0, 5, 5), (2, 4, 9), (3, 41, 70), (1, 20, 700):
+        x = normal(n, 8, h, w)
+        wide = functional.conv2d(torch.from_numpy(x).double(), widen).relu()
+        mixed = functional.conv2d(wide, each, None, stride, pad, dilation, 200)
+        assert_same(module(x), functional.conv2d(mixed, narrow).float().numpy(), 2e-6)
+    # The chain, between the copies that put the channels last and first.
+    assert len(module.profile(x)) == 3
+
+
+@pytest.mark.parametrize("mode", ["asymmetric", "half_pixel"])
+@pytest.mark.parametrize("times", [2, 3, 10])
+def test_nearest_pixels_repeat(build, mode, times):
+    rounding = "floor" if mode == "asymmetric" else "round_prefer_floor"
+    module = build(
+        f"""f (float[n, h, w] x) => (y) {{
+            y = Resize <coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}">
+                (x, "", scales) }}""",
+        scales=np.float32([1, times, times]),
+    )
+    for width in SIDES:
+        x = normal(2, 3, width)
+        assert_same(module(x), x.repeat(times, 1).repeat(times, 2))

@@ -45,7 +45,10 @@ static Tensor convolveWith(const Tensor &x, const Tensor &weights, const Sliding
     Size group = within(i[1], groups), output = group * outputs + within(i[2], outputs);
     return sumOfProducts(after(weights.shape(), 1), x, weights, dtype, [&](const Index &k) {
       Size channel = group * inputs + within(k[0], inputs);
-      return Factors{element(joined({{i[0], channel}, after(i, 3)}), after(k, 1)),
+      Index tap;
+      for (auto [position, size] : llvm::zip(after(k, 1), sliding.taps()))
+        tap.push_back(within(position, size));
+      return Factors{element(joined({{i[0], channel}, after(i, 3)}), tap),
                      weights.at(joined({output, k}))};
     });
   });

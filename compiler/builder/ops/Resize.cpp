@@ -45,8 +45,26 @@ public:
     return (at >= 0) & (at <= number(length - 1));
   }
 
+  /// How often the nearest elements repeat, if they all do so equally often.
+  std::optional<int64_t> repeats() const {
+    using enum Alignment;
+    using enum Rounding;
+    const std::optional<int64_t> times = exactQuotient(size, length).value_or(0).constant();
+    if (times <= 0 ||
+        (given.scale.exists() && given.scale.knownFloat() != static_cast<double>(*times)))
+      return std::nullopt;
+    const bool roundsDown = options.rounding == Floor || options.rounding == CeilIfShrinking;
+    const bool takesFloor =
+        roundsDown && llvm::is_contained({Asymmetric, Centers}, options.alignment);
+    const bool takesNearest = llvm::is_contained({HalfDown, HalfUp}, options.rounding) &&
+                              llvm::is_contained({HalfPixel, PytorchHalfPixel}, options.alignment);
+    return takesFloor || takesNearest ? times : std::nullopt;
+  }
+
   /// For each element of the result, the position of the one that it copies.
   Tensor nearest() const {
+    if (const std::optional<int64_t> times = repeats())
+      return generate({size}, [&](const Index &i) { return Scalar(floorDiv(i[0], *times)); });
     return generate({size},
                     [&](const Index &i) { return inside(positionOf(round(coordinate(i[0])))); });
   }

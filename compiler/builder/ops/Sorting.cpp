@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/ops/Sorting.h"
 
+#include "compiler/builder/core/Builder.h"
 #include "compiler/builder/core/Control.h"
 #include "compiler/builder/core/Known.h"
 #include "compiler/builder/core/Operands.h"
@@ -12,6 +13,7 @@
 #include "compiler/builder/ops/Ranking.h"
 #include "compiler/builder/ops/Scans.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant {
@@ -58,6 +60,39 @@ static Tensor elementsAt(const Tensor &x, const Tensor &positions, int64_t axis)
                   [&](const Index &i) { return x.at(replaced(i, axis, positions.at(i).size())); });
 }
 
+/// The two sides of `less`, if it is a comparison of integers that says that the first is less.
+static std::optional<std::pair<Scalar, Scalar>> sidesOf(Scalar less) {
+  auto compare = less.value().getDefiningOp<mlir::arith::CmpIOp>();
+  using enum mlir::arith::CmpIPredicate;
+  if (!compare || !llvm::is_contained({slt, ult}, compare.getPredicate()) ||
+      compare.getLhs().getType().isInteger(1))
+    return std::nullopt;
+  const DType dtype = dtypeOf(compare.getLhs().getType(), compare.getPredicate() == ult);
+  return {{Scalar(compare.getLhs(), dtype), Scalar(compare.getRhs(), dtype)}};
+}
+
+/// An element of each operand's dtype, of which nothing is known.
+static Scalars unknownsLike(llvm::ArrayRef<Tensor> operands) {
+  return llvm::map_to_vector<4>(operands,
+                                [](const Tensor &x) { return cast(opaque(Size(0)), x.dtype()); });
+}
+
+/// Whether `precedes` is `key(a) < key(b)`, for an integer function `key`. The builder makes equal
+/// ops only once, so each key is then one value, whatever it is compared with.
+static bool comparesKeys(llvm::ArrayRef<Tensor> operands, Comparator precedes) {
+  bool found = false;
+  dryRun([&] {
+    const Scalars a = unknownsLike(operands), b = unknownsLike(operands),
+                  c = unknownsLike(operands);
+    const auto ab = sidesOf(precedes(a, b)), ac = sidesOf(precedes(a, c)),
+               ba = sidesOf(precedes(b, a));
+    found = ab && ac && ba && ab->first.value() == ac->first.value() &&
+            ab->first.value() == ba->second.value() && ab->second.value() == ba->first.value() &&
+            ab->first.value() != ab->second.value();
+  });
+  return found;
+}
+
 /// The i64 positions that put `operands` in order.
 static Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Comparator precedes) {
   axis = operands.front().axis(axis);
@@ -65,6 +100,18 @@ static Tensor sortedOrder(llvm::ArrayRef<Tensor> operands, int64_t axis, Compara
   Tensors keys;
   for (const Tensor &operand : operands)
     keys.push_back(requireShape(operand, shape, "an operand of the sort"));
+  if (comparesKeys(keys, precedes)) {
+    // A key that is known may be compared without an op, so the operands are hidden.
+    const Tensors hidden = llvm::map_to_vector<4>(
+        keys, [](const Tensor &x) { return isKnown(x.value()) ? opaque(x) : x; });
+    const Scalars other = unknownsLike(keys);
+    const Tensor ranks =
+        generateKernel(shape, [&](const Index &i) {
+          const auto own = llvm::map_to_vector<4>(hidden, [&](const Tensor &x) { return x.at(i); });
+          return Scalars{sidesOf(precedes(own, other))->first};
+        }).front();
+    return sort(ranks, axis, Extremum::Smallest).positions;
+  }
   auto compare = [&](const Index &row, const Size &a, const Size &b) {
     auto keysAt = [&](const Size &position) {
       Index i = inserted(row, axis, position);

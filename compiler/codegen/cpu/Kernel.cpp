@@ -84,8 +84,9 @@ static Register workOfPoint(TaskEmitter &emitter, Operation *op) {
   Register work = asWork(code, code.i64(planOf<plan::WorkAttr>(op).getOps()));
   for (Operation *fold : outermostFoldsIn(op)) {
     Register all = workOfPoint(emitter, fold);
-    for (Value extent : llvm::make_filter_range(extentsOf(fold), isKnownAtLaunch))
-      all = code.CreateFMul(all, asWork(code, emitter.get(extent)));
+    for (Value extent : extentsOf(fold))
+      if (const Value bound = boundAtLaunch(extent))
+        all = code.CreateFMul(all, asWork(code, emitter.get(bound)));
     work = code.CreateFAdd(work, all);
   }
   return work;
@@ -166,7 +167,7 @@ static void runPoints(TaskEmitter &emitter, Operation *stage, Register begin, Re
   Register step = code.i64(span.getPollEvery());
   code.forLoop(begin, end, step, {}, [&](Register first, const Registers &) {
     emitter.services.returnIfCancelled();
-    emitter.runStage(stage, loops, {first, code.min(code.add(first, step), end)});
+    emitter.runStage(stage, loops, {first, code.min(code.add(first, step), end), all.wholeLoops});
     return Registers();
   });
 }
@@ -192,24 +193,26 @@ static void runAlone(TaskEmitter &emitter, Operation *stage) {
 
 namespace {
 
-/// The blocks of rows of a kernel, by the formula of its `plan::RowBlocksAttr`. They depend on the
-/// sizes alone, so the launch and each task work out the same ones.
+/// The blocks of rows of a kernel, by the formula of its `plan::RowBlocksAttr`. They depend on
+/// nothing that changes during a call, so the launch and each task work out the same ones.
 class RowBlocks {
 public:
   explicit RowBlocks(TaskEmitter &emitter)
-      : emitter(emitter), code(emitter.code), stages(stagesOf(emitter.kernel)) {
+      : emitter(emitter), code(emitter.code), stages(stagesOf(emitter.kernel)),
+        halo(findPlan<plan::HaloAttr>(stages.front())) {
     cutRows(planOf<plan::RowBlocksAttr>(emitter.kernel));
     layOutScratch();
   }
 
   /// Takes one block through all stages.
   void run(Register block, Register scratch) {
-    Register matrixStart = code.mul(code.div(block, blocksInMatrix), rowsInMatrix);
-    Register begin = code.add(matrixStart, code.mul(code.rem(block, blocksInMatrix), height));
-    Register end = code.min(code.add(begin, height), code.add(matrixStart, rowsInMatrix));
-    placeTemporaries(begin, scratch);
-    for (Operation *stage : stages)
+    Register matrix = code.div(block, blocksInMatrix);
+    Register top = code.mul(code.rem(block, blocksInMatrix), height);
+    for (Operation *stage : stages) {
+      const auto [begin, end] = rowsOf(stage, matrix, top);
+      placeTemporaries(stage, begin, scratch);
       runRows(stage, begin, end, scratch);
+    }
   }
 
   Register count, scratchBytes;
@@ -217,9 +220,37 @@ public:
 private:
   Register rowLength(Operation *stage) { return emitter.countOf(emitter.loopsInRowOf(stage)); }
 
-  /// A block does not cross from one matrix of a contraction's batch into the next. Without a
-  /// contraction, all rows are one matrix.
+  bool hasHalo(Operation *stage) const { return halo && stage == stages.front(); }
+  Register imageHeight(Operation *stage) {
+    return emitter.countOf(emitter.rowLoopsOf(stage).back());
+  }
+
+  /// How many rows of `stage` a block of `rows` needs.
+  Register heightOf(Operation *stage, Register rows) {
+    if (!hasHalo(stage))
+      return rows;
+    return code.add(code.mul(rows, code.i64(halo.getStride())),
+                    code.i64(halo.getRows() - halo.getStride()));
+  }
+
+  /// The rows of `stage` in the block that starts at the row `top` of `matrix`.
+  std::pair<Register, Register> rowsOf(Operation *stage, Register matrix, Register top) {
+    Register rows = code.min(height, code.sub(rowsInMatrix, top)), all = rowsInMatrix;
+    if (hasHalo(stage)) {
+      top = code.add(code.mul(top, code.i64(halo.getStride())), code.i64(halo.getFirst()));
+      all = imageHeight(stage);
+    }
+    auto inMatrix = [&](Register row) {
+      return code.add(code.mul(matrix, all), code.min(code.max(row, code.i64(0)), all));
+    };
+    return {inMatrix(top), inMatrix(code.add(top, heightOf(stage, rows)))};
+  }
+
+  /// A block does not cross from one image of a chain, or one matrix of a contraction's batch, into
+  /// the next. Otherwise all rows are one matrix.
   Register countRowsInMatrix(Register allRows) {
+    if (halo)
+      return imageHeight(stages.back());
     for (Operation *stage : stages)
       if (std::optional<Contraction> contraction = contractionOf(stage))
         return code.product(emitter.get(contraction->sizesOf(contraction->rows)));
@@ -227,7 +258,7 @@ private:
   }
 
   void cutRows(plan::RowBlocksAttr plan) {
-    Register rows = emitter.countOf(emitter.rowLoopsOf(stages.front()));
+    Register rows = emitter.countOf(emitter.rowLoopsOf(stages.back()));
     Register longestRow = code.i64(1);
     for (Operation *stage : stages)
       longestRow = code.max(longestRow, rowLength(stage));
@@ -235,8 +266,14 @@ private:
     Register mostRows = code.max(code.div(code.i64(plan.getElements()), longestRow),
                                  code.i64(plan.getFewestRows()));
     blocksInMatrix = code.ceilDiv(rowsInMatrix, mostRows);
+    Register matrices = code.div(rows, rowsInMatrix);
+    if (halo) {
+      Register sharers = code.ceilDiv(emitter.services.threads(), code.max(matrices, code.i64(1)));
+      blocksInMatrix = code.mul(code.ceilDiv(blocksInMatrix, sharers), sharers);
+    }
     height = code.ceilDiv(rowsInMatrix, blocksInMatrix);
-    count = code.mul(code.div(rows, rowsInMatrix), blocksInMatrix);
+    blocksInMatrix = code.ceilDiv(rowsInMatrix, height);
+    count = code.mul(matrices, blocksInMatrix);
   }
 
   /// A thread's scratch memory holds the tile kernels' workspace, and then a block of each
@@ -250,7 +287,8 @@ private:
       temporaries.push_back({tensor, scratchBytes});
       Register length = code.CreateBinaryIntrinsic(
           llvm::Intrinsic::umin, rowLength(tensor.getDefiningOp()), code.i64(kImpossibleRow));
-      Register bytes = code.product({height, length, code.i64(bytesOf(elementTypeOf(tensor)))});
+      Register bytes = code.product({heightOf(tensor.getDefiningOp(), height), length,
+                                     code.i64(bytesOf(elementTypeOf(tensor)))});
       Register aligned = code.CreateAnd(code.add(bytes, code.i64(kCacheLine - 1)), -kCacheLine);
       scratchBytes = code.add(scratchBytes, aligned);
     }
@@ -258,8 +296,10 @@ private:
 
   /// The stages address a temporary as if all of it existed. So it is placed that far before its
   /// scratch memory that the row `begin` falls on the start of that.
-  void placeTemporaries(Register begin, Register scratch) {
+  void placeTemporaries(Operation *stage, Register begin, Register scratch) {
     for (auto [tensor, offset] : temporaries) {
+      if (tensor.getDefiningOp() != stage)
+        continue;
       emitter.bind(tensor, code.CreatePtrAdd(scratch, offset));
       Register skipped = code.mul(begin, rowLength(tensor.getDefiningOp()));
       emitter.bind(tensor, emitter.addressOf(tensor, code.CreateNeg(skipped)));
@@ -268,7 +308,11 @@ private:
 
   void runRows(Operation *stage, Register begin, Register end, Register scratch) {
     if (std::optional<Contraction> contraction = contractionOf(stage)) {
-      runTilesOnRows(emitter, *contraction, begin, end, scratch);
+      // A row of an image is many rows of the product.
+      Loops pixels = emitter.loopsInRowOf(stage);
+      pixels.pop_back_n(halo ? contraction->columns.size() : pixels.size());
+      Register width = emitter.countOf(pixels);
+      runTilesOnRows(emitter, *contraction, code.mul(begin, width), code.mul(end, width), scratch);
       return emitter.services.returnIfCancelled();
     }
     Register length = rowLength(stage);
@@ -279,6 +323,8 @@ private:
   TaskEmitter &emitter;
   Code &code;
   Ops stages;
+  /// Null unless the kernel is a chain.
+  plan::HaloAttr halo;
   Register rowsInMatrix, blocksInMatrix, height;
   /// Each with its offset in the scratch memory.
   SmallVector<std::pair<Value, Register>> temporaries;

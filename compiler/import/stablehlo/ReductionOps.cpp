@@ -10,13 +10,76 @@
 #include "compiler/import/mlir/Elementwise.h"
 #include "compiler/import/stablehlo/Body.h"
 #include "compiler/import/stablehlo/Window.h"
+#include "compiler/ir/Queries.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
 namespace pliant::text::hlo {
 
+/// Whether each element of `x` is its index along `axis`, as an i32 or an i64.
+static bool countsAlong(const Tensor &x, int64_t axis) {
+  auto formula = x.value().getDefiningOp<ir::GenerateOp>();
+  if (!formula || formula.getNumResults() != 1 || bitWidth(x.dtype()) < 32)
+    return false;
+  mlir::Value element = formula.getBody()->back().getOperand(0);
+  if (auto narrowed = element.getDefiningOp<mlir::arith::TruncIOp>())
+    element = narrowed.getIn();
+  return element == formula.getBody()->getArgument(x.axis(axis));
+}
+
+/// Which extremum `combine` finds, if it keeps the first best value, or NaN, and its position.
+static std::optional<Extremum> extremumOf(const Combining &combine, const Scalars &initial) {
+  std::optional<Extremum> found;
+  dryRun([&] {
+    auto unknowns = [&] {
+      return llvm::map_to_vector<4>(initial,
+                                    [](Scalar x) { return cast(opaque(Size(0)), x.dtype()); });
+    };
+    const Scalars a = unknowns(), b = unknowns(), given = combine(a, b);
+    // The builder makes equal ops only once.
+    for (Extremum which : {Extremum::Largest, Extremum::Smallest}) {
+      const Scalar wins = (which == Extremum::Largest ? a[0] > b[0] : a[0] < b[0]) | isNaN(a[0]);
+      const Scalar isFirst = wins | (equal(a[0], b[0]) & (a[1] < b[1]));
+      const DType dtype = initial[0].dtype();
+      const Scalar worst =
+          which == Extremum::Largest ? Scalar::lowest(dtype) : Scalar::highest(dtype);
+      if (given[0].value() == select(wins, a[0], b[0]).value() &&
+          given[1].value() == select(isFirst, a[1], b[1]).value() &&
+          equal(initial[0], worst).knownInteger() == 1)
+        found = which;
+    }
+  });
+  return found;
+}
+
+/// JAX writes argmax as a reduction of values with their positions, which has no vector form.
+static std::optional<Tensors> asArgExtremum(const Node &node, const Combining &combine) {
+  const Axes axes = node.integers("dimensions");
+  const Tensors operands = combine.operands(0);
+  const Scalars initial = combine.elements(combine.count());
+  if (axes.size() != 1 || operands.size() != 2 || initial[1].knownInteger() != 0 ||
+      !countsAlong(operands[1], axes[0]))
+    return std::nullopt;
+  const std::optional<Extremum> which = extremumOf(combine, initial);
+  const Tensor x = requireShape(operands[0], operands[1].shape(), "an operand of the reduction");
+  const Size length = x.dim(axes[0]);
+  if (!which || length.range().highest <= 0)
+    return std::nullopt;
+  auto find = [&] {
+    const Tensor positions = argExtremum(x, axes[0], *which, Tie::First, KeepDims);
+    return Tensors{squeeze(gatherElements(x, positions, axes[0], BadIndex::Clamp), axes),
+                   cast(squeeze(positions, axes), initial[1].dtype())};
+  };
+  return branch(length > 0, find, [&] {
+    const Shape shape = erased(x.shape(), x.axis(axes[0]));
+    return Tensors{full(shape, initial[0]), full(shape, initial[1])};
+  });
+}
+
 static Results reduce(const Node &node) {
   const Combining combine(node, node.region());
+  if (std::optional<Tensors> found = asArgExtremum(node, combine))
+    return *found;
   return reduceAll(combine.operands(0), node.integers("dimensions"), DropDims,
                    combine.elements(combine.count()),
                    [&](const Scalars &running, const Scalars &next, const Index &) {
