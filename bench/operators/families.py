@@ -58,6 +58,7 @@ def arithmetic() -> Cases:
     multiply = partial(Case, "Mul", numpy=np.multiply, torch=torch.mul)
     yield multiply(x, normal(768), note="by a row")
     yield multiply(x, normal(768, 1), note="by a column")
+    yield multiply(normal(200_000, 3), normal(200_000, 3, seed=1))
     yield multiply(normal(200_000, 3), normal(3), note="by a row")
     yield multiply(normal(200_000, 3), normal(3), note="by a fixed row", fixed=[1])
     yield multiply(normal(8, 512, 7, 7), normal(8, 512, 1, 1), note="by channel")

@@ -98,7 +98,6 @@ static std::optional<Size> addressIn(Operation *op, SizeAnalysis &sizes) {
       .Default([](Operation *) { return std::nullopt; });
 }
 
-/// Whether `index` is used for nothing but to find elements, in a way that the algebra can follow.
 static bool onlyFindsElements(Value index, SizeAnalysis &sizes, DenseSet<Value> &seen) {
   return !seen.insert(index).second || llvm::all_of(index.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
@@ -115,7 +114,12 @@ static bool onlyFindsElements(Value index, SizeAnalysis &sizes, DenseSet<Value> 
   });
 }
 
-static Sizes addressesIn(ArrayRef<Operation *> ops, SizeAnalysis &sizes) {
+bool onlyFindsElements(const Loop &loop, SizeAnalysis &sizes) {
+  DenseSet<Value> seen;
+  return onlyFindsElements(loop.index, sizes, seen);
+}
+
+Sizes addressesIn(ArrayRef<Operation *> ops, SizeAnalysis &sizes) {
   Sizes addresses;
   for (Operation *op : ops)
     op->walk([&](Operation *inner) {
@@ -130,8 +134,7 @@ size_t collapsibleLoops(ArrayRef<Loop> loops, ArrayRef<Operation *> ops, ArrayRe
   Sizes addresses = addressesIn(ops, sizes);
   llvm::append_range(addresses, stored);
   auto runAsOne = [&](ArrayRef<Loop> merged) {
-    DenseSet<Value> seen;
-    auto isUnseen = [&](const Loop &loop) { return onlyFindsElements(loop.index, sizes, seen); };
+    auto isUnseen = [&](const Loop &loop) { return onlyFindsElements(loop, sizes); };
     auto isEven = [&](const Size &address) { return strideOf(address, merged, sizes).has_value(); };
     return llvm::all_of(merged, isUnseen) && llvm::all_of(addresses, isEven);
   };

@@ -31,6 +31,11 @@ Size tripsOf(llvm::ArrayRef<Loop> loops, SizeAnalysis &sizes);
 /// The distance in `address` between consecutive points of `loops`, if it is always the same.
 std::optional<Size> strideOf(const Size &address, llvm::ArrayRef<Loop> loops, SizeAnalysis &sizes);
 
+/// Those of the elements that `ops` read or write.
+Sizes addressesIn(llvm::ArrayRef<mlir::Operation *> ops, SizeAnalysis &sizes);
+/// Whether the index of `loop` is used for nothing but addresses, in a way that the algebra
+/// follows.
+bool onlyFindsElements(const Loop &loop, SizeAnalysis &sizes);
 /// How many of the last `loops` around `ops` can run as one. `stored` are more addresses.
 size_t collapsibleLoops(llvm::ArrayRef<Loop> loops, llvm::ArrayRef<mlir::Operation *> ops,
                         llvm::ArrayRef<Size> stored, SizeAnalysis &sizes);

@@ -32,6 +32,28 @@ static void planStores(Operation *stage, const Loops &loops, Value given, SizeAn
   stage->setAttr(plan::SweepAttr::getMnemonic(), planSweep(stage, nest, sizes, target));
 }
 
+/// Finds the outer loops of a lone formula that only a broadcast keeps apart from its inner one.
+static void planJoin(Operation *stage, SizeAnalysis &sizes) {
+  const Loops loops = loopsOf(stage, sizes);
+  const ArrayRef<Loop> inner =
+      ArrayRef(loops).take_back(planOf<plan::SweepAttr>(stage).getInner().size());
+  if (!isa<ir::GenerateOp>(stage) || holdsFold(stage) || tripsOf(inner, sizes).constant())
+    return;
+  const Sizes addresses = addressesIn(stage, sizes);
+  auto hasStrides = [&](const Loop &loop) {
+    return onlyFindsElements(loop, sizes) && llvm::all_of(addresses, [&](const Size &address) {
+             return strideThroughout(stage, address, loop, sizes).has_value();
+           });
+  };
+  const int64_t joinable = llvm::find_if_not(llvm::reverse(loops), hasStrides) - loops.rbegin();
+  auto mayBeBroadcast = [&](const Size &address) {
+    const Size stride = *strideOf(address, inner.back(), sizes);
+    return !stride.constant() && stride.range().within(0, 1);
+  };
+  if (joinable > std::ssize(inner) && llvm::any_of(addresses, mayBeBroadcast))
+    setPlan<plan::JoinAttr>(stage, joinable - std::ssize(inner));
+}
+
 /// The tile kernels call back for the epilogue, a row of a block at a time.
 static void planContraction(const Contraction &contraction, SizeAnalysis &sizes,
                             const Target &target) {
@@ -190,6 +212,8 @@ void planCpuKernel(func::FuncOp kernel, SizeAnalysis &sizes, const Target &targe
 
   for (Operation *stage : stages)
     setWork(stage, planWorkIn(stage, 1, sizes));
+  if (stages.size() == 1 && !findPlan<plan::BundleAttr>(stages.front()))
+    planJoin(stages.front(), sizes);
   if (stages.size() == 1)
     planRanges(kernel, stages.front(), sizes);
   else

@@ -76,6 +76,16 @@ def SweepAttr : Plan<"Sweep", "sweep"> {
   let genVerifyDecl = 1;
 }
 
+def JoinAttr : Plan<"Join", "join"> {
+  let summary = "On a lone stage: its last `loops` outer loops may turn out to continue the inner one";
+  let description = [{
+    The sizes decide whether an operand is broadcast. Those loops that every address then goes
+    through evenly run as part of the inner loop, so that short rows still fill vectors.
+  }];
+  let parameters = (ins "int64_t":$loops);
+  let assemblyFormat = "`<` $loops `>`";
+}
+
 def BundleKind : I32Enum<"BundleKind", "what the trips of a bundle do together", [
   // Each `transposed` load reads a square along the bundle, and turns it in registers.
   I32EnumCase<"Transposed", 0, "transposed">,

@@ -16,6 +16,8 @@ namespace pliant::costs {
 /// A product of a vector and a matrix has no reuse for a tile to exploit. Over fewer terms than
 /// this, as in a depthwise convolution, plain vector loops do better.
 inline constexpr int64_t kFewestTermsForVector = 128;
+/// Nor has a window over one channel, unless it has more filters than this.
+inline constexpr int64_t kMostDepthwiseFilters = 4;
 
 /// The side of Winograd's tile for a 3x3 convolution between so many channels, or 0 if the direct
 /// sum is quicker.

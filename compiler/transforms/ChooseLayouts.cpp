@@ -95,9 +95,12 @@ static void layOut(Contraction contraction, const Target &target) {
       loads.push_back(load);
   if (!target.gpu)
     readChannelsLast(contraction, loads);
-  SmallVector<Value> terms(contraction.sum.getIndex().begin(), contraction.sum.getIndex().end());
-  if (std::optional<int64_t> axis = betterInnermost(terms, loads))
-    permuteLoops(contraction.sum, withLast(terms.size(), *axis));
+  SmallVector<Value> terms;
+  llvm::copy_if(contraction.sum.getIndex(), std::back_inserter(terms),
+                [](Value term) { return !term.use_empty(); });
+  if (std::optional<int64_t> best = betterInnermost(terms, loads))
+    permuteLoops(contraction.sum, withLast(contraction.sum.getSizes().size(),
+                                           cast<BlockArgument>(terms[*best]).getArgNumber()));
   // On a CPU, a transposed copy costs less than an epilogue that scatters.
   if (contraction.columns.back() != spanningAxes(contraction.stage).back() &&
       (!target.gpu || hasFreeLayout(contraction.stage)))

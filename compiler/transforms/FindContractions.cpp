@@ -106,6 +106,21 @@ static bool onlySlides(Value factor, ValueRange terms, ValueRange extents, ir::G
   });
 }
 
+/// Whether each product of a batch is a window of one channel, with too few filters for a tile.
+static bool isDepthwise(const Roles &roles, ValueRange terms, ValueRange extents,
+                        ir::GenerateOp stage) {
+  auto hasFew = [&](ArrayRef<Value> axes) {
+    SizeAnalysis sizes;
+    Size count = 1;
+    for (Value index : axes)
+      count = count * sizes.of(stage.getSizes()[cast<BlockArgument>(index).getArgNumber()]);
+    return count.range().highest <= costs::kMostDepthwiseFilters;
+  };
+  return !roles.batch.empty() && isa<FloatType>(roles.a.getType()) &&
+         ((hasFew(roles.columns) && onlySlides(roles.a, terms, extents, stage)) ||
+          (hasFew(roles.rows) && onlySlides(roles.b, terms, extents, stage)));
+}
+
 /// The roles in the sum of `a * b` over the `terms` of `extents`, if that suits the tile kernels.
 static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b, ValueRange terms,
                                     ValueRange extents) {
@@ -120,8 +135,7 @@ static std::optional<Roles> rolesIn(ir::GenerateOp stage, Value a, Value b, Valu
   if (SizeAnalysis sizes; roles.hasVector() &&
                           product(sizes.of(extents)).range().highest < costs::kFewestTermsForVector)
     return std::nullopt;
-  if (roles.hasVector() && !roles.batch.empty() && isa<FloatType>(a.getType()) &&
-      onlySlides(roles.columns.empty() ? a : b, terms, extents, stage))
+  if (isDepthwise(roles, terms, extents, stage))
     return std::nullopt;
   if (shouldSwapFactors(roles, stage))
     return Roles{b, a, roles.batch, roles.columns, roles.rows};

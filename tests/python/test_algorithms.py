@@ -26,7 +26,7 @@ def awkward(dtype, *shape):
 def test_top_k_is_stable_at_every_length(dtype, largest):
     module = compile_text(f"""f ({NAMES.get(dtype, dtype)}[m, n] x, int64[1] k) => (values, at) {{
         values, at = TopK <largest = {largest}> (x, k) }}""")
-    for rows, length in (0, 200), (2, 0), (3, 1), (9, 96), (5, 97), (4, 1000), (2, 70_000):
+    for rows, length in (0, 200), (2, 0), (3, 1), (9, 64), (5, 65), (3, 320), (3, 321), (4, 1000), (2, 70_000):
         x = awkward(dtype, rows, length)
         ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
         order = np.argsort(-ranks if largest else ranks, kind="stable")

@@ -201,3 +201,12 @@ def test_nearest_pixels_repeat(build, mode, times):
     for width in SIDES:
         x = normal(2, 3, width)
         assert_same(module(x), x.repeat(times, 1).repeat(times, 2))
+
+
+def test_loops_join_where_nothing_is_broadcast(build):
+    module = build("f (float[a, b, c] x, float[d, e, f] z) => (y) { y = Sub(x, z) }")
+    for whole in (4, 5, 3), (1, 40_000, 2), (3, 1, 7), (6, 2, 1):
+        for kept in itertools.product([False, True], repeat=6):
+            shape = [n if keeps else 1 for n, keeps in zip(whole * 2, kept, strict=True)]
+            x, z = normal(*shape[:3]), normal(*shape[3:]) * 3
+            assert_same(module(x, z), x - z)

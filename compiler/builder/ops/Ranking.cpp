@@ -13,9 +13,10 @@
 namespace pliant {
 
 /// Up to here, counting takes fewer cycles for each key than the passes of a radix sort.
-static constexpr int64_t kLongestCountedRow = 96;
-/// A heap is quicker than sorting if it keeps at most one key in so many.
-static constexpr int64_t kKeysPerHeapEntry = 16;
+static constexpr int64_t kLongestCountedRow = 320;
+/// A heap is quicker than sorting if it keeps at most one key in so many, of a row that is
+/// longer than a few vectors.
+static constexpr int64_t kKeysPerHeapEntry = 16, kShortestHeapRow = 64;
 
 Scalar sortKeyOf(Scalar x, Extremum first) {
   Scalar key = x;
@@ -217,13 +218,13 @@ static Tensor byHeap(const Tensor &keys, const Size &count) {
 Tensor firstPositions(const Tensor &keys, const Size &count) {
   const Size length = keys.dim(-1);
   auto by = [&](auto method) { return [&, method] { return Tensors{method(keys, count)}; }; };
-  auto inLongRows = [&] {
-    const Scalar keepsFew =
-        count == length ? Scalar(false) : count <= floorDiv(length, kKeysPerHeapEntry);
-    return branch(keepsFew, by(byHeap), by(byRadixSort));
-  };
-  return requireShape(branch(length <= kLongestCountedRow, by(byCounting), inLongRows).front(),
-                      replaced(keys.shape(), keys.rank() - 1, count), "the positions");
+  const Scalar keepsFew =
+      count == length ? Scalar(false) : count <= floorDiv(length, kKeysPerHeapEntry);
+  const Tensors positions = branch(keepsFew & (length > kShortestHeapRow), by(byHeap), [&] {
+    return branch(length <= kLongestCountedRow, by(byCounting), by(byRadixSort));
+  });
+  return requireShape(positions.front(), replaced(keys.shape(), keys.rank() - 1, count),
+                      "the positions");
 }
 
 } // namespace pliant

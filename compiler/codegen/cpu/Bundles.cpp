@@ -52,22 +52,23 @@ public:
   void run(const Span &span) {
     for (const Loop &loop : bundled)
       emitter.bind(loop.index, code.i64(0));
-    emitter.visit(sweep, extents, span, [&](Register position) {
-      const llvm::SaveAndRestore earlier(emitter.progress, position);
-      Register number = emitter.get(index), first = code.mul(number, trips);
-      switch (plan.getKind()) {
-      case plan::BundleKind::Transposed:
-        transpose(first);
-        break;
-      case plan::BundleKind::Interleaved:
-        interleave();
-        break;
-      case plan::BundleKind::Jammed:
-        jam(first);
-        break;
-      }
-      emitter.bind(index, number);
-    });
+    emitter.visit(sweep, {extents, emitter.countOf(sweep.nest.inner)}, span,
+                  [&](Register position) {
+                    const llvm::SaveAndRestore earlier(emitter.progress, position);
+                    Register number = emitter.get(index), first = code.mul(number, trips);
+                    switch (plan.getKind()) {
+                    case plan::BundleKind::Transposed:
+                      transpose(first);
+                      break;
+                    case plan::BundleKind::Interleaved:
+                      interleave();
+                      break;
+                    case plan::BundleKind::Jammed:
+                      jam(first);
+                      break;
+                    }
+                    emitter.bind(index, number);
+                  });
   }
 
 private:

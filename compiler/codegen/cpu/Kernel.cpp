@@ -64,9 +64,11 @@ Register TaskEmitter::closure(StringRef role, llvm::Type *result, ArrayRef<llvm:
 void TaskEmitter::runStage(Operation *stage, const Loops &loops, const Span &span, Value given,
                            AtPosition before) {
   Stores stores(stage, sizes);
-  const Sweep planned(planOf<plan::SweepAttr>(stage), loops,
-                      opsFor(&stage->getRegion(0).front(), stores.elements, given),
-                      given ? ArrayRef(given) : ArrayRef<Value>());
+  Sweep planned(planOf<plan::SweepAttr>(stage), loops,
+                opsFor(&stage->getRegion(0).front(), stores.elements, given),
+                given ? ArrayRef(given) : ArrayRef<Value>());
+  if (const auto join = findPlan<plan::JoinAttr>(stage))
+    planned.joinable = join.getLoops();
   sweep(planned, span, before, [&](Register) { storeAll(stores); });
 }
 

@@ -32,10 +32,11 @@ void LaneEmitter::emit(Operation *op) {
     // Failures are ordered by the place of the whole loop.
     const Sweep planned(plan, loops, body);
     const Register outside = progress;
-    return visit(planned, {}, {code.i64(0), countOf(loops), /*wholeLoops=*/1}, [&](Register) {
-      llvm::SaveAndRestore place(progress, outside);
-      emitAll(planned.nest.varying);
-    });
+    return visit(planned, {{}, countOf(loops)}, {code.i64(0), countOf(loops), /*wholeLoops=*/1},
+                 [&](Register) {
+                   llvm::SaveAndRestore place(progress, outside);
+                   emitAll(planned.nest.varying);
+                 });
   }
   const llvm::SaveAndRestore near(readsNear, op->hasAttr(kNearAttribute));
   if (!emitGuarded(op) && !emitFallback(op))
@@ -118,12 +119,33 @@ void LaneEmitter::sweepRow(const Sweep &loops, const Span &span, Register offset
     next = emitStretch(nest, stretch, next, end, step);
 }
 
-void LaneEmitter::visit(const Sweep &loops, const Registers &extents, const Span &span,
+LaneEmitter::Extents LaneEmitter::joinedExtentsOf(const Sweep &loops) {
+  const Nest &nest = loops.nest;
+  Extents extents{extentsOf(nest.outer), countOf(nest.inner)};
+  Sizes addresses = addressesIn(nest.invariant, sizes);
+  addresses.append(addressesIn(nest.varying, sizes));
+  Register joins = code.getTrue();
+  for (size_t number = nest.outer.size(); number-- > nest.outer.size() - loops.joinable;) {
+    Register &trips = extents.outer[number];
+    Register isEven = code.getTrue();
+    for (const Size &address : addresses) {
+      Register step = evaluate(*strideOf(address, nest.inner.back(), sizes));
+      Register stride = evaluate(*strideOf(address, nest.outer[number], sizes));
+      isEven = code.CreateAnd(isEven, code.CreateICmpEQ(stride, code.mul(step, extents.inner)));
+    }
+    joins = code.CreateAnd(joins, code.CreateOr(isEven, code.CreateICmpEQ(trips, code.i64(1))));
+    extents.inner = code.CreateSelect(joins, code.mul(extents.inner, trips), extents.inner);
+    trips = code.CreateSelect(joins, code.i64(1), trips);
+  }
+  return extents;
+}
+
+void LaneEmitter::visit(const Sweep &loops, const Extents &extents, const Span &span,
                         AtPosition point) {
   code.when(code.less(span.begin, span.end), [&] {
-    Register length = countOf(loops.nest.inner);
+    Register length = extents.inner;
     Register firstRow = code.div(span.begin, length), endRow = code.ceilDiv(span.end, length);
-    code.forEachPoint(extents, firstRow, endRow, [&](Register row, const Registers &index) {
+    code.forEachPoint(extents.outer, firstRow, endRow, [&](Register row, const Registers &index) {
       bindIndex(loops.nest.outer, index);
       sweepRow(loops, span, code.mul(row, length), length, point);
     });
@@ -131,7 +153,7 @@ void LaneEmitter::visit(const Sweep &loops, const Registers &extents, const Span
 }
 
 void LaneEmitter::sweep(const Sweep &loops, const Span &span, AtPosition before, AtPosition after) {
-  visit(loops, extentsOf(loops.nest.outer), span, [&](Register position) {
+  visit(loops, joinedExtentsOf(loops), span, [&](Register position) {
     llvm::SaveAndRestore earlier(progress, position);
     if (before)
       before(position);

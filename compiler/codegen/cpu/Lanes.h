@@ -21,6 +21,8 @@ struct Sweep {
 
   Nest nest;
   llvm::ArrayRef<plan::StretchAttr> stretches;
+  /// As in `plan::JoinAttr`.
+  size_t joinable = 0;
 };
 
 class LaneEmitter : public KernelEmitter {
@@ -92,8 +94,15 @@ private:
   /// Unless `masked`, the range holds a whole number of vectors.
   Registers forLanes(const Nest &nest, Register begin, Register end, unsigned count, bool masked,
                      const Registers &state, Step step);
-  /// Calls `point` for each vector of `span`, where the outer loops have `extents`.
-  void visit(const Sweep &loops, const Registers &extents, const Span &span, AtPosition point);
+  /// The trips of each outer loop, and of the inner one.
+  struct Extents {
+    Registers outer;
+    Register inner;
+  };
+  /// An outer loop that joins the inner one is left with one trip.
+  Extents joinedExtentsOf(const Sweep &loops);
+  /// Calls `point` for each vector of `span`.
+  void visit(const Sweep &loops, const Extents &extents, const Span &span, AtPosition point);
   /// Runs one trip of the outer loops, whose points start at the position `offset`.
   void sweepRow(const Sweep &loops, const Span &span, Register offset, Register length,
                 AtPosition point);
