@@ -78,10 +78,13 @@ Scalar atan(Scalar x) {
 
 Scalar atan2(Scalar y, Scalar x) {
   const Scalar rise = abs(y), run = abs(x), isSteep = rise > run;
-  const Scalar slope = select(isSteep, run, rise) / select(isSteep, rise, run);
+  const Scalar shorter = select(isSteep, run, rise), longer = select(isSteep, rise, run);
   // Two zeros or two infinities have no quotient.
-  const Scalar angle =
-      oddPolynomial(select(equal(rise, run), cast(rise > 0, x.dtype()), slope), kAtan);
+  const Scalar slope = select(equal(rise, run), cast(rise > 0, x.dtype()), shorter / longer);
+  // What the division has rounded off counts too, by roughly the derivative there.
+  const Scalar lost = fma(-slope, longer, shorter) / longer, square = slope * slope;
+  const Scalar correction = select(isFinite(lost), lost * fma(square, -0.5, 1), 0);
+  const Scalar angle = slope + fma(slope * square, polynomial(square, kAtan), correction);
   const Scalar acute = select(isSteep, complementOf(angle), angle);
   return copySign(select(representationOf(x) < 0, complementOf(acute, 2), acute), y);
 }
