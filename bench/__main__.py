@@ -77,7 +77,9 @@ def parse_options() -> argparse.Namespace:
         "--new-sizes", action="store_true", help="give every timed call a size that is new"
     )
     parser.add_argument(
-        "--avx2", action="store_true", help="hold the engines to AVX2, and leave out those that cannot be"
+        "--avx2",
+        action="store_true",
+        help="hold the engines to AVX2, and leave out those that cannot be",
     )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the figures")
     return parser.parse_args()

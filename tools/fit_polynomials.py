@@ -72,7 +72,9 @@ def main() -> None:
     print("//===" + "-" * 70 + "===//")
     print("#pragma once\n\n#include <initializer_list>\n\nnamespace pliant::functions {\n")
     print("/// Constant term first.\nstruct Polynomial {")
-    print("  std::initializer_list<double> f32, f64;\n};\n\n// NOLINTBEGIN(modernize-use-std-numbers)")
+    print(
+        "  std::initializer_list<double> f32, f64;\n};\n\n// NOLINTBEGIN(modernize-use-std-numbers)"
+    )
     for name, fit in fits().items():
         lists = [
             ", ".join(

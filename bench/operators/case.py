@@ -78,7 +78,9 @@ class Case:
 
     def model(self) -> onnx.ModelProto:
         def declare(name: str, x: Array) -> onnx.ValueInfoProto:
-            shape = [n if axis in self.fixed else f"{name}_{axis}" for axis, n in enumerate(x.shape)]
+            shape = [
+                n if axis in self.fixed else f"{name}_{axis}" for axis, n in enumerate(x.shape)
+            ]
             kind = helper.np_dtype_to_tensor_dtype(x.dtype)
             return helper.make_tensor_value_info(name, kind, shape)
 

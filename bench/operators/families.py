@@ -100,7 +100,9 @@ def reductions() -> Cases:
     yield along("ReduceProd", 1 + x / 100, 1, "prod")
     yield Case("ReduceL2", x, ints(1), torch=lambda x: x.norm(dim=1))
     yield Case("ReduceLogSumExp", x, ints(1), torch=lambda x: x.logsumexp(1))
-    yield Case("ReduceMean", normal(8, 64, 32, 32), ints(0, 2, 3), torch=lambda x: x.mean((0, 2, 3)))
+    yield Case(
+        "ReduceMean", normal(8, 64, 32, 32), ints(0, 2, 3), torch=lambda x: x.mean((0, 2, 3))
+    )
 
 
 def scans() -> Cases:
@@ -299,7 +301,7 @@ def convolutions() -> Cases:
             dilations=[dilation] * axes,
             pads=[pad] * 2 * axes,
             group=groups,
-            note=f"to {outputs}, size {size}, stride {stride}, dilation {dilation}, {groups} groups",
+            note=f"to {outputs}, size {size}, stride {stride}, dilated {dilation}, {groups} groups",
             fixed=[1],
             torch=lambda x: convolve(x, theirs, None, stride, pad, dilation, groups),
         )

@@ -35,7 +35,11 @@ public:
 
   void run() {
     const int64_t length = chooseBlocks();
-    if (length != 0 && tripsOf(cut, sizes).range().highest > 4 * length)
+    // A loop on the host mostly takes short pieces, such as bags, and would notice a second launch.
+    const Range terms = tripsOf(cut, sizes).range();
+    const int64_t expected =
+        stage->getParentOfType<LoopLikeOpInterface>() ? terms.lowest : terms.highest;
+    if (length != 0 && expected > 4 * length)
       combineBlocks(foldBlocks(length));
   }
 

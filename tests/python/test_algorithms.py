@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 import pliant
-from onnx_support import assert_same, compile_text, f32, i64, normal, onnxruntime_session, with_weights
+from onnx_support import (
+    assert_same,
+    compile_text,
+    f32,
+    i64,
+    normal,
+    onnxruntime_session,
+    with_weights,
+)
 
 NAMES = {"float32": "float", "float64": "double"}
 
@@ -22,11 +30,23 @@ def awkward(dtype, *shape):
 
 
 @pytest.mark.parametrize("largest", [0, 1])
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int32", "int64", "uint64"])
+@pytest.mark.parametrize(
+    "dtype", ["float16", "float32", "float64", "uint8", "int32", "int64", "uint64"]
+)
 def test_top_k_is_stable_at_every_length(dtype, largest):
     module = compile_text(f"""f ({NAMES.get(dtype, dtype)}[m, n] x, int64[1] k) => (values, at) {{
         values, at = TopK <largest = {largest}> (x, k) }}""")
-    for rows, length in (0, 200), (2, 0), (3, 1), (9, 64), (5, 65), (3, 320), (3, 321), (4, 1000), (2, 70_000):
+    for rows, length in (
+        (0, 200),
+        (2, 0),
+        (3, 1),
+        (9, 64),
+        (5, 65),
+        (3, 320),
+        (3, 321),
+        (4, 1000),
+        (2, 70_000),
+    ):
         x = awkward(dtype, rows, length)
         ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
         order = np.argsort(-ranks if largest else ranks, kind="stable")

@@ -484,13 +484,25 @@ def test_sorts_and_positions_of_extrema_have_vector_forms(dtype, tmp_path):
 
     module = pliant.compile(program := exported(function, f"{dtype}[b, n]"))
     for length in 5, 40, 3000:
-        x = np.random.default_rng(length).normal(0, 9, (3, length)).round().astype(parse(f"{dtype}[]")[0])
+        x = (
+            np.random.default_rng(length)
+            .normal(0, 9, (3, length))
+            .round()
+            .astype(parse(f"{dtype}[]")[0])
+        )
         if dtype == "f32":
             x[1, 2::7], x[2] = np.nan, -np.inf
         for got, wanted in zip(module(x), jax.jit(function)(x), strict=True):
             np.testing.assert_array_equal(got, wanted)
     (tmp_path / "m.mlir").write_text(program.mlir_module())
-    command = [EXECUTABLE, "compile", tmp_path / "m.mlir", "--emit=scheduled", "-o", tmp_path / "plans"]
+    command = [
+        EXECUTABLE,
+        "compile",
+        tmp_path / "m.mlir",
+        "--emit=scheduled",
+        "-o",
+        tmp_path / "plans",
+    ]
     subprocess.run(command, check=True)
     plans = (tmp_path / "plans").read_text()
     # A merge sort has no independent loop, and a fold that carries a position no vector.

@@ -22,10 +22,10 @@ CODE, WEIGHTS, LEVELS = 3, 4, 8
 
 def network():
     """Its weights are packed, folded (by Winograd's algorithm) and plain."""
-    text = """g (float[1, 32, n, 5] x) => (y) {
+    text = """g (float[1, 64, n, 5] x) => (y) {
         c = Conv<pads = [1, 1, 1, 1]>(x, filters) r = Tanh(c)
         p = MatMul(r, w) y = Add(p, bias) }"""
-    return with_weights(text, filters=normal(32, 32, 3, 3) / 16, w=normal(5, 70), bias=normal(70))
+    return with_weights(text, filters=normal(64, 64, 3, 3) / 16, w=normal(5, 70), bias=normal(70))
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_it_runs_here_at_the_best_level(portable):
     module, reference = pliant.load(portable), ReferenceEvaluator(network())
     assert module.target == "x86-64"
     for n in SIZES[1:]:
-        x = normal(1, 32, n, 5)
+        x = normal(1, 64, n, 5)
         assert_same(module(x), reference.run(None, {"x": x})[0], 1e-5)
     has_avx512 = "avx512vl" in Path("/proc/cpuinfo").read_text()
     chosen = [level["name"] for level in summary(portable)["levels"] if level["chosen"]]
@@ -77,7 +77,7 @@ def test_it_runs_here_at_the_best_level(portable):
 
 @on_x86
 def test_it_runs_on_haswell(portable, tmp_path):
-    x = normal(1, 32, 9, 5)
+    x = normal(1, 64, 9, 5)
     np.save(tmp_path / "x.npy", x)
     files = f"--input=@{tmp_path}/x.npy", f"--output=@{tmp_path}/y.npy"
     command("run", portable, *files, cpu="Haswell")
@@ -93,7 +93,7 @@ def test_it_runs_on_haswell(portable, tmp_path):
 @on_x86
 def test_a_cpu_below_every_level_is_told_what_it_lacks(portable):
     assert not any(level["chosen"] for level in summary(portable, "IvyBridge")["levels"])
-    error = command("run", portable, "--input=1x32x1x5xf32", cpu="IvyBridge", status=1)
+    error = command("run", portable, "--input=1x64x1x5xf32", cpu="IvyBridge", status=1)
     assert "this machine lacks: avx2, bmi, bmi2, fma" in error
 
 

@@ -21,7 +21,20 @@ MOST_ULP = {
     "erfc": 5,
 }
 SPECIAL = [0, 0.5, 1, 2, 3, 0.625, 1e-45, 5e-324, 1e-20, 88.72, 88.73, 89.41, 89.42, 103.9, 104]
-SPECIAL += [709.78, 709.79, 710.47, 710.48, 745.1, 745.2, 2**24 + 2, 2**53, 1e38, 1e308, np.inf, np.nan]
+SPECIAL += [
+    709.78,
+    709.79,
+    710.47,
+    710.48,
+    745.1,
+    745.2,
+    2**24 + 2,
+    2**53,
+    1e38,
+    1e308,
+    np.inf,
+    np.nan,
+]
 SPECIAL += [-x for x in map(float, SPECIAL)]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -63,7 +76,9 @@ def test_error_at_every_magnitude(op, name):
     count = 2000 if name == "f64" and op.startswith("erf") else 500_000
     near_zeros = np.arange(1, count // 10) ** 1.5 // 1 * (np.pi / 2)
     spans = [np.linspace(-reach, reach, count // 2) for reach in (1.1, 6, 30, 750)]
-    x = np.concatenate([anywhere(TYPES[name], count), *spans, near_zeros, SPECIAL], dtype=TYPES[name])
+    x = np.concatenate(
+        [anywhere(TYPES[name], count), *spans, near_zeros, SPECIAL], dtype=TYPES[name]
+    )
     if op == "erf":
         x = x[x != 0]  # mpmath has one zero, and the next test the other.
     assert_within(MOST_ULP[op], elementwise(f"math.{op}", name, 1)(x), precisely(op, x))

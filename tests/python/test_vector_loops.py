@@ -74,11 +74,15 @@ def test_columns_are_gathered_from_near_and_far(build):
         assert_same(module(x, places), x[:, places])
 
 
-@pytest.mark.parametrize(("size", "stride", "dilation"), [(5, 1, 1), (7, 2, 1), (4, 1, 2), (13, 1, 1)])
+@pytest.mark.parametrize(
+    ("size", "stride", "dilation"), [(5, 1, 1), (7, 2, 1), (4, 1, 2), (13, 1, 1)]
+)
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_large_depthwise_windows(build, size, stride, dilation, channels_last):
     pad, weights = size // 2 * dilation, normal(40, 1, size, size)
-    source, order = ("n, h, w, 40", [0, 3, 1, 2]) if channels_last else ("n, 40, h, w", [0, 1, 2, 3])
+    source, order = (
+        ("n, h, w, 40", [0, 3, 1, 2]) if channels_last else ("n, 40, h, w", [0, 1, 2, 3])
+    )
     module = build(
         f"""f (float[{source}] x) => (y) {{
             image = Transpose <perm = {order}> (x)
@@ -102,7 +106,9 @@ def test_large_pools_go_axis_by_axis(build):
         x = torch.from_numpy(normal(2, 3, *shape))
         options = {"kernel_size": (7, 5), "stride": (2, 1), "padding": (3, 2), "ceil_mode": True}
         mean = functional.avg_pool2d(x, count_include_pad=False, **options)
-        assert_same(module(x.numpy()), [functional.max_pool2d(x, **options).numpy(), mean.numpy()], 1e-6)
+        assert_same(
+            module(x.numpy()), [functional.max_pool2d(x, **options).numpy(), mean.numpy()], 1e-6
+        )
 
 
 @pytest.mark.parametrize("axes", [[0], [1], [2], [0, 1], [0, 2], [0, 1, 2]])
@@ -159,16 +165,24 @@ def test_integer_quotients_are_exact(build, dtype):
 
 
 def test_products_too_thin_for_tiles(build):
-    module = build("f (float[b, m, k] x, float[b, k, n] z) => (y) { p = MatMul(x, z)\n y = Relu(p) }")
+    module = build(
+        "f (float[b, m, k] x, float[b, k, n] z) => (y) { p = MatMul(x, z)\n y = Relu(p) }"
+    )
     thin = itertools.product([1, 5000], [1, 4], [1, 8, 9, 16], [1, 3, 8, 16])
     for b, m, k, n in [*thin, (1, 3000, 3, 3), (2, 1, 1001, 1003)]:
         x, z = normal(b, m, k), normal(b, k, n)
         assert_same(module(x, z), (x.astype(np.float64) @ z).clip(0).astype(np.float32), 2e-6)
 
 
-@pytest.mark.parametrize(("stride", "pad", "dilation"), [(1, 1, 1), (2, 1, 1), (3, 0, 1), (1, 4, 2)])
+@pytest.mark.parametrize(
+    ("stride", "pad", "dilation"), [(1, 1, 1), (2, 1, 1), (3, 0, 1), (1, 4, 2)]
+)
 def test_chains_by_strips(build, stride, pad, dilation):
-    weights = {"widen": normal(200, 8, 1, 1), "each": normal(200, 1, 3, 3), "narrow": normal(8, 200, 1, 1)}
+    weights = {
+        "widen": normal(200, 8, 1, 1),
+        "each": normal(200, 1, 3, 3),
+        "narrow": normal(8, 200, 1, 1),
+    }
     module = build(
         f"""f (float[n, 8, h, w] x) => (y) {{
             wide = Conv(x, widen)
