@@ -77,7 +77,8 @@ def arithmetic() -> Cases:
 
 def reductions() -> Cases:
     def along(name: str, x: Array, axis: int, method: str, /, **more: Any) -> Case:
-        axes, attributes = ([], {"axis": axis}) if name.startswith("Arg") else ([ints(axis)], {})
+        attributes: dict[str, Any] = {"axis": axis} if name.startswith("Arg") else {}
+        axes = [] if attributes else [ints(axis)]
         return Case(
             name,
             x,
@@ -367,7 +368,7 @@ def images() -> Cases:
     yield Case("AffineGrid", normal(4, 2, 3), ints(4, 1, 256, 256), fixed=[1, 2])
     corners = abs(normal(100, 2)) * 8
     regions = np.concatenate([corners, corners + 14], 1)
-    pooled = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
+    pooled: dict[str, Any] = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
     yield Case("RoiAlign", x, regions, np.zeros(100, np.int64), **pooled)
 
 
@@ -392,8 +393,8 @@ def products() -> Cases:
         yield Case("Einsum", x, x, equation=equation, note=equation, torch=rival)
     yield Case("Det", normal(5000, 4, 4), numpy=np.linalg.det, torch=torch.det, tolerance=1e-3)
     q = normal(1, 8, 512, 64)
-    rival = functional.scaled_dot_product_attention
-    yield Case("Attention", q, q, q, fixed=[1, 3], opset=23, torch=rival)
+    attend = functional.scaled_dot_product_attention
+    yield Case("Attention", q, q, q, fixed=[1, 3], opset=23, torch=attend)
     turns = normal(1, 512, 32)
     yield Case("RotaryEmbedding", q, turns, turns, opset=23)
     for name, gates in ("GRU", 3), ("LSTM", 4):
