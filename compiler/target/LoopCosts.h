@@ -136,8 +136,8 @@ inline constexpr int64_t kFewestContractionRows = 24;
 /// A layer with at most this many weights has few channels, and so is likely to have an image that
 /// the caches cannot hold. It is bound by memory, unless it runs by strips.
 inline constexpr int64_t kMostChainedWeights = 10 << 10;
-/// The elements in a strip of a chain's widest stage. As f32, they are 3/8 of the second cache,
-/// which was quicker on MobileNetV2 than 1/8 and 1/4.
+/// The elements in a strip of a chain's widest stage. As f32, they are 3/8 of the second cache.
+/// The choice is loose: MobileNetV2 takes about as long with 1/4.
 inline int64_t stripElementsOf(const Target &target) { return target.cacheBytes * 3 / 32; }
 /// With fewer rows, a strip would spend as much on the rows that it shares as on its own.
 inline constexpr int64_t kFewestStripRows = 3;

@@ -122,6 +122,8 @@ void LaneEmitter::sweepRow(const Sweep &loops, const Span &span, Register offset
 LaneEmitter::Extents LaneEmitter::joinedExtentsOf(const Sweep &loops) {
   const Nest &nest = loops.nest;
   Extents extents{extentsOf(nest.outer), countOf(nest.inner)};
+  if (loops.joinable == 0)
+    return extents;
   Sizes addresses = addressesIn(nest.invariant, sizes);
   addresses.append(addressesIn(nest.varying, sizes));
   Register joins = code.getTrue();
