@@ -10,6 +10,7 @@ import time
 from conformance import (
     iree_onnx_ops,
     language_models,
+    linalg_export,
     mlir_checks,
     onnx_models,
     onnx_nodes,
@@ -29,6 +30,7 @@ MODULES = (
     differential,
     iree_onnx_ops,
     language_models,
+    linalg_export,
     mlir_checks,
     onnx_models,
     onnx_nodes,
@@ -80,7 +82,8 @@ def run(suite: Suite, arguments: argparse.Namespace) -> int:
         raise UnavailableError("it is only for the host")
     everything = suite.collect(build) if suite.takes_build else suite.collect()
     known = known_failures(suite)
-    cases = {name: case for name, case in everything.items() if arguments.match.search(name)}
+    names = list(filter(arguments.match.search, everything))
+    cases = {name: everything[name] for name in names[:: 1 if arguments.suites else suite.sampling]}
     stale = known.keys() - everything.keys()
     for name in sorted(stale):
         report("NO SUCH CASE", name, "remove it from the list of known failures")

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from typing import Any
@@ -49,18 +49,23 @@ def _arrays(values: Any) -> list[Any]:
     return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
 
 
-def _run(test: TestCase, rewrite: Rewrite, build: Build) -> None:
+def check_data_sets(test: TestCase, run: Callable[[list[Any]], Sequence[Any]]) -> None:
     """What ONNX's own runner does with a case."""
-    assert test.model is not None and test.data_sets
-    with warnings.catch_warnings(action="ignore", category=pliant.CompileWarning):
-        prepared = pliant.backend.prepare(rewrite(test.model), "CPU", **asdict(build))
+    assert test.data_sets
     for inputs, expected in test.data_sets:
-        results = prepared.run(_arrays(inputs))
+        results = run(_arrays(inputs))
         Runner.assert_similar_outputs(_arrays(expected), results, test.rtol, test.atol)
         # The runner does not notice a sequence that is too short.
         for result, wanted in zip(results, expected, strict=True):
             if isinstance(wanted, list):
                 assert len(result) == len(wanted), "a sequence has the wrong length"
+
+
+def _run(test: TestCase, rewrite: Rewrite, build: Build) -> None:
+    assert test.model is not None
+    with warnings.catch_warnings(action="ignore", category=pliant.CompileWarning):
+        prepared = pliant.backend.prepare(rewrite(test.model), "CPU", **asdict(build))
+    check_data_sets(test, prepared.run)
 
 
 @cache

@@ -58,3 +58,5 @@ class Suite:
     inherits: str | None = None
     #: Runs only if it is named.
     is_slow: bool = False
+    #: Unless it is named, only one case in this many runs.
+    sampling: int = 1

@@ -49,9 +49,11 @@ LAYERS: Layers = {
     "compiler/codegen/cpu": _EMIT,
     "compiler/codegen/gpu": _EMIT,
     "compiler/codegen/Generate.cpp": [*_EMIT, "compiler/codegen/cpu", "compiler/codegen/gpu"],
+    "compiler/export/linalg": [*_BUILDER, "compiler/transforms"],
     # It folds constants by running them.
     "compiler/driver": [
         *_EMIT,
+        "compiler/export/linalg",
         "compiler/import",
         "compiler/transforms",
         "compiler/codegen/gpu",

@@ -4,6 +4,7 @@
 
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/Ties.h"
+#include "compiler/export/linalg/Export.h"
 #include "compiler/import/Import.h"
 #include "compiler/ir/MappedFiles.h"
 #include "compiler/support/Error.h"
@@ -114,6 +115,16 @@ static void importAll(const std::vector<NamedModel> &models, const ImportOptions
     moveOverridingLast(program);
 }
 
+/// Refuses the options that would change a module's results, and that linalg does not follow.
+static void requireExportable(const CompileOptions &options) {
+  if (!options.state.empty())
+    invalid("linalg has no sessions, so nothing can be state; pass each output back as an input");
+  if (options.weights != WeightFormat::AsGiven)
+    invalid("linalg has the model's own weights, which cannot be narrowed");
+  if (options.reference)
+    invalid("the reference is a module, and cannot be written as linalg");
+}
+
 void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
   compile({{.path = model}}, output, options);
 }
@@ -131,12 +142,15 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
     invalid("the reference runs on a CPU, and the target is {0}", target.name);
   if (options.reference && options.weights != WeightFormat::AsGiven)
     invalid("the reference is the model as it is written, so its weights cannot be narrowed");
+  if (options.emit == Phase::Linalg)
+    requireExportable(options);
 
   const llvm::scope_exit finish([&] { options.progress(""); });
   options.progress("reading the model");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
   program.isReference = options.reference;
+  program.isExported = options.emit == Phase::Linalg;
   ImportOptions import = options.import;
   llvm::json::Array values;
   if (options.emit == Phase::Values)
@@ -151,6 +165,8 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
     return writeAtomically(output, [&](llvm::raw_ostream &out) {
       out << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(values)));
     });
+  if (program.isExported)
+    return exportLinalg(program, output);
   lower(program, levels, options, output);
 }
 

@@ -9,8 +9,8 @@
 
 namespace pliant {
 
-/// Where to stop. All but the last are written as text.
-enum class Phase : uint8_t { Values, Core, Fused, Scheduled, LLVM, Assembly, Module };
+/// Where to stop. All but the last are written as text, and linalg also as bytecode.
+enum class Phase : uint8_t { Values, Linalg, Core, Fused, Scheduled, LLVM, Assembly, Module };
 
 namespace gpu {
 class Vendor;

@@ -18,6 +18,8 @@ struct Program {
   std::vector<FunctionSignature> signatures;
   /// Whether this is the plain reading of the model, which no optimization may touch.
   bool isReference = false;
+  /// Whether it is for someone else's back end, and so must not be tuned for ours.
+  bool isExported = false;
 };
 
 } // namespace pliant

@@ -7,7 +7,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from pliant._compile import compile
+from pliant._compile import compile, to_linalg
 from pliant._device import DeviceArray
 from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError, SaveError
 from pliant._function import Function, KernelReport
@@ -33,6 +33,7 @@ __all__ = [
     "__version__",
     "compile",
     "load",
+    "to_linalg",
 ]
 
 

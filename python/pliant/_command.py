@@ -39,6 +39,22 @@ def compile_saved(
         return Module(output, options, structure, shared=shared, compiled_from=[*sources, *read])
 
 
+def emit_saved(
+    save: Callable[[Path], str | Mapping[str, str]],
+    label: str,
+    flags: list[str],
+    destination: Path | None,
+    sources: Sequence[Path],
+) -> str | None:
+    """The same for `--emit`, among `flags`. Without a `destination`, returns the text."""
+    if destination and destination.exists() and any(map(destination.samefile, sources)):
+        raise CompileError(f"writing '{destination}' would overwrite the model")
+    with _scratch_directory() as directory:
+        output = destination.absolute() if destination else directory / "emitted"
+        _run_compiler(save(directory), label, [*flags, f"-o={output}"], directory)
+        return None if destination else output.read_text(encoding="utf-8")
+
+
 @contextmanager
 def _scratch_directory() -> Iterator[Path]:
     try:

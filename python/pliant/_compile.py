@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from pliant._command import compile_saved
+from pliant._command import compile_saved, emit_saved
 from pliant._errors import CompileError
 from pliant._function import Structure
 from pliant._module import LoadOptions, Module
@@ -68,10 +68,7 @@ def compile(
     flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
     flags += [] if weights is None else [f"--weights={weights}"]
     flags += ["--reference"] if reference else []
-    flags += [f"--keep={name}" for name in _listed(keep)]
-    for name, size in (dims or {}).items():
-        bounds = size if isinstance(size, tuple | list) else [size]
-        flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
+    flags += _import_flags(dims, keep)
     for name, outputs in (state or {}).items():
         flags += [f"--state={_checked(name)}={output}" for output in _listed(outputs)]
 
@@ -80,12 +77,46 @@ def compile(
         return compile_saved(
             source.save, source.label, flags, options, source.structure, source.files
         )
-    if not model:
-        raise CompileError("a dict of models needs at least one")
-    sources = {_checked(name): _source_of(each) for name, each in model.items()}
+    sources = _sources_of(model)
     structures = {name: it.structure for name, it in sources.items() if it.structure}
     files = [file for source in sources.values() for file in source.files]
     return compile_saved(partial(_save_all, sources), "", flags, options, structures, files)
+
+
+def to_linalg(
+    model: "Model | Mapping[str, Model]",
+    path: str | os.PathLike[str] | None = None,
+    *,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    keep: Sequence[str] = (),
+) -> str | None:
+    """Write a model as upstream MLIR on tensors, for a back end that takes linalg.
+
+    Args:
+        model: As for `pliant.compile`.
+        path: The file to write, as bytecode if its name ends in `.mlirbc`. Without one, the text is
+            returned, with all the weights in it.
+        dims: As for `pliant.compile`.
+        keep: As for `pliant.compile`.
+    """
+    flags = ["--emit=linalg", *_import_flags(dims, keep)]
+    destination = None if path is None else Path(path)
+    if isinstance(model, Mapping):
+        sources = _sources_of(model)
+        files = [file for source in sources.values() for file in source.files]
+        return emit_saved(partial(_save_all, sources), "", flags, destination, files)
+    source = _source_of(model)
+    return emit_saved(source.save, source.label, flags, destination, source.files)
+
+
+def _import_flags(
+    dims: Mapping[str, int | tuple[int, int]] | None, keep: Sequence[str]
+) -> list[str]:
+    flags = [f"--keep={name}" for name in _listed(keep)]
+    for name, size in (dims or {}).items():
+        bounds = size if isinstance(size, tuple | list) else [size]
+        flags.append(f"--dim={name}={'..'.join(map(str, bounds))}")
+    return flags
 
 
 class _Source(NamedTuple):
@@ -116,6 +147,12 @@ def _source_of(model: "Model") -> _Source:
         text, structure = _torch_support().write_program(model)
         return _Source(text.save, structure)
     return _Source(partial(_save, model))
+
+
+def _sources_of(models: "Mapping[str, Model]") -> dict[str, _Source]:
+    if not models:
+        raise CompileError("a dict of models needs at least one")
+    return {_checked(name): _source_of(model) for name, model in models.items()}
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

@@ -108,6 +108,7 @@ void setTarget(Options &options, StringRef text) {
 void setPhase(Options &options, StringRef text) {
   options.compile.emit = llvm::StringSwitch<Phase>(text)
                              .Case("values", Phase::Values)
+                             .Case("linalg", Phase::Linalg)
                              .Case("core", Phase::Core)
                              .Case("fused", Phase::Fused)
                              .Case("scheduled", Phase::Scheduled)
@@ -115,7 +116,7 @@ void setPhase(Options &options, StringRef text) {
                              .Case("asm", Phase::Assembly)
                              .Default(Phase::Module);
   if (options.compile.emit == Phase::Module)
-    misused("--emit takes values, core, fused, scheduled, llvm or asm, not '{0}'", text);
+    misused("--emit takes linalg, values, core, fused, scheduled, llvm or asm, not '{0}'", text);
 }
 
 void setWeights(Options &options, StringRef text) {

@@ -1,6 +1,7 @@
 //===- Builder.cpp - The state behind the builder's operations ------------===//
 
 #include "compiler/builder/core/Builder.h"
+#include "compiler/sizes/Equations.h"
 #include "compiler/sizes/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -135,12 +136,7 @@ Size Builder::resolve(Size size) const {
         return found->second;
     return std::nullopt;
   };
-  // One fact can expose another. Every round is sound, so stopping early would be too.
-  constexpr int kMostRounds = 32;
-  auto hasFact = [&](const Atom &atom) { return fact(atom).has_value(); };
-  for (int round = 0; round < kMostRounds && size.anyAtom(hasFact) && !isUnwieldy(size); ++round)
-    size = size.substitute(fact);
-  return size;
+  return applySolutions(std::move(size), fact);
 }
 
 Sizes Builder::resolve(ArrayRef<Size> all) const {

@@ -1,9 +1,12 @@
 //===- Checks.cpp - What must hold, and what follows from it --------------===//
 
 #include "compiler/builder/core/Builder.h"
+#include "compiler/ir/Messages.h"
+#include "compiler/sizes/Equations.h"
 #include "compiler/sizes/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace pliant {
@@ -13,24 +16,6 @@ std::string verbatim(llvm::StringRef text) {
   for (char c : text)
     escaped.append(c == '{' ? 2 : 1, c == '\0' ? '?' : c);
   return escaped;
-}
-
-/// Fills in `message` as the runtime would, but with formulas for what is not yet known.
-static std::string filledIn(llvm::StringRef message, llvm::ArrayRef<Size> values) {
-  std::string text;
-  while (!message.empty()) {
-    if (message.consume_front("{{")) {
-      text += '{';
-    } else if (message.size() >= 3 && message[0] == '{' && message[2] == '}' &&
-               static_cast<size_t>(message[1] - '0') < values.size()) {
-      text += values[message[1] - '0'].str();
-      message = message.drop_front(3);
-    } else {
-      text += message.front();
-      message = message.drop_front();
-    }
-  }
-  return text;
 }
 
 /// Traces each of `values` to the inputs' dimensions.
@@ -60,7 +45,8 @@ void check(Scalar condition, const std::string &message, llvm::ArrayRef<Size> va
     return;
   // A kernel may have no elements, and then nothing in it fails.
   if (known == 0 && !builder.inKernel())
-    invalid("{0}", filledIn(message, builder.resolve(values)));
+    invalid("{0}", fillInMessage(message, llvm::map_to_vector(builder.resolve(values),
+                                                              std::mem_fn(&Size::str))));
   if (!builder.markChecked(condition.value()))
     return;
   std::string origin = verbatim(originOf(builder.location));
@@ -78,22 +64,10 @@ Size requireEqual(const Size &a, const Size &b, const std::string &message) {
   if (builder.inKernel())
     return x;
 
-  // The newest atom that can be solved for is rewritten in terms of the others. Sizes that are
-  // valid by construction are never rewritten to arbitrary data, of which less is known.
-  Size difference = x - y;
-  const Atom *chosen = nullptr;
-  for (const Size::Term &term : difference.terms()) {
-    if (term.factors.size() != 1)
-      continue;
-    const Atom &atom = *term.factors.front();
-    std::optional<Size> slope = difference.coefficientOf(atom);
-    if ((slope == Size(1) || slope == Size(-1)) && (!chosen || atom.id > chosen->id) &&
-        !(difference - *slope * Size(atom)).mayWrap())
-      chosen = &atom;
-  }
-  if (!chosen)
+  const std::optional<Solution> solution = solve(x, y);
+  if (!solution)
     return y.constant() ? y : x;
-  builder.learn(*chosen, Size(*chosen) - difference * *difference.coefficientOf(*chosen));
+  builder.learn(*solution->atom, solution->value);
   return builder.resolve(x);
 }
 

@@ -324,6 +324,8 @@ void dryRun(llvm::function_ref<void()> build) {
   build();
 }
 
+bool isExported() { return Builder::current().program.isExported; }
+
 bool inDryRun() { return Builder::current().nesting.inDryRun; }
 
 } // namespace pliant

@@ -43,6 +43,10 @@ Tensors iterate(const Size &count, const Tensors &state, const Tensors &items,
 /// Calls `build` and throws its operations away: a way to learn dtypes, ranks and static sizes.
 void dryRun(llvm::function_ref<void()> build);
 
+/// Whether another back end gets the program. An operation then takes its plainest algorithm, and
+/// leaves blocks, bands and spare capacity to that back end.
+bool isExported();
+
 /// Concatenates along axis 0 in time proportional to `tail`, amortized, if `x` is not used again.
 Tensor append(const Tensor &x, const Tensor &tail);
 

@@ -54,7 +54,7 @@ Store reserve(const Tensor &x, int64_t axis, const Size &unchanged, const Size &
 }
 
 bool growsInLoop(const Tensor &x, int64_t axis) {
-  if (Builder::current().nesting.loops == 0)
+  if (Builder::current().nesting.loops == 0 || isExported())
     return false;
   if (std::optional<Store> store = storeOf(x))
     return store->axis == axis;

@@ -84,6 +84,9 @@ StateBuilder::StateBuilder(mlir::func::FuncOp function, const std::string &name)
 }
 
 void StateBuilder::offer(Offer offer) {
+  // An exported function has no session, so its caller passes the state in and gets it back.
+  if (Builder::current().program.isExported)
+    return;
   auto clashes = [&](const Offer &it) {
     return it.input == offer.input || it.output == offer.output;
   };

@@ -210,7 +210,8 @@ Tensor reinterpret(const Tensor &x, llvm::ArrayRef<Size> shape) {
     return *prefix;
   Builder &builder = Builder::current();
   mlir::Value source = x.value();
-  if (auto earlier = source.getDefiningOp<ir::ReshapeOp>())
+  // Only the earlier op may tell the source's sizes, which upstream's reshapes need.
+  if (auto earlier = source.getDefiningOp<ir::ReshapeOp>(); earlier && !builder.program.isExported)
     source = earlier.getSource();
   return {builder.compute<ir::ReshapeOp>(builder.tensorType(shape, x.dtype()), source,
                                          builder.valuesOf(shape)),

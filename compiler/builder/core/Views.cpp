@@ -367,7 +367,7 @@ Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis) {
   auto isLikeFirst = [&](const Tensor &part) { return part.dim(axis) == filled.front().dim(axis); };
   auto isConstant = [](const Tensor &part) { return isMadeOfWeights(part.value()); };
   const bool mayBeFolded = allIndices(shape, kMostFollowed) || llvm::all_of(filled, isConstant);
-  if (filled.size() > kMostTestedParts && !mayBeFolded)
+  if (filled.size() > kMostTestedParts && !mayBeFolded && !isExported())
     return llvm::all_of(filled, isLikeFirst) ? interleave(filled, axis, shape)
                                              : copyParts(filled, axis, shape);
   return generate(shape, [&](Index i) {

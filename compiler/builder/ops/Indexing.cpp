@@ -110,7 +110,7 @@ Tensor scatterElements(const Tensor &x, const Tensor &indices, const Tensor &upd
   // last goes by bands of neighbours, which share their lines of the cache.
   constexpr int64_t kBand = 64;
   const Shape shape = indices.shape();
-  const bool hasBands = axis != x.rank() - 1;
+  const bool hasBands = axis != x.rank() - 1 && !isExported();
   Shape rows = erased(shape, axis);
   if (hasBands)
     rows.back() = ceilDiv(shape.back(), kBand);
@@ -152,7 +152,7 @@ Tensor scatterSlices(const Tensor &x, const Tensor &indices, const Tensor &updat
   const Size slice = product(sliceShape);
   Shape bands;
   if (count > 0 && values.count().range().highest >= 2 * kLeastInBand &&
-      slice.range().highest >= kShortestSlice)
+      slice.range().highest >= kShortestSlice && !isExported())
     bands.push_back(
         max(min(min(floorDiv(values.count(), kLeastInBand), floorDiv(2 * slice, kShortestSlice)),
                 kMostBands),

@@ -218,6 +218,8 @@ static Tensor byHeap(const Tensor &keys, const Size &count) {
 Tensor firstPositions(const Tensor &keys, const Size &count) {
   const Size length = keys.dim(-1);
   auto by = [&](auto method) { return [&, method] { return Tensors{method(keys, count)}; }; };
+  if (isExported())
+    return (provablyAtMost(length, kLongestCountedRow) ? byCounting : byHeap)(keys, count);
   const Scalar keepsFew =
       count == length ? Scalar(false) : count <= floorDiv(length, kKeysPerHeapEntry);
   const Tensors positions = branch(keepsFew & (length > kShortestHeapRow), by(byHeap), [&] {

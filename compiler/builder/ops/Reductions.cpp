@@ -140,11 +140,13 @@ Tensor argExtremum(const Tensor &x, int64_t axis, Extremum which, Tie tie, Reduc
   // Along a row, the blocks pay once they fill some vectors. Down columns, the other method has
   // vectors too, and only lacks threads.
   const int64_t longestInOrder = product(after(x.shape(), axis + 1)) == 1 ? 32 : 64 * kArgBlock;
-  const Tensor found =
-      branch((x.dim(axis) <= longestInOrder) | (x.dim(axis) > kMostBlocks * kArgBlock),
-             [&] { return Tensors{argExtremumInOrder(x, axis, which, tie)}; },
-             [&] { return Tensors{argExtremumByBlocks(x, axis, which, tie)}; })
-          .front();
+  const Scalar goesInOrder =
+      (x.dim(axis) <= longestInOrder) | (x.dim(axis) > kMostBlocks * kArgBlock);
+  const Tensor found = branch(
+                           isExported() ? true : goesInOrder,
+                           [&] { return Tensors{argExtremumInOrder(x, axis, which, tie)}; },
+                           [&] { return Tensors{argExtremumByBlocks(x, axis, which, tie)}; })
+                           .front();
   const Tensor positions = requireShape(found, erased(x.shape(), axis), "the positions");
   return keep == KeepDims ? unsqueeze(positions, {axis}) : positions;
 }

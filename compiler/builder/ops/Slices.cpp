@@ -64,7 +64,7 @@ Tensor insertBox(const Tensor &x, const Box &box, const Tensor &content) {
   if (isWhole(box, part.shape(), x))
     return part;
   auto place = [&](const Index &i) { return placeIn(box, i); };
-  if (std::optional<Tensor> written = writeBack(x, part, place))
+  if (std::optional<Tensor> written = isExported() ? std::nullopt : writeBack(x, part, place))
     return *written;
   return update({x}, part.shape(),
                 [&](const Index &i, llvm::ArrayRef<Buffer> out) {

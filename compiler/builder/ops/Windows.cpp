@@ -1,6 +1,7 @@
 //===- Windows.cpp - Sliding windows and pooling --------------------------===//
 #include "compiler/builder/ops/Windows.h"
 
+#include "compiler/builder/core/Control.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 
@@ -117,7 +118,7 @@ static Tensor pool(const Tensor &x, llvm::ArrayRef<WindowAxis> window, Scalar in
   const Sliding whole(x.shape(), window);
   auto overlaps = [](const WindowAxis &axis) { return provablyLess(axis.stride, axis.size); };
   if (product(whole.taps()).constant() <= kMostTapsAtOnce || llvm::count_if(window, overlaps) < 2 ||
-      atLeastF32(x.dtype()) != x.dtype())
+      atLeastF32(x.dtype()) != x.dtype() || isExported())
     return reduceWindows(x, window, {initial}, stepOne).front();
   Tensor pooled = x;
   for (auto [number, axis] : llvm::enumerate(window)) {

@@ -1,0 +1,174 @@
+//===- Signature.cpp - A function, with the model's inputs and results ----===//
+// The core IR has a byte for each narrow number, and an axis for the two parts
+// of a complex one. At the function's edge they get upstream's types. Unsigned
+// integers stay signless, since arith takes no others.
+//===----------------------------------------------------------------------===//
+
+#include "compiler/export/linalg/Signature.h"
+#include "compiler/export/linalg/Tensors.h"
+#include "compiler/support/Error.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+
+namespace pliant::exported {
+
+namespace {
+
+/// One tensor of those that an input or an output consists of.
+struct Port {
+  std::string name;
+  DType dtype;
+  /// Of a plain tensor: what the model calls its sizes.
+  std::vector<Dimension> shape;
+};
+
+} // namespace
+
+static std::vector<Port> portsOf(ArrayRef<ValueSignature> values, StringRef noun) {
+  std::vector<Port> ports;
+  for (const ValueSignature &value : values) {
+    if (value.hasAnyRank())
+      unsupported("{0} '{1}' is a sequence of mixed ranks, which linalg cannot express", noun,
+                  value.name);
+    if (value.isOptional)
+      ports.push_back({value.name + ".present", DType::Bool});
+    ports.push_back(
+        {value.name, value.dtype, value.isSequence ? std::vector<Dimension>() : value.shape});
+    if (value.isSequence)
+      ports.push_back({value.name + ".items", DType::I64});
+  }
+  return ports;
+}
+
+/// The type at the function's edge, for a tensor that the core IR has as `inner`.
+static RankedTensorType outerTypeOf(Type inner, DType dtype) {
+  auto type = cast<RankedTensorType>(inner);
+  if (isComplex(dtype))
+    return type.clone(type.getShape().drop_back(), ComplexType::get(type.getElementType()));
+  if (!isNarrow(dtype))
+    return type;
+  return type.clone(isFloat(dtype) ? parseType(nameOf(dtype), type.getContext())
+                                   : IntegerType::get(type.getContext(), bitWidth(dtype)));
+}
+
+/// A tensor of that `type`, whose leading axes are those of `inputs`, with `element` of theirs.
+static Value mapElements(ImplicitLocOpBuilder &ops, ValueRange inputs, RankedTensorType type,
+                         llvm::function_ref<Value(ValueRange)> element) {
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(ops, ops.getLoc(), inputs.front());
+  const AffineMap all = ops.getMultiDimIdentityMap(type.getRank());
+  SmallVector<AffineMap> maps(inputs.size(), all.getSliceMap(0, sizes.size()));
+  maps.push_back(all);
+  for (const int64_t size : type.getShape().drop_front(sizes.size()))
+    sizes.push_back(ops.getIndexAttr(size));
+  const Value room = tensor::EmptyOp::create(ops, sizes, type.getElementType());
+  auto body = [&](OpBuilder &inside, Location, ValueRange arguments) {
+    const OpBuilder::InsertionGuard restored(ops);
+    ops.setInsertionPointToEnd(inside.getInsertionBlock());
+    linalg::YieldOp::create(ops, element(arguments));
+  };
+  const SmallVector kinds(type.getRank(), utils::IteratorType::parallel);
+  return linalg::GenericOp::create(ops, room.getType(), inputs, room, maps, kinds, body)
+      .getResult(0);
+}
+
+static Value convertInput(ImplicitLocOpBuilder &ops, Value input, Type inner, DType dtype) {
+  if (input.getType() == inner)
+    return input;
+  return mapElements(ops, input, cast<RankedTensorType>(inner), [&](ValueRange x) -> Value {
+    if (isComplex(dtype)) {
+      const Value part = linalg::IndexOp::create(ops, rankOf(input));
+      const Value isReal = arith::CmpIOp::create(ops, arith::CmpIPredicate::eq, part,
+                                                 arith::ConstantIndexOp::create(ops, 0));
+      const Value real = complex::ReOp::create(ops, x[0]);
+      return arith::SelectOp::create(ops, isReal, real, complex::ImOp::create(ops, x[0]));
+    }
+    const Value bits =
+        ops.createOrFold<arith::BitcastOp>(ops.getIntegerType(bitWidth(dtype)), x[0]);
+    return bitWidth(dtype) == 8 ? bits : arith::ExtUIOp::create(ops, ops.getI8Type(), bits);
+  });
+}
+
+static Value convertOutput(Writer &writer, Value result, Type outer, DType dtype) {
+  ImplicitLocOpBuilder &ops = writer.ops;
+  const auto type = cast<RankedTensorType>(outer);
+  const Shaped x = writer.tensorOf(result);
+  if (isNarrow(dtype))
+    return mapElements(ops, x.value, type, [&](ValueRange byte) {
+      const Value bits =
+          bitWidth(dtype) == 8
+              ? byte[0]
+              : arith::TruncIOp::create(ops, ops.getIntegerType(bitWidth(dtype)), byte[0]);
+      return ops.createOrFold<arith::BitcastOp>(type.getElementType(), bits);
+    });
+  if (!isComplex(dtype))
+    return x.value;
+  Values parts;
+  Box box{Sizes(x.shape.size(), 0), x.shape, Sizes(x.shape.size(), 1)};
+  box.lengths.back() = 1;
+  for (const int part : {0, 1}) {
+    box.starts.back() = part;
+    parts.push_back(reshape(writer, slice(writer, x, box), ArrayRef(x.shape).drop_back()).value);
+  }
+  return mapElements(ops, parts, type, [&](ValueRange z) -> Value {
+    return complex::CreateOp::create(ops, type.getElementType(), z[0], z[1]);
+  });
+}
+
+/// Each is a `pliant.bind` of a cast of a `tensor.dim`.
+static void nameDimensions(Writer &writer, func::FuncOp function, ArrayRef<Port> inputs) {
+  for (auto size : function.getOps<ir::BindOp>()) {
+    auto widened = size.getValue().getDefiningOp<arith::IndexCastOp>();
+    auto dim = widened ? widened.getIn().getDefiningOp<tensor::DimOp>() : nullptr;
+    if (!dim)
+      continue;
+    const Port &port = inputs[cast<BlockArgument>(dim.getSource()).getArgNumber()];
+    const size_t axis = *dim.getConstantIndex();
+    const bool hasLabel = axis < port.shape.size() && !port.shape[axis].label.empty();
+    writer.name(size, hasLabel ? port.shape[axis].label
+                               : llvm::formatv("{0}[{1}]", port.name, axis).str());
+  }
+}
+
+void writeFunction(func::FuncOp function, const FunctionSignature &signature, Blobs &blobs,
+                   ModuleOp module) {
+  // Upstream's own attribute for the names of inputs and results.
+  constexpr StringLiteral kName = "ml_program.identifier";
+  const std::vector<Port> inputs = portsOf(signature.inputs, "input");
+  const std::vector<Port> outputs = portsOf(signature.outputs, "output");
+  auto outerTypesOf = [](TypeRange inner, ArrayRef<Port> ports) {
+    SmallVector<Type> types;
+    for (auto [type, port] : llvm::zip_equal(inner, ports))
+      types.push_back(outerTypeOf(type, port.dtype));
+    return types;
+  };
+
+  Writer writer(module.getLoc(), blobs);
+  ImplicitLocOpBuilder &ops = writer.ops;
+  ops.setInsertionPointToEnd(module.getBody());
+  auto written =
+      func::FuncOp::create(ops, signature.name,
+                           ops.getFunctionType(outerTypesOf(function.getArgumentTypes(), inputs),
+                                               outerTypesOf(function.getResultTypes(), outputs)));
+  ops.setInsertionPointToEnd(written.addEntryBlock());
+  for (auto [number, port, inner] : llvm::enumerate(inputs, function.getArguments())) {
+    written.setArgAttr(number, kName, ops.getStringAttr(port.name));
+    writer.bind(inner, convertInput(ops, written.getArgument(number), inner.getType(), port.dtype));
+  }
+  nameDimensions(writer, function, inputs);
+  for (Operation &op : function.front().without_terminator())
+    writer.write(&op);
+
+  Values results;
+  for (auto [number, port, inner, type] :
+       llvm::enumerate(outputs, function.front().back().getOperands(), written.getResultTypes())) {
+    written.setResultAttr(number, kName, ops.getStringAttr(port.name));
+    results.push_back(castTo(writer, convertOutput(writer, inner, type, port.dtype), type));
+  }
+  func::ReturnOp::create(ops, results);
+}
+
+} // namespace pliant::exported

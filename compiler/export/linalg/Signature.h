@@ -1,0 +1,15 @@
+//===- Signature.h - A function, with the model's inputs and results ------===//
+#pragma once
+
+#include "compiler/export/linalg/Blobs.h"
+#include "runtime/abi/Signature.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace pliant::exported {
+
+/// Adds upstream's form of `function` to `module`.
+void writeFunction(mlir::func::FuncOp function, const FunctionSignature &signature, Blobs &blobs,
+                   mlir::ModuleOp module);
+
+} // namespace pliant::exported
