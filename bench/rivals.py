@@ -92,6 +92,17 @@ class Inductor(TorchEager):
         self.function = torch.compile(self.function, dynamic=True, options={"freezing": True})
 
 
+def iree_flags(data_tiling: bool) -> list[str]:
+    """For `iree-compile`, at its best on this machine."""
+    return [
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-target-cpu=host",
+        "--iree-opt-level=O3",
+        f"--iree-opt-data-tiling={str(data_tiling).lower()}",
+    ]
+
+
 class Iree(Engine):
     name = "iree"
     data_tiling = False
@@ -118,13 +129,7 @@ class Iree(Engine):
         key = zlib.crc32(f"{source}{self.version}".encode())
         module = CACHE / f"{workload.name}-{self.name}-{key:08x}.vmfb"
         text, failure = module.with_suffix(".mlir"), module.with_suffix(".failed")
-        flags = [
-            "--iree-hal-target-device=local",
-            "--iree-hal-local-target-device-backends=llvm-cpu",
-            "--iree-llvmcpu-target-cpu=host",
-            "--iree-opt-level=O3",
-            f"--iree-opt-data-tiling={str(self.data_tiling).lower()}",
-        ]
+        flags = iree_flags(self.data_tiling)
         if not module.exists() and not failure.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             step = partial(subprocess.run, check=True, capture_output=True, timeout=self.patience)

@@ -27,7 +27,7 @@ PIPELINE = (
     "--expand-strided-metadata",
     "--lower-affine",
     "--convert-scf-to-cf",
-    "--convert-math-to-llvm",
+    "--convert-math-to-llvm=approximate-log1p=false",
     "--convert-math-to-libm",
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",

@@ -5,6 +5,7 @@
 #include "compiler/ir/Spool.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Bytecode/Encoding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/AsmState.h"
@@ -40,7 +41,8 @@ Value Blobs::write(ImplicitLocOpBuilder &ops, ir::WeightOp weight) {
   if (!resources.contains(id))
     resources.try_emplace(id, Handle::getManagerInterface(ops.getContext())
                                   .insert("weight_" + std::to_string(resources.size())));
-  return arith::ConstantOp::create(ops, DenseResourceElementsAttr::get(type, resources.find(id)->second));
+  return arith::ConstantOp::create(
+      ops, DenseResourceElementsAttr::get(type, resources.find(id)->second));
 }
 
 SmallVector<std::pair<int64_t, Blobs::Handle>> Blobs::usedBy(ModuleOp module) {
@@ -111,8 +113,12 @@ void Blobs::writeBytecode(ModuleOp module, raw_ostream &out) {
     handle.getResource()->setBlob(UnmanagedAsmResourceBlob::allocateWithAlign(
         bytes.data, kAlignment, [owner = bytes.owner](void *, size_t, size_t) {}));
   }
+  // Later versions store each op's attributes without names, and so only this release could read
+  // them.
+  BytecodeWriterConfig config;
+  config.setDesiredBytecodeVersion(bytecode::kNativePropertiesEncoding - 1);
   ReleasingStream releasing(out);
-  if (failed(writeBytecodeToFile(module, releasing)))
+  if (failed(writeBytecodeToFile(module, releasing, config)))
     llvm::reportFatalInternalError("MLIR cannot write its own bytecode");
 }
 

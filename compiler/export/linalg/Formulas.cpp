@@ -97,8 +97,7 @@ static std::optional<Nest> tripsWhere(Nest nest, unsigned axis, Value condition)
 
 /// The parts, if `element` is a chain of selects that joins some along `axis`, from the last one
 /// on.
-static std::deque<Source> partsAlong(const Nest &nest, unsigned axis, Value element,
-                                         Type stored) {
+static std::deque<Source> partsAlong(const Nest &nest, unsigned axis, Value element, Type stored) {
   std::deque<Source> parts;
   Size end = nest.loops[axis].extent;
   while (end != 0) {

@@ -80,6 +80,12 @@ static void addOperand(const Nest &nest, const Read &read, Operands &operands) {
       sum = sum + builder.getAffineDimExpr(step.loop) * *step.distance.constant();
   }
   useUnitLoops(nest, index);
+  // Back ends do best with maps that are projections.
+  for (const size_t axis : llvm::reverse(llvm::seq(index.size())))
+    if (index[axis] == 0 && shape[axis] == 1) {
+      index.erase(index.begin() + axis);
+      shape.erase(shape.begin() + axis);
+    }
   operands.tensors.push_back(reshape(nest.writer, x, shape).value);
   operands.maps.push_back(AffineMap::get(nest.loops.size(), 0, index, builder.getContext()));
 }

@@ -189,31 +189,36 @@ std::optional<Read> Nest::readOf(Value element) const {
 // Writing their views
 //===----------------------------------------------------------------------===//
 
-/// A number that `size` never exceeds. It follows the steps by which a window's places were counted
-/// backward, so that the input's length drops out of `2 * floor((length + 1) / 2) - length`.
-static int64_t upperBoundOf(const Size &size, int depth = 4) {
+/// A number that `size` never exceeds. It undoes the steps by which a window's places were counted,
+/// the newest first, so that the input's length drops out of `2 * floor((length + 1) / 2) -
+/// length`.
+static int64_t upperBoundOf(const Size &size, int depth = 6) {
+  constexpr int64_t kLargestDivisor = 1 << 10;
   const Size::Term *newest = nullptr;
   for (const Size::Term &term : size.terms())
     if (term.factors.size() == 1 && (!newest || term.factors[0]->id > newest->factors[0]->id))
       newest = &term;
   const int64_t plain = size.range().highest;
-  if (depth == 0 || !newest || newest->coefficient < 0 || size.mayWrap())
+  if (depth == 0 || !newest || size.mayWrap() || std::abs(newest->coefficient) > kLargestDivisor)
     return plain;
   const Atom &atom = *newest->factors.front();
-  const Size rest = size - Size(atom) * newest->coefficient;
-  auto boundWith = [&](unsigned operand, int64_t coefficient) {
-    return upperBoundOf(rest + atom.operands[operand] * coefficient, depth - 1);
-  };
+  const int64_t coefficient = newest->coefficient;
+  const Size rest = size - Size(atom) * coefficient;
+
   if (atom.kind == Atom::Kind::FloorDiv) {
     const int64_t divisor = atom.operands[1].constant().value_or(0);
-    const bool divides = divisor > 0 && newest->coefficient % divisor == 0;
-    return divides ? std::min(plain, boundWith(0, newest->coefficient / divisor)) : plain;
+    if (divisor < 1 || divisor > kLargestDivisor)
+      return plain;
+    const Size multiple = atom.operands[0] - (coefficient > 0 ? 0 : divisor - 1);
+    const int64_t scaled = upperBoundOf(rest * divisor + multiple * coefficient, depth - 1);
+    return scaled < kLargestSize ? llvm::divideFloorSigned(scaled, divisor) : plain;
   }
   if (atom.kind != Atom::Kind::Max && atom.kind != Atom::Kind::Min)
     return plain;
-  const auto [low, high] =
-      std::minmax({boundWith(0, newest->coefficient), boundWith(1, newest->coefficient)});
-  return std::min(plain, atom.kind == Atom::Kind::Max ? high : low);
+  const int64_t first = upperBoundOf(rest + atom.operands[0] * coefficient, depth - 1);
+  const int64_t second = upperBoundOf(rest + atom.operands[1] * coefficient, depth - 1);
+  const bool takesLarger = (atom.kind == Atom::Kind::Max) == (coefficient > 0);
+  return takesLarger ? std::max(first, second) : std::min(first, second);
 }
 
 /// How much padding `position` needs behind an axis of that `size`. A window may get a little more,

@@ -32,8 +32,9 @@ static std::vector<Port> portsOf(ArrayRef<ValueSignature> values, StringRef noun
   std::vector<Port> ports;
   for (const ValueSignature &value : values) {
     if (value.hasAnyRank())
-      unsupported("{0} '{1}' is a sequence of mixed ranks, which linalg cannot express", noun,
-                  value.name);
+      unsupported("{0} '{1}' is a sequence of mixed ranks, or of undeclared ones, which linalg "
+                  "cannot express",
+                  noun, value.name);
     if (value.isOptional)
       ports.push_back({value.name + ".present", DType::Bool});
     ports.push_back(
@@ -92,6 +93,43 @@ static Value convertInput(ImplicitLocOpBuilder &ops, Value input, Type inner, DT
   });
 }
 
+/// Whether bufferization may leave `tensor` in a slice of some other tensor's memory.
+static bool mayBeSlice(Value tensor) {
+  SetVector<Value> aliases;
+  aliases.insert(tensor);
+  auto addLikeIt = [&](ValueRange values) {
+    for (const Value value : values)
+      if (isa<TensorType>(value.getType()) && elementTypeOf(value) == elementTypeOf(tensor))
+        aliases.insert(value);
+  };
+  for (size_t i = 0; i < aliases.size(); ++i) {
+    Value alias = aliases[i];
+    const auto result = dyn_cast<OpResult>(alias);
+    Operation *op = result ? result.getOwner() : alias.getParentBlock()->getParentOp();
+    if (isa<tensor::ExtractSliceOp>(op))
+      return true;
+    if (isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op))
+      aliases.insert(op->getOperand(0));
+    if (auto filled = dyn_cast<DestinationStyleOpInterface>(op))
+      aliases.insert(filled.getTiedOpOperand(result)->get());
+    if (isa<RegionBranchOpInterface>(op)) {
+      addLikeIt(op->getOperands());
+      for (Region &region : op->getRegions())
+        addLikeIt(region.front().back().getOperands());
+    }
+  }
+  return false;
+}
+
+/// A result is dense. Upstream's bufferization would take a slice that starts at 0 for dense,
+/// whatever its strides, so that gets a copy.
+static Value dense(Writer &writer, const Shaped &x) {
+  if (!mayBeSlice(x.value))
+    return x.value;
+  const Value room = empty(writer, x.shape, elementTypeOf(x.value)).value;
+  return linalg::CopyOp::create(writer.ops, x.value, room).getResult(0);
+}
+
 static Value convertOutput(Writer &writer, Value result, Type outer, DType dtype) {
   ImplicitLocOpBuilder &ops = writer.ops;
   const auto type = cast<RankedTensorType>(outer);
@@ -105,7 +143,7 @@ static Value convertOutput(Writer &writer, Value result, Type outer, DType dtype
       return ops.createOrFold<arith::BitcastOp>(type.getElementType(), bits);
     });
   if (!isComplex(dtype))
-    return x.value;
+    return dense(writer, x);
   Values parts;
   Box box{Sizes(x.shape.size(), 0), x.shape, Sizes(x.shape.size(), 1)};
   box.lengths.back() = 1;

@@ -2,7 +2,6 @@
 
 #include "compiler/export/linalg/Tensors.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -32,7 +31,7 @@ Shaped withShape(Writer &writer, Value tensor, ArrayRef<Size> shape) {
 }
 
 Shaped empty(Writer &writer, ArrayRef<Size> shape, Type element) {
-  return {tensor::EmptyOp::create(writer.ops, writer.write(shape), element), Sizes(shape)};
+  return {tensor::EmptyOp::create(writer.ops, writer.asIndices(shape), element), Sizes(shape)};
 }
 
 Shaped fill(Writer &writer, ArrayRef<Size> shape, Value element) {
@@ -91,7 +90,7 @@ bool canExpandInto(ArrayRef<Size> sizes) {
   return llvm::count_if(sizes, [](const Size &size) { return !size.constant(); }) <= 1;
 }
 
-Shaped reshape(Writer &writer, const Shaped &x, ArrayRef<Size> shape) {
+static Shaped regroup(Writer &writer, const Shaped &x, ArrayRef<Size> shape) {
   if (areEqual(writer, x.shape, shape))
     return withShape(writer, x.value, shape);
   const RankedTensorType type = typeOf(shape, elementTypeOf(x.value));
@@ -102,8 +101,9 @@ Shaped reshape(Writer &writer, const Shaped &x, ArrayRef<Size> shape) {
   const Runs runs(x.shape, shape);
   auto sizesIn = [&](const ReassociationIndices &run) { return shape.slice(run[0], run.size()); };
   if (!llvm::all_of(llvm::map_range(runs.expanded, sizesIn), canExpandInto)) {
+    // Not every pipeline of upstream's can lower a shape of the type `index`.
     const Value sizes = tensor::FromElementsOp::create(
-        ops, getValueOrCreateConstantIndexOp(ops, ops.getLoc(), writer.write(shape)));
+        ops, llvm::map_to_vector(shape, [&](const Size &size) { return writer.valueOf(size); }));
     return {tensor::ReshapeOp::create(ops, type, x.value, sizes), Sizes(shape)};
   }
 
@@ -117,9 +117,22 @@ Shaped reshape(Writer &writer, const Shaped &x, ArrayRef<Size> shape) {
     const Sizes merged = llvm::map_to_vector<4>(llvm::map_range(runs.expanded, sizesIn), product);
     tensor = tensor::ExpandShapeOp::create(ops, typeOf(sizes, type.getElementType()),
                                            withShape(writer, tensor, merged).value, runs.expanded,
-                                           writer.write(sizes));
+                                           writer.asIndices(sizes));
   }
   return withShape(writer, tensor, shape);
+}
+
+Shaped reshape(Writer &writer, const Shaped &x, ArrayRef<Size> shape) {
+  if (areEqual(writer, x.shape, shape))
+    return withShape(writer, x.value, shape);
+  Shaped source = writer.unshaped.lookup_or(x.value, x);
+  source.shape = writer.resolve(source.shape);
+  source =
+      product(source.shape) == product(shape) ? withShape(writer, source.value, source.shape) : x;
+  const Shaped result = regroup(writer, source, shape);
+  if (result.value != source.value)
+    writer.unshaped.try_emplace(result.value, source);
+  return result;
 }
 
 //===----------------------------------------------------------------------===//
@@ -149,10 +162,10 @@ Shaped slice(Writer &writer, const Shaped &x, const Box &box) {
     return withShape(writer, x.value, box.lengths);
   if (cannotFit(box, x))
     return empty(writer, box.lengths, elementTypeOf(x.value));
-  const auto starts = writer.write(box.starts), lengths = writer.write(box.lengths);
-  return {
-      tensor::ExtractSliceOp::create(writer.ops, x.value, starts, lengths, writer.write(box.steps)),
-      box.lengths};
+  const auto starts = writer.asIndices(box.starts), lengths = writer.asIndices(box.lengths);
+  return {tensor::ExtractSliceOp::create(writer.ops, x.value, starts, lengths,
+                                         writer.asIndices(box.steps)),
+          box.lengths};
 }
 
 Shaped insert(Writer &writer, const Shaped &x, const Box &box, const Shaped &part) {
@@ -161,9 +174,9 @@ Shaped insert(Writer &writer, const Shaped &x, const Box &box, const Shaped &par
   const Value content = reshape(writer, part, box.lengths).value;
   if (isWhole(writer, box, x))
     return withShape(writer, content, x.shape);
-  const auto starts = writer.write(box.starts), lengths = writer.write(box.lengths);
+  const auto starts = writer.asIndices(box.starts), lengths = writer.asIndices(box.lengths);
   return {tensor::InsertSliceOp::create(writer.ops, content, x.value, starts, lengths,
-                                        writer.write(box.steps)),
+                                        writer.asIndices(box.steps)),
           x.shape};
 }
 
@@ -176,7 +189,7 @@ Shaped pad(Writer &writer, const Shaped &x, ArrayRef<Size> low, ArrayRef<Size> h
     return x;
   if (product(x.shape) == 0)
     return fill(writer, shape, element);
-  const auto before = writer.write(low), behind = writer.write(high);
+  const auto before = writer.asIndices(low), behind = writer.asIndices(high);
   return withShape(
       writer, tensor::PadOp::create(writer.ops, Type(), x.value, before, behind, element), shape);
 }

@@ -22,24 +22,20 @@ namespace pliant::exported {
 // Sizes
 //===----------------------------------------------------------------------===//
 
-Size Writer::resolve(const Size &size) const {
-  return applySolutions(size, [&](const Atom &atom) -> std::optional<Size> {
+Sizes Writer::resolve(ArrayRef<Size> all) const {
+  auto solutionFor = [&](const Atom &atom) -> std::optional<Size> {
     for (const Facts &facts : scopes)
       if (auto found = facts.solutions.find(&atom); found != facts.solutions.end())
         return found->second;
     return std::nullopt;
-  });
+  };
+  return llvm::map_to_vector<4>(all,
+                                [&](const Size &it) { return applySolutions(it, solutionFor); });
 }
 
-Size Writer::sizeOf(Value value) { return resolve(sizes.of(value)); }
-
-Sizes Writer::sizesOf(ValueRange values) {
-  return llvm::map_to_vector<4>(values, [&](Value value) { return sizeOf(value); });
-}
-
-Sizes Writer::shapeOf(Value tensor) {
-  return llvm::map_to_vector<4>(sizes.shapeOf(tensor), [&](const Size &it) { return resolve(it); });
-}
+Size Writer::sizeOf(Value value) { return sizesOf(value).front(); }
+Sizes Writer::sizesOf(ValueRange values) { return resolve(sizes.of(values)); }
+Sizes Writer::shapeOf(Value tensor) { return resolve(sizes.shapeOf(tensor)); }
 
 bool Writer::areEqual(const Size &a, const Size &b) const {
   return a == b || llvm::any_of(scopes, [&](const Facts &facts) {
@@ -72,19 +68,32 @@ Value Writer::writeSizeFunction(Operation *op, ValueRange operands) {
   return ifEqual(divisor, -1, ops.createOrFold<arith::SubIOp>(constant(0), dividend), quotient);
 }
 
-SmallVector<OpFoldResult> Writer::write(ArrayRef<Size> all) {
+/// `nsw` only served the size algebra.
+static void dropOverflowFlags(Operation *op) {
+  using namespace arith;
+  if (auto flagged = dyn_cast<ArithIntegerOverflowFlagsInterface>(op))
+    op->setAttr(flagged.getIntegerOverflowAttrName(),
+                IntegerOverflowFlagsAttr::get(op->getContext(), IntegerOverflowFlags::none));
+}
+
+Value Writer::valueOf(const Size &size) {
   auto lookup = [&](Value symbol) { return mapping.lookup(symbol); };
   auto adopt = [&](Operation *op) -> Value {
+    dropOverflowFlags(op);
     if (!isa<ir::FloorDivOp, ir::BroadcastOp>(op))
       return op->getResult(0);
     const Value result = writeSizeFunction(op, op->getOperands());
     op->erase();
     return result;
   };
+  return SizeWriter{ops, ops.getLoc(), lookup, adopt}.write(size);
+}
+
+SmallVector<OpFoldResult> Writer::asIndices(ArrayRef<Size> all) {
   return llvm::map_to_vector(all, [&](const Size &size) -> OpFoldResult {
     if (std::optional<int64_t> known = size.constant())
       return ops.getIndexAttr(*known);
-    return asIndices(SizeWriter{ops, ops.getLoc(), lookup, adopt}.write(size)).front();
+    return asIndices(valueOf(size)).front();
   });
 }
 
@@ -204,6 +213,10 @@ void Writer::write(Operation *op) {
       .Case<ir::BindOp, ir::OpaqueOp>([&](auto it) { bind(it, mapping.lookup(it.getValue())); })
       .Case<ir::FloorDivOp, ir::BroadcastOp>(
           [&](auto it) { bind(it, writeSizeFunction(op, (*this)[op->getOperands()])); })
+      .Case([&](arith::SelectOp select) {
+        bind(select, isAsserted(select.getCondition()) ? mapping.lookup(select.getTrueValue())
+                                                       : ops.clone(*op, mapping)->getResult(0));
+      })
       .Case([&](ir::CheckOp check) { writeCheck(check); })
       .Case([&](ir::NonceOp nonce) { bind(nonce, writeNonce(ops, nonce)); })
       .Case([&](ir::LoadOp load) { bind(load, writeLoad(load)); })
@@ -216,14 +229,8 @@ void Writer::write(Operation *op) {
       })
       .Case([&](ir::GenerateOp formula) { writeFormula(*this, formula); })
       .Default([&](Operation *) {
-        if (writeStatement(*this, op))
-          return;
-        // `nsw` only served the size algebra.
-        if (auto flagged =
-                dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(ops.clone(*op, mapping)))
-          flagged->setAttr(
-              flagged.getIntegerOverflowAttrName(),
-              ops.getAttr<arith::IntegerOverflowFlagsAttr>(arith::IntegerOverflowFlags::none));
+        if (!writeStatement(*this, op))
+          dropOverflowFlags(ops.clone(*op, mapping));
       });
   ops.setLoc(outer);
 }

@@ -31,6 +31,7 @@ public:
   Size sizeOf(mlir::Value value);
   Sizes sizesOf(mlir::ValueRange values);
   Sizes shapeOf(mlir::Value tensor);
+  Sizes resolve(llvm::ArrayRef<Size> all) const;
   bool areEqual(const Size &a, const Size &b) const;
   /// Gives an input's dimension the name that messages use for it.
   void name(ir::BindOp dimension, const std::string &label);
@@ -46,8 +47,10 @@ public:
   void write(mlir::Operation *op);
   /// Writes all but the terminator, and returns its operands.
   Values write(mlir::Block &block, mlir::ValueRange arguments);
+  /// Writes the arithmetic for `size`, in i64.
+  mlir::Value valueOf(const Size &size);
   /// As values of the type `index`, or as constants.
-  llvm::SmallVector<mlir::OpFoldResult> write(llvm::ArrayRef<Size> sizes);
+  llvm::SmallVector<mlir::OpFoldResult> asIndices(llvm::ArrayRef<Size> sizes);
   Values asIndices(mlir::ValueRange values);
   /// Between the type in which an element is stored and that in which it is computed.
   mlir::Value convert(mlir::Value element, mlir::Type type);
@@ -65,6 +68,8 @@ public:
   };
 
   mlir::ImplicitLocOpBuilder ops;
+  /// For the result of a reshape, the tensor that a further one may start from.
+  llvm::DenseMap<mlir::Value, Shaped> unshaped;
 
 private:
   struct Facts {
@@ -74,7 +79,6 @@ private:
     Sizes zeros;
   };
 
-  Size resolve(const Size &size) const;
   bool isAsserted(mlir::Value condition) const;
   std::string messageOf(ir::CheckOp check);
   void writeCheck(ir::CheckOp check);
