@@ -19,16 +19,15 @@ import onnx
 
 import pliant
 from bench.measure import difference
-from bench.rivals import iree_flags
 from bench.workload import Array
 from conformance.files import exported
+from conformance.iree_backend import TOOLS, compile_with_iree, iree_flags
 
 CASES = [
     ("minilm", {"batch": 1, "length": 128}),
     ("minilm", {"batch": 8, "length": 64}),
     ("resnet18", {"batch": 1, "height": 224, "width": 224}),
 ]
-TOOLS = Path(sys.executable).parent
 ROUNDS, TOLERANCE = 15, 1e-3
 
 
@@ -58,22 +57,6 @@ def inputs_for(model: onnx.ModelProto) -> list[Array]:
     return inputs
 
 
-def load(source: Path, data_tiling: bool, inputs: list[Array]) -> Callable[[], Any] | None:
-    """None if IREE cannot compile it."""
-    from iree import runtime
-
-    compiled = source.with_suffix(f".{data_tiling}.vmfb")
-    command = [str(TOOLS / "iree-compile"), *iree_flags(data_tiling), str(source), f"-o={compiled}"]
-    if subprocess.run(command, capture_output=True, check=False).returncode != 0:
-        return None
-    config = runtime.Config("local-task")
-    module = runtime.VmModule.mmap(config.vm_instance, str(compiled))
-    name = next(name for name in module.function_names if "$" not in name and name != "__init")
-    function = runtime.load_vm_module(module, config)[name]
-    arguments = [runtime.asdevicearray(config.device, x) for x in inputs]
-    return lambda: function(*arguments)
-
-
 def median_milliseconds(calls: list[Callable[[], Any]]) -> list[float]:
     """The calls take turns."""
     times: list[list[float]] = [[] for _ in calls]
@@ -95,11 +78,9 @@ def compare(network: str, sizes: Mapping[str, int], folder: Path) -> None:
 
     for data_tiling in (False, True):
         title = f"{network} {'x'.join(map(str, sizes.values()))}{', data tiling' * data_tiling}"
-        mine, own = (load(source, data_tiling, inputs) for source in (ours, theirs))
-        if not mine or not own:
-            print(f"{title}: IREE cannot compile {'its own import' if mine else 'ours'}")
-            continue
-        if (error := difference([np.asarray(mine())], expected)) > TOLERANCE:
+        flags = iree_flags(data_tiling)
+        mine, own = (compile_with_iree(source, flags)(*inputs) for source in (ours, theirs))
+        if (error := difference(list(map(np.asarray, mine())), expected)) > TOLERANCE:
             sys.exit(f"{title}: the results differ from Pliant's by {error:.1e}")
         a, b = median_milliseconds([mine, own])
         print(f"{title}: {a:.1f} ms against {b:.1f} ms, {a / b:.2f}x", flush=True)

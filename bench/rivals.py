@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.engines import Call, Engine
 from bench.workload import CACHE, Array, Group, Workload
+from conformance.iree_backend import iree_flags
 
 
 class OnnxRuntime(Engine):
@@ -90,17 +91,6 @@ class Inductor(TorchEager):
         super().__init__(workload, threads)
         torch._dynamo.config.fail_on_recompile_limit_hit = True
         self.function = torch.compile(self.function, dynamic=True, options={"freezing": True})
-
-
-def iree_flags(data_tiling: bool) -> list[str]:
-    """For `iree-compile`, at its best on this machine."""
-    return [
-        "--iree-hal-target-device=local",
-        "--iree-hal-local-target-device-backends=llvm-cpu",
-        "--iree-llvmcpu-target-cpu=host",
-        "--iree-opt-level=O3",
-        f"--iree-opt-data-tiling={str(data_tiling).lower()}",
-    ]
 
 
 class Iree(Engine):

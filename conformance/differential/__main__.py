@@ -16,7 +16,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m conformance.differential", description=__doc__)
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=secrets.randbelow(10**9), metavar="SEED")
-    parser.add_argument("--target", help="check only this one")
+    parser.add_argument("--target", help="check only this one, or linalg")
     parser.add_argument("--emulator", type=shlex.split, help="the command that runs its programs")
     parser.add_argument("--emulate", action="store_true", help="run a GPU's kernels on the CPU")
     parser.add_argument("--no-shrink", dest="shrinks", action="store_false")

@@ -15,8 +15,11 @@ from conformance.differential.machines import Arrays, Machine, other_machines
 from conformance.differential.programs import Program, Recipe
 from conformance.differential.values import difference, to_numpy
 from conformance.suite import Build, Case, Suite
+from conformance.upstream import FailedAssertionError, Lowered, UpstreamError
 
 HOST = Machine("host")
+#: Stands for `--emit linalg`.
+LINALG = Machine("linalg")
 #: One program in this many also goes to each other machine.
 SHARE_OF_OTHERS = 8
 
@@ -29,8 +32,27 @@ def fault_in(results: Arrays, program: Program) -> str | None:
     return None
 
 
+def fault_of_linalg(program: Program, runs: Arrays) -> str | None:
+    """Upstream's tools run the exported file, and then Pliant does."""
+    with warnings.catch_warnings(action="ignore", category=pliant.CompileWarning):
+        text = pliant.to_linalg(program.model)
+    assert text
+    lowered, module = Lowered(text), pliant.compile(text)
+    for who, run in ("upstream", lowered), ("read back", lambda *x: module.run(x)):
+        results = []
+        for number, inputs in enumerate(runs):
+            signless = (x.view(type.dtype) for x, type in zip(inputs, lowered.inputs, strict=True))
+            dtypes = (to_numpy(value.data[number]).dtype for value in program.results)
+            results.append([y.view(it) for y, it in zip(run(*signless), dtypes, strict=True)])
+        if found := fault_in(results, program):
+            return f"{who}, {found}"
+    return None
+
+
 def fault_of_build(program: Program, machine: Machine, *, reference: bool) -> str | None:
     runs = [[to_numpy(x.data[run]) for x in program.inputs] for run in range(RUNS)]
+    if machine == LINALG:
+        return fault_of_linalg(program, runs)
     with warnings.catch_warnings(action="ignore", category=pliant.CompileWarning):
         module = pliant.compile(
             program.model, target=machine.target, emulate=machine.emulate, reference=reference
@@ -55,7 +77,7 @@ def fault_of(program: Program, machines: Sequence[Machine]) -> str | None:
     for machine, reference in (HOST, True), *((machine, False) for machine in machines):
         try:
             found = fault_of_build(program, machine, reference=reference)
-        except pliant.Error as error:
+        except (pliant.Error, UpstreamError, FailedAssertionError) as error:
             found = str(error)
         if found:
             return f"{'the reference' if reference else machine.target}: {found}"
@@ -105,4 +127,7 @@ def _collect(build: Build) -> dict[str, Case]:
     return cases_for(range(250), only)
 
 
-SUITES = [Suite("differential", _collect, takes_build=True)]
+SUITES = [
+    Suite("differential", _collect, takes_build=True),
+    Suite("linalg-differential", partial(cases_for, range(400), LINALG), sampling=8),
+]

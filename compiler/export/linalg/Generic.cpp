@@ -22,23 +22,26 @@ struct Body {
     DenseSet<Operation *> computed(checks.begin(), checks.end());
     for (Operation *check : checks)
       needed.insert_range(inputsOf(check));
+    DenseMap<Operation *, Read> found;
     for (size_t i = 0; i < needed.size(); ++i) {
       Operation *op = needed[i].getDefiningOp();
       if (!op || nest.isInvariant(needed[i]))
         continue;
       if (std::optional<Read> read = nest.readOf(needed[i]))
-        reads.emplace_back(needed[i], std::move(*read));
+        found.try_emplace(op, std::move(*read));
       else if (computed.insert(op).second)
         needed.insert_range(inputsOf(op));
     }
     nest.root->walk([&](Operation *op) {
       if (computed.contains(op))
         ops.push_back(op);
+      else if (found.contains(op))
+        reads.emplace_back(op->getResult(0), found.at(op));
     });
   }
 
+  /// Both in the formula's order.
   SmallVector<std::pair<Value, Read>, 2> reads;
-  /// In their order.
   Ops ops;
 };
 
