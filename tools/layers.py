@@ -62,6 +62,7 @@ LAYERS: Layers = {
     "python/pliant": [],
     "python/pliant/_command.py": ["python/pliant"],
     "python/pliant/_jax.py": _PACKAGE,
+    "python/pliant/_bytecode.py": ["python/pliant/_jax.py"],
     "python/pliant/_torch": _PACKAGE,
     "python/pliant/_compile.py": [*_PACKAGE, "python/pliant/_jax.py", "python/pliant/_torch"],
     "python/pliant/_compare.py": _COMPILE,

@@ -48,8 +48,10 @@ static void importFile(const std::string &path, const ImportOptions &options, Pr
   // An ONNX file starts with its first field, the version. No text starts with that byte.
   const bool isOnnx =
       contents.front() == '\x08' || llvm::StringRef(path).ends_with_insensitive(".onnx");
-  // The first is protobuf's own limit. Text is copied in memory as it is parsed.
-  if (const int most = isOnnx ? 2 : 16; contents.size() >> 30 >= static_cast<size_t>(most))
+  // The first is protobuf's own limit. Text is copied in memory as it is parsed, and bytecode
+  // is not.
+  if (const size_t most = isOnnx ? 2 : 16;
+      contents.size() >> 30 >= most && !contents.starts_with("ML\xEFR"))
     unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
                 isOnnx ? "save it with external data" : "pass the weights as arguments");
   (isOnnx ? importOnnx : importMlir)(path, file, options, program);

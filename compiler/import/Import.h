@@ -12,7 +12,7 @@ namespace pliant {
 void importOnnx(const std::string &path, const Bytes &file, const ImportOptions &options,
                 Program &program);
 
-/// MLIR text, in any mix of the supported dialects.
+/// MLIR text or bytecode, in any mix of the supported dialects.
 void importMlir(const std::string &path, const Bytes &file, const ImportOptions &options,
                 Program &program);
 

@@ -70,7 +70,7 @@ void pliant::importMlir(const std::string &path, const Bytes &file, const Import
   dialects.insert<mlir::func::FuncDialect>();
   for (const Family &family : families())
     family.addDialects(dialects);
-  const Source source(path, {file.data.data(), file.data.size()}, dialects, options);
+  const Source source(path, file, dialects, options);
 
   llvm::SmallVector<FunctionOpInterface> functions;
   source.module().walk([&](FunctionOpInterface function) { functions.push_back(function); });

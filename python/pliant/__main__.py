@@ -5,7 +5,7 @@ import signal
 import sys
 from importlib.util import find_spec
 
-from pliant._command import EXECUTABLE
+from pliant._command import EXECUTABLE, environment
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
         sys.exit(_chat.main(sys.argv[2:]))
     # Python ignores this signal, and the program would then complain of `pliant ... | head`.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(EXECUTABLE, ["pliant", *sys.argv[1:]])
+    os.execve(EXECUTABLE, ["pliant", *sys.argv[1:]], environment())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,14 @@ from pliant._function import Structure
 from pliant._module import LoadOptions, Module
 
 EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
+
+
+def environment() -> dict[str, str]:
+    """For the compiler, which has this Python print the bytecode that only a package can decode."""
+    if "PLIANT_PYTHON" in os.environ or not sys.executable:
+        return dict(os.environ)
+    paths = os.pathsep.join(str(path) for path in sys.path if path)
+    return {**os.environ, "PLIANT_PYTHON": sys.executable, "PYTHONPATH": paths}
 
 
 def compile_saved(
@@ -65,7 +74,7 @@ def _run_compiler(
     process = subprocess.run(
         [EXECUTABLE, "compile", *flags, *files],
         # So nothing stays behind if the compiler is stopped.
-        env={**os.environ, "TMPDIR": str(scratch)},
+        env={**environment(), "TMPDIR": str(scratch)},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,

@@ -48,9 +48,9 @@ def compile(
     """Compile a model once, for every input size.
 
     Args:
-        model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text; or MLIR text
-            itself, an ONNX model, the bytes of either, or a program from `torch.export` or
-            `jax.export`. A dict of these gives a module with a function for each.
+        model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text or bytecode; or
+            MLIR text itself, an ONNX model, the bytes of ONNX or MLIR, or a program from
+            `torch.export` or `jax.export`. A dict of these gives a module with a function for each.
         target: The machine to compile for. A module for another one can be saved but not called.
         weights: Stores the weights of products and embeddings so, which changes the results a
             little. The integers also let a product round its other factor to 8 bits, by blocks.

@@ -34,7 +34,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
     ("content", "message"),
     [
         (NEGATE.encode("utf-16"), "UTF-16"),
-        (b"ML\xefR\x0d\x01StableHLO\x00", "MLIR bytecode"),
+        (b"ML\xefR\x0d\x01StableHLO\x00", "bytecode is cut short"),
         (b"// Nothing.\n", "no public function"),
         (NEGATE.replace("%x :", "%y :").encode(), "line 3, column 25: use of undeclared SSA value"),
         (NEGATE.replace("stablehlo.negate", "tosa.negate").encode(), "line 3.*tosa"),

@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/driver/ScratchDirectory.h"
+#include "compiler/import/mlir/BytecodeOutline.h"
 #include "compiler/support/Files.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Program.h"
@@ -25,6 +26,9 @@ struct Part {
 };
 
 std::vector<Part> splitIntoParts(StringRef file) {
+  // Bytecode has no lines.
+  if (file.starts_with(text::kBytecodeMagic))
+    return {{.text = file.str()}};
   file.consume_front("\xEF\xBB\xBF");
   std::vector<Part> parts(1);
   int number = 0;

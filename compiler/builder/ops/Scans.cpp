@@ -23,7 +23,10 @@ static Tensor scanWith(const Tensor &x, int64_t axis, const Scalars &initial,
   auto scanRow = [&](const Index &row, llvm::ArrayRef<Buffer> out) {
     forRange(0, length, initial, [&](const Size &k, const Scalars &before) {
       Index i = inserted(row, axis, options.reverse ? length - 1 - k : k);
-      Scalars after = step(before, cast(x.at(i), initial[0].dtype()));
+      Scalar element = cast(x.at(i), initial[0].dtype());
+      Scalars after = step(before, element);
+      if (options.fromFirst)
+        after[0] = select(equal(k, 0), element, after[0]);
       out[0].write(i, cast(valueOf(options.exclusive ? before : after), x.dtype()));
       return after;
     });

@@ -9,6 +9,8 @@ struct ScanOptions {
   /// Each result leaves out its own element.
   bool exclusive = false;
   bool reverse = false;
+  /// For a step with no known identity: the running value starts as the first element itself.
+  bool fromFirst = false;
 };
 
 /// The running values of `step` along `axis`. `initial` has the dtype that `step` takes.

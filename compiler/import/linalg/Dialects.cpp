@@ -24,6 +24,8 @@ void addDialects(mlir::DialectRegistry &registry) {
               mlir::math::MathDialect, mlir::ml_program::MLProgramDialect, mlir::scf::SCFDialect,
               mlir::shape::ShapeDialect, mlir::tensor::TensorDialect, mlir::ub::UBDialect>();
   addIreeSyntax(registry);
+  addLinalgExtSyntax(registry);
+  addOlderOps(registry);
 }
 
 } // namespace pliant::text::upstream

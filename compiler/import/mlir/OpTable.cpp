@@ -9,9 +9,10 @@ const Op *findOp(llvm::StringRef name) {
     llvm::StringMap<Op> table;
     for (const auto family :
          {checkOps, functionOps, hlo::controlOps, hlo::elementwiseOps, hlo::indexingOps,
-          hlo::productOps, hlo::quantizedOps, hlo::randomOps, hlo::reductionOps, hlo::shapeOps,
-          upstream::arithOps, upstream::ireeOps, upstream::scfOps, upstream::shapeDialectOps,
-          upstream::structuredOps, upstream::tensorOps})
+          hlo::mhloOps, hlo::productOps, hlo::quantizedOps, hlo::randomOps, hlo::reductionOps,
+          hlo::shapeOps, upstream::arithOps, upstream::ireeOps, upstream::linalgExtOps,
+          upstream::scfOps, upstream::shapeDialectOps, upstream::structuredOps,
+          upstream::tensorOps})
       for (const Op &op : family())
         table[op.name] = op;
     return table;
@@ -23,8 +24,8 @@ const Op *findOp(llvm::StringRef name) {
 std::string rowNameOf(mlir::Operation *op) {
   const std::string name = op->getName().getStringRef().str();
   if (auto target = op->getAttrOfType<mlir::StringAttr>("call_target_name"))
-    return name + " @" + target.str();
-  return upstream::isStructured(op) ? "linalg.generic" : name;
+    return hlo::rowNameForMhlo(name + " @" + target.str());
+  return upstream::isStructured(op) ? "linalg.generic" : hlo::rowNameForMhlo(name);
 }
 
 } // namespace pliant::text

@@ -57,11 +57,14 @@ namespace hlo {
 Ops controlOps();
 Ops elementwiseOps();
 Ops indexingOps();
+Ops mhloOps();
 Ops productOps();
 Ops quantizedOps();
 Ops randomOps();
 Ops reductionOps();
 Ops shapeOps();
+/// The row that serves an op of MHLO. Any other name stays as it is.
+std::string rowNameForMhlo(llvm::StringRef name);
 /// Puts `uniform_dequantize` before and `uniform_quantize` after each op that computes with what
 /// codes stand for, so that its row sees only floats.
 void expandQuantizedOps(mlir::ModuleOp module);
@@ -69,6 +72,7 @@ void expandQuantizedOps(mlir::ModuleOp module);
 namespace upstream {
 Ops arithOps();
 Ops ireeOps();
+Ops linalgExtOps();
 Ops scfOps();
 Ops shapeDialectOps();
 Ops structuredOps();

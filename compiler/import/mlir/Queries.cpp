@@ -4,6 +4,7 @@
 #include "compiler/support/Error.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "llvm/Support/Path.h"
 
 namespace pliant::text {
 
@@ -42,6 +43,12 @@ DType dtypeOf(mlir::Type element) {
   return *dtype;
 }
 
+std::string lineOf(mlir::FileLineColLoc position) {
+  const llvm::StringRef file = llvm::sys::path::filename(position.getFilename());
+  // That is how MLIR spells no name.
+  return "line " + std::to_string(position.getLine()) + (file == "-" ? "" : " of " + file.str());
+}
+
 std::string placeOf(mlir::Operation *op) {
   // Line numbers mean nothing in text that the user never saw, so its ops may name their own place.
   if (auto place = op->getAttrOfType<mlir::StringAttr>("pliant.place"))
@@ -50,7 +57,7 @@ std::string placeOf(mlir::Operation *op) {
   if (auto named = mlir::dyn_cast<mlir::NameLoc>(op->getLoc()))
     name += " '" + named.getName().str() + "'";
   auto position = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
-  return position ? llvm::formatv("line {0} ({1})", position.getLine(), name).str() : name;
+  return position ? lineOf(position) + " (" + name + ")" : name;
 }
 
 mlir::NamedAttrList attributesOf(mlir::Operation *op) {

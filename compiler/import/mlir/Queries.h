@@ -12,6 +12,9 @@ std::optional<DType> findDType(mlir::Type element);
 /// The same, or an error that names the type.
 DType dtypeOf(mlir::Type element);
 
+/// "line 12" of the file that is being read. Bytecode has no lines, so there it is the place that
+/// the exporter gave: "line 12 of model.py".
+std::string lineOf(mlir::FileLineColLoc position);
 /// "line 12 (stablehlo.add)", for `Origin` and `CompileError::at`.
 std::string placeOf(mlir::Operation *op);
 

@@ -44,6 +44,25 @@ std::optional<std::string> packBooleans(StringRef text) {
   return packed.append(text.substr(copied));
 }
 
+std::optional<std::string> addOutputShapes(StringRef text) {
+  constexpr StringRef kOpening = "tensor.expand_shape %";
+  std::string completed;
+  size_t copied = 0;
+  for (size_t at = text.find(kOpening); at != StringRef::npos; at = text.find(kOpening, at)) {
+    // Past the operand, and then past the groups of axes.
+    at = text.find_first_of(" [\r\n", at + kOpening.size());
+    const StringRef groups = text.slice(at, text.find_first_not_of("[]0123456789, \t\r\n", at));
+    if (!groups.contains(']') || text.substr(at + groups.size()).starts_with("output_shape"))
+      continue;
+    at += groups.rfind(']') + 1;
+    completed.append(text.slice(copied, at)).append(" output_shape []");
+    copied = at;
+  }
+  if (copied == 0)
+    return std::nullopt;
+  return completed.append(text.substr(copied));
+}
+
 namespace {
 
 struct Rule {

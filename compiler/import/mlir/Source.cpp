@@ -1,9 +1,11 @@
-//===- Source.cpp - A file of MLIR text, parsed ---------------------------===//
+//===- Source.cpp - A file of MLIR, parsed --------------------------------===//
 
 #include "compiler/import/mlir/Source.h"
 #include "compiler/builder/core/Views.h"
+#include "compiler/import/mlir/Bytecode.h"
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Respell.h"
+#include "compiler/import/mlir/Syntax.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
@@ -41,13 +43,10 @@ static void limitBrackets(StringRef text) {
 }
 
 static void requireText(StringRef text) {
-  if (text.starts_with("ML\xEFR"))
-    unsupported("this is MLIR bytecode; print it as text, for example with stablehlo-translate "
-                "--deserialize, or pass the jax.export.Exported to pliant.compile");
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     invalid("this is UTF-16 text; save it as UTF-8");
   if (text.contains('\0'))
-    invalid("this is binary data and not MLIR text");
+    invalid("this is binary data and not MLIR text or bytecode");
   limitBrackets(text);
 }
 
@@ -144,8 +143,7 @@ static std::string describe(const mlir::Diagnostic &diagnostic) {
   std::string message = StringRef(whole).split('\n').first.take_front(kLongest).str();
   if (auto position = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>()) {
     const unsigned column = position.getColumn();
-    return "line " + std::to_string(position.getLine()) +
-           (column ? ", column " + std::to_string(column) : "") + ": " + message;
+    return lineOf(position) + (column ? ", column " + std::to_string(column) : "") + ": " + message;
   }
   return message;
 }
@@ -160,21 +158,43 @@ static mlir::LogicalResult guardVerifiers(mlir::ModuleOp module) {
   return mlir::failure(module.walk(visit).wasInterrupted());
 }
 
-Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &dialects,
+/// `text`, or else a copy in `storage` that today's parser takes.
+static StringRef respelled(StringRef text, std::string &storage, const ImportOptions &options) {
+  requireText(text);
+  text.consume_front("\xEF\xBB\xBF");
+  const auto apply = [&](std::optional<std::string> (*respell)(StringRef)) {
+    std::optional<std::string> changed = respell(text);
+    if (changed)
+      text = storage = std::move(*changed);
+    return changed.has_value();
+  };
+  apply(packBooleans);
+  apply(addOutputShapes);
+  if (apply(upgradeFrom2021))
+    options.warn("this is the syntax that MLIR had in 2021; it is read as today's");
+  return text;
+}
+
+/// Reads bytecode into `block`, or returns it as text. Only there do values have names to keep.
+static std::optional<std::string> readOrPrint(const Bytes &contents, mlir::MLIRContext &context,
+                                              const ImportOptions &options, mlir::Block &block) {
+  std::optional<std::string> text = readBytecode(contents, context, block);
+  if (text || (!options.offer && options.kept.empty()))
+    return text;
+  llvm::raw_string_ostream out(text.emplace());
+  // Only an op that is in no block is printed with its resources.
+  for (mlir::Operation &op : llvm::make_early_inc_range(block)) {
+    op.remove();
+    const mlir::OwningOpRef<mlir::Operation *> top(&op);
+    op.print(out, mlir::OpPrintingFlags().enableDebugInfo());
+  }
+  return text;
+}
+
+Source::Source(std::string path, const Bytes &contents, const mlir::DialectRegistry &dialects,
                const ImportOptions &options)
     : file(std::move(path)), context(std::make_shared<mlir::MLIRContext>(
                                  dialects, mlir::MLIRContext::Threading::DISABLED)) {
-  requireText(text);
-  text.consume_front("\xEF\xBB\xBF");
-  const std::optional<std::string> packed = packBooleans(text);
-  if (packed)
-    text = *packed;
-  const std::optional<std::string> upgraded = upgradeFrom2021(text);
-  if (upgraded) {
-    options.warn("this is the syntax that MLIR had in 2021; it is read as today's");
-    text = *upgraded;
-  }
-
   context->allowUnregisteredDialects();
   context->printOpOnDiagnostic(false);
   std::string firstError;
@@ -183,16 +203,28 @@ Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &di
       firstError = describe(diagnostic);
   });
   llvm::SourceMgr files;
-  files.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text), {});
   mlir::Block block;
   mlir::AsmParserState state;
-  if (failed(mlir::parseAsmSourceFile(files, &block, {context.get(), /*verifyAfterParse=*/false},
-                                      &state)))
-    invalid("{0}", firstError);
-  locateInText(state, files);
+  const auto parse = [&](StringRef text) {
+    std::string storage;
+    files.AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(respelled(text, storage, options)), {});
+    return mlir::parseAsmSourceFile(files, &block, {context.get(), /*verifyAfterParse=*/false},
+                                    &state);
+  };
+
+  if (const StringRef bytes(contents.data.data(), contents.data.size()); !isBytecode(bytes)) {
+    if (failed(parse(bytes)))
+      invalid("{0}", firstError);
+    locateInText(state, files);
+  } else if (const auto text = readOrPrint(contents, *context, options, block);
+             text && failed(parse(*text))) {
+    invalid("in the bytecode as it prints, {0}", firstError);
+  }
   parsed = mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(
       &block, context.get(), mlir::UnknownLoc::get(context.get()));
-  if (!parsed || failed(guardVerifiers(*parsed)) || failed(mlir::verify(*parsed)))
+  if (!parsed || failed(upstream::completeOlderOps(*parsed)) || failed(guardVerifiers(*parsed)) ||
+      failed(mlir::verify(*parsed)))
     invalid("{0}", firstError);
   if (options.offer)
     offerValues(state, options);

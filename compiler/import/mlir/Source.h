@@ -1,4 +1,4 @@
-//===- Source.h - A file of MLIR text, parsed -----------------------------===//
+//===- Source.h - A file of MLIR, parsed ----------------------------------===//
 // The source has a context of its own, so that none of its dialects is ever
 // seen by the rest of the compiler.
 //===----------------------------------------------------------------------===//
@@ -13,8 +13,9 @@ namespace pliant::text {
 
 class Source {
 public:
-  /// Parses and verifies. Ops of dialects that are not in `dialects` must be in the generic form.
-  Source(std::string path, llvm::StringRef text, const mlir::DialectRegistry &dialects,
+  /// Parses and verifies text or bytecode. Ops of dialects that are not in `dialects` must be in
+  /// the generic form.
+  Source(std::string path, const Bytes &contents, const mlir::DialectRegistry &dialects,
          const ImportOptions &options);
 
   const std::string &path() const { return file; }

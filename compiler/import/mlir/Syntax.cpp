@@ -25,6 +25,14 @@ mlir::OptionalParseResult parseOptionalOperand(OpAsmParser &parser,
   return result;
 }
 
+ParseResult parseTypedOperands(OpAsmParser &parser, llvm::SmallVectorImpl<mlir::Value> &operands) {
+  llvm::SmallVector<Operand> names;
+  llvm::SmallVector<mlir::Type> types;
+  return failure(parser.parseLParen() || parser.parseOperandList(names) ||
+                 parser.parseOptionalColonTypeList(types) || parser.parseRParen() ||
+                 parser.resolveOperands(names, types, parser.getNameLoc(), operands));
+}
+
 ParseResult parseFields(AsmParser &parser, mlir::NamedAttrList &fields) {
   StringRef key;
   while (succeeded(parser.parseOptionalKeyword(&key))) {

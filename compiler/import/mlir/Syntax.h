@@ -50,6 +50,9 @@ using Operand = mlir::OpAsmParser::UnresolvedOperand;
 /// Appends the next token to `operands` if it is one. Fails only if that is malformed.
 mlir::OptionalParseResult parseOptionalOperand(mlir::OpAsmParser &parser,
                                                llvm::SmallVectorImpl<Operand> &operands);
+/// `(%a, %b : A, B)`, whose values are appended to `operands`.
+mlir::ParseResult parseTypedOperands(mlir::OpAsmParser &parser,
+                                     llvm::SmallVectorImpl<mlir::Value> &operands);
 /// A number, a word, a list `[a, b]`, fields `<key = a>` or `{key = a}`, or any other attribute.
 mlir::ParseResult parsePlain(mlir::AsmParser &parser, mlir::Attribute &value);
 /// `key = a, key = b`, perhaps none.
@@ -66,6 +69,10 @@ void addShardySyntax(mlir::DialectRegistry &registry);
 namespace upstream {
 void addDialects(mlir::DialectRegistry &registry);
 void addIreeSyntax(mlir::DialectRegistry &registry);
+void addLinalgExtSyntax(mlir::DialectRegistry &registry);
+void addOlderOps(mlir::DialectRegistry &registry);
+/// Adds what today's verifiers want of ops that had less to say in earlier releases.
+mlir::LogicalResult completeOlderOps(mlir::Operation *module);
 } // namespace upstream
 
 } // namespace pliant::text

@@ -33,7 +33,7 @@ static llvm::SmallVector<Uniform> quantizedTypesOf(mlir::Operation *op) {
 /// Whether it hands its operands on, or deals with their types by itself.
 static bool takesCodes(mlir::Operation *op) {
   const StringRef dialect = op->getName().getDialectNamespace();
-  return (dialect != "stablehlo" && dialect != "chlo") || op->getNumRegions() > 0 ||
+  return !llvm::is_contained({"stablehlo", "chlo", "mhlo"}, dialect) || op->getNumRegions() > 0 ||
          llvm::is_contained({"bitcast_convert", "composite", "custom_call", "get_dimension_size",
                              "get_tuple_element", "optimization_barrier", "return", "tuple",
                              "uniform_dequantize", "uniform_quantize"},

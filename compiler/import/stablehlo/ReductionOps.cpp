@@ -222,15 +222,19 @@ static Results sort(const Node &node) {
 }
 
 /// Floats are ranked in their total order, in which -NaN is the least.
-static Results takeLargest(const Tensor &x, const Size &k) {
+static Results takeFirst(const Tensor &x, const Size &k, Extremum first = Extremum::Largest) {
   const Tensor keys =
       pliant::map([](Scalar e) { return isFloat(e.dtype()) ? totalOrderKey(e) : widened(e); }, x);
-  const Tensor positions = topK(keys, -1, k, Extremum::Largest).positions;
+  const Tensor positions = topK(keys, -1, k, first).positions;
   return Tensors{gatherElements(x, positions, -1, BadIndex::Clamp), cast(positions, DType::I32)};
 }
 
-static Results topK(const Node &node) { return takeLargest(node.tensor(0), node.integer("k")); }
-static Results dynamicTopK(const Node &node) { return takeLargest(node.tensor(0), node.size(1)); }
+static Results topK(const Node &node) {
+  return takeFirst(node.tensor(0), node.integer("k"),
+                   node.integer("largest", 1) ? Extremum::Largest : Extremum::Smallest);
+}
+
+static Results dynamicTopK(const Node &node) { return takeFirst(node.tensor(0), node.size(1)); }
 
 /// The exact answer meets any target for recall.
 static Results approximateTopK(const Node &node) {

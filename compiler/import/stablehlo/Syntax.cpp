@@ -1,4 +1,4 @@
-//===- Syntax.cpp - How StableHLO and CHLO are printed --------------------===//
+//===- Syntax.cpp - How StableHLO, CHLO and MHLO are printed --------------===//
 // Nearly every custom form is a list of operands and fields, and then types:
 //
 //   stablehlo.pad %x, %zero, low = [0], high = [1], interior = [0] : (A, B) -> C
@@ -74,6 +74,9 @@ static Attribute parseBounds(AsmParser &parser) {
 
 /// `#stablehlo<precision HIGH>` becomes a string, and `#stablehlo.dot<...>` a dictionary.
 static std::optional<Attribute> parseAttribute(AsmParser &parser) {
+  // Until 2022 the first was written `#mhlo<"precision HIGH">`.
+  if (std::string quoted; succeeded(parser.parseOptionalString(&quoted)))
+    return parser.getBuilder().getStringAttr(StringRef(quoted).rsplit(' ').second);
   StringRef kind, word;
   if (parser.parseOptionalKeyword(&kind))
     return std::nullopt;
@@ -327,7 +330,7 @@ private:
   }
 
   ParseResult addBodyApplying(StringRef applied) {
-    if (!applied.starts_with("stablehlo."))
+    if (!applied.starts_with("stablehlo.") && !applied.starts_with("mhlo."))
       return parser.emitError(parser.getNameLoc(), "expected a StableHLO op after 'applies'");
     const Type type = op.operands.back().getType();
     mlir::Block &body = op.addRegion()->emplaceBlock();
@@ -356,9 +359,11 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &op) {
 
 static constexpr Syntax kStableHlo{"stablehlo", parseOp, parseAttribute};
 static constexpr Syntax kChlo{"chlo", parseOp, parseAttribute};
+static constexpr Syntax kMhlo{"mhlo", parseOp, parseAttribute};
 
 void addDialects(mlir::DialectRegistry &registry) {
-  registry.insert<SyntaxDialect<kStableHlo>, SyntaxDialect<kChlo>, mlir::quant::QuantDialect>();
+  registry.insert<SyntaxDialect<kStableHlo>, SyntaxDialect<kChlo>, SyntaxDialect<kMhlo>,
+                  mlir::quant::QuantDialect>();
   addShardySyntax(registry);
 }
 
