@@ -20,9 +20,17 @@ from conformance.suite import SHARED, unpack
 
 BUILD = Path(__file__).resolve().parent.parent / "build/fuzz"
 CORPUS, FINDINGS = BUILD / "corpus", BUILD / "findings"
+#: MLIR text belongs to the first of these targets whose ops it has, and otherwise to "linalg".
+DIALECTS = {
+    "torch": [b"torch."],
+    "linalg-ext": [b"tm_tensor.", b"iree_linalg_ext."],
+    "tosa": [b"tosa."],
+    "stablehlo": [b"stablehlo."],
+    "mhlo": [b"mhlo."],
+}
 #: Each target has a corpus of its own, and names its fuzzer.
 TARGETS = {
-    **dict.fromkeys(["onnx", "stablehlo", "torch", "linalg"], "model"),
+    **dict.fromkeys(["onnx", "onnx-ml", *DIALECTS, "linalg", "bytecode"], "model"),
     "module": "module",
     "value": "value",
 }
@@ -32,10 +40,15 @@ SANITIZER_OPTIONS = "allow_user_poisoning=0:detect_container_overflow=0"
 
 
 def target_of(path: Path, contents: bytes) -> str | None:
+    if contents.startswith(b"ML\xefR"):
+        return "bytecode"
+    # A model that is given as bytes is saved without a suffix.
+    if path.suffix == ".onnx" or contents.startswith(b"\x08"):
+        return "onnx-ml" if b"ai.onnx.ml" in contents else "onnx"
     if path.suffix == ".mlir":
-        dialects = (it for it in ("torch", "stablehlo") if f"{it}.".encode() in contents)
-        return next(dialects, "linalg")
-    return {".onnx": "onnx", ".pliant": "module", ".npy": "value"}.get(path.suffix)
+        having = (target for target, ops in DIALECTS.items() if any(op in contents for op in ops))
+        return next(having, "linalg")
+    return {".pliant": "module", ".npy": "value"}.get(path.suffix)
 
 
 def add_seed(target: str | None, contents: bytes) -> None:
@@ -60,12 +73,24 @@ def add_public_seeds() -> None:
     """These have every operator. The smaller files do, and they run faster."""
     for test in node_tests():
         if test.model and test.model.ByteSize() <= MOST_BYTES // 8:
-            add_seed("onnx", test.model.SerializeToString())
-            add_seed("onnx", erase_sizes(test.model).SerializeToString())
+            for model in test.model, erase_sizes(test.model):
+                contents = model.SerializeToString()
+                add_seed(target_of(Path("model.onnx"), contents), contents)
     for archive in SHARED.glob("conformance/*.tar.xz"):
         for path in unpack(archive.name.removesuffix(".tar.xz")).rglob("*.mlir"):
             if len(contents := path.read_bytes()) <= MOST_BYTES // 8:
-                add_seed(target_of(path, contents), contents)
+                add_seed(target := target_of(path, contents), contents)
+                if target == "stablehlo":
+                    add_seed("mhlo", contents.replace(b"stablehlo.", b"mhlo."))
+
+
+def add_bytecode_seeds() -> None:
+    """Each text of the upstream dialects gives one, so there is bytecode for all of their ops."""
+    for path in (CORPUS / "linalg").iterdir():
+        command: list[str | Path] = ["mlir-opt-22", "--emit-bytecode", path]
+        written = subprocess.run(command, capture_output=True, check=False)
+        if written.returncode == 0:
+            add_seed("bytecode", written.stdout)
 
 
 def collect_seeds() -> None:
@@ -75,6 +100,7 @@ def collect_seeds() -> None:
     sys.addaudithook(note_command)
     # These take long, and pass nothing new.
     pytest.main(["--quiet", "-k", "not (native_builds or test_ray or test_gpu or test_manual)"])
+    add_bytecode_seeds()
 
 
 def fuzz(target: str, seconds: int) -> bool:
@@ -84,7 +110,8 @@ def fuzz(target: str, seconds: int) -> bool:
         *(f"-max_total_time={seconds}", f"-max_len={MOST_BYTES}", "-timeout=60"),
         *(f"-artifact_prefix={FINDINGS}/{target}-", "-close_fd_mask=1"),
     ]
-    environment = {**os.environ, "ASAN_OPTIONS": SANITIZER_OPTIONS}
+    # What another package would decode is that package's to fuzz.
+    environment = {**os.environ, "ASAN_OPTIONS": SANITIZER_OPTIONS, "PLIANT_PYTHON": ""}
     log = BUILD / f"{target}.log"
     with log.open("wb") as output:
         status = subprocess.call(command, stderr=output, env=environment)

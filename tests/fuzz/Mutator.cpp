@@ -143,7 +143,8 @@ private:
 
 extern "C" size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t capacity, unsigned seed) {
   Mutator mutator(seed);
-  if (mutator.oneIn(5))
+  // Bytecode has no words, and a change to one of its bytes often leaves it well-formed.
+  if (mutator.oneIn(5) || llvm::StringRef(data, size).starts_with("ML\xEFR"))
     return LLVMFuzzerMutate(data, size, capacity);
   std::string contents(data, size);
   if (onnx::ModelProto model; contents.starts_with('\x08') && model.ParseFromString(contents)) {
