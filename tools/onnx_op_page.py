@@ -9,6 +9,7 @@ from onnx import defs
 
 OLDEST_OPSET = 7
 MICROSOFT = "onnx.com.microsoft."
+ML = "ai.onnx.ml"
 
 
 def versions() -> dict[str, list[int]]:
@@ -29,6 +30,8 @@ def page() -> str:
     operators = versions()
     missing = [name for name in operators if f"onnx.{name}" not in table]
     contributed = [name.removeprefix(MICROSOFT) for name in table if name.startswith(MICROSOFT)]
+    classical = sorted({schema.name for schema in defs.get_all_schemas() if schema.domain == ML})
+    learned = [name for name in classical if f"onnx.{ML}.{name}" in table]
     rows = [
         f"| {name} | {', '.join(map(str, known))} |"
         for name, known in operators.items()
@@ -57,6 +60,15 @@ def page() -> str:
             "SimplifiedLayerNormalization that it writes in the default domain.",
             "",
             f"{', '.join(contributed)}.",
+            "",
+            f"## {ML}",
+            "",
+            f"Pliant imports {len(learned)} of the {len(classical)} operators for "
+            "[classical machine learning](onnx.md#classical-machine-learning), on numbers.",
+            "",
+            f"{', '.join(learned)}.",
+            "",
+            f"Not supported: {', '.join(name for name in classical if name not in learned)}.",
             "",
         ]
     )

@@ -13,6 +13,7 @@
 #include "compiler/import/onnx/Model.h"
 #include "compiler/import/onnx/OpTable.h"
 #include "compiler/import/onnx/Schema.h"
+#include "compiler/import/onnx/ml/Domain.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -362,6 +363,10 @@ void pliant::importOnnx(const std::string &path, const Bytes &file, const Import
   if (model.opset > kNewestOpset)
     options.warn(llvm::formatv("the model has opset {0}, and is read as opset {1}", model.opset,
                                kNewestOpset));
+  for (const NodeDefinition &node : model.graph.nodes)
+    if (node.op == ml::kZipMap)
+      options.warn(node.place() + " gives a matrix with a column for each label, and not a map " +
+                   "for each row, as if the model were exported with zipmap=False");
 
   const FirstValues firstValues = takeFirstValues(model, requestedTies(*program.module));
   addMain(model, {}, firstValues, options, program);

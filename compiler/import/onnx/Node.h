@@ -84,6 +84,10 @@ public:
   std::optional<Sizes> list(llvm::StringRef attribute, size_t index) const;
 
   bool hasAttr(llvm::StringRef name) const { return attributes.contains(name); }
+  template <typename T>
+  bool holds(llvm::StringRef name) const {
+    return hasAttr(name) && std::holds_alternative<T>(attributes.find(name)->second);
+  }
   /// An error if the attribute is missing or of another type.
   template <typename T>
   const T &attr(llvm::StringRef name) const {

@@ -2,6 +2,7 @@
 #include "compiler/import/onnx/OpTable.h"
 
 #include "compiler/import/onnx/microsoft/Domain.h"
+#include "compiler/import/onnx/ml/Domain.h"
 
 namespace pliant::onnx {
 
@@ -10,7 +11,7 @@ static Ops collectOps() {
   for (auto family :
        {attentionOps, controlOps, elementwiseOps, imageOps, indexingOps, normOps, packingOps,
         productOps, quantizationOps, randomOps, recurrentOps, reductionOps, sequenceOps, shapeOps,
-        signalOps, windowOps, microsoft::domainOps})
+        signalOps, windowOps, microsoft::domainOps, ml::domainOps})
     llvm::append_range(ops, family());
   std::ranges::sort(ops, {}, &Op::name);
   return ops;

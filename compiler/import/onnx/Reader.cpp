@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/import/onnx/ExternalData.h"
 #include "compiler/import/onnx/Model.h"
+#include "compiler/import/onnx/ml/Domain.h"
 
 #include "compiler/import/onnx/onnx-ml.pb.h"
 
@@ -126,6 +127,13 @@ static void collectUses(const Graph &graph, llvm::StringSet<> &used) {
   }
 }
 
+/// Whether an output of `graph` is declared as the maps that a ZipMap would give.
+static bool isZipped(const TypeProto &type, const Graph &graph) {
+  return type.sequence_type().elem_type().has_map_type() &&
+         llvm::any_of(graph.nodes,
+                      [](const NodeDefinition &node) { return node.op == ml::kZipMap; });
+}
+
 static uint64_t countElements(llvm::ArrayRef<int64_t> shape) {
   std::optional<int64_t> count = 1;
   for (int64_t size : shape) {
@@ -210,7 +218,9 @@ private:
     graph.nodes = readNodes(fields[GraphProto::kNodeFieldNumber]);
     markSlopes(graph);
     for (const ValueInfoProto &output : proto.output())
-      graph.outputs.push_back(readType(output.name(), output.type()));
+      graph.outputs.push_back(isZipped(output.type(), graph)
+                                  ? Declaration{{output.name()}}
+                                  : readType(output.name(), output.type()));
 
     // An initializer that nothing uses may have any type, as a list of labels has.
     std::optional<llvm::StringSet<>> used;

@@ -2,10 +2,22 @@
 #include "compiler/import/Unsupported.h"
 #include "compiler/import/onnx/Model.h"
 #include "compiler/import/onnx/OpTable.h"
+#include "compiler/import/onnx/ml/Domain.h"
 
 #include "llvm/ADT/StringSet.h"
 
 namespace pliant::onnx {
+
+/// This says more than that the model has strings, since an option of its exporter removes them.
+static void requireNumbersAsLabels(const NodeDefinition &node) {
+  const auto found = node.attributes.find("classlabels_strings");
+  if (found == node.attributes.end() || node.op == ml::kZipMap)
+    return;
+  if (const auto *labels = std::get_if<Strings>(&found->second); labels && !labels->empty())
+    unsupported("{0}: its labels are strings, such as '{1}', which are not supported; train on "
+                "integer labels, or give skl2onnx the option nocl=True, which numbers the classes",
+                node.place(), labels->front());
+}
 
 namespace {
 
@@ -67,6 +79,7 @@ private:
   }
 
   void checkSupport(const NodeDefinition &node, int64_t opset) {
+    requireNumbersAsLabels(node);
     const Op *op = findOp(node.op);
     if (!op)
       ++lacking.ops[node.op];

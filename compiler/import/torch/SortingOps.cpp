@@ -5,6 +5,7 @@
 #include "compiler/builder/ops/Indexing.h"
 #include "compiler/builder/ops/Scans.h"
 #include "compiler/builder/ops/Sorting.h"
+#include "compiler/builder/ops/Tables.h"
 #include "compiler/import/torch/OpTable.h"
 #include "compiler/import/torch/Promotion.h"
 
@@ -94,15 +95,11 @@ static Tensor searchSorted(Tensor sorted, const Value &values, Call &call) {
   bool isRight = call.flag(3) || (call.has(4) && call.value(4).text() == "right");
 
   auto search = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
-    Scalars bounds = whileTrue(
-        {Size(0), sorted.dim(-1)}, [](const Scalars &range) { return range[0] < range[1]; },
-        [&](const Scalars &range) {
-          Size middle = floorDiv(range[0].size() + range[1].size(), 2);
-          Scalar element = sorted.at(joined({firstOf(i, rowRank), middle}));
-          Scalar isBelow = isRight ? element > wanted.at(i) : element >= wanted.at(i);
-          return Scalars{select(isBelow, range[0], middle + 1), select(isBelow, middle, range[1])};
-        });
-    out[0].write(i, cast(bounds[0], out[0].dtype()));
+    Size position = bisect(sorted.dim(-1), [&](const Size &place) {
+      Scalar element = sorted.at(joined({firstOf(i, rowRank), place}));
+      return isRight ? element > wanted.at(i) : element >= wanted.at(i);
+    });
+    out[0].write(i, cast(position, out[0].dtype()));
   };
   Tensor positions = zeros(wanted.shape(), call.flag(2) ? DType::I32 : DType::I64);
   return update({positions}, wanted.shape(), search).front();
