@@ -38,6 +38,7 @@ LAYERS: Layers = {
     "compiler/import/mlir": _IMPORT,
     "compiler/import/linalg": _MLIR,
     "compiler/import/stablehlo": _MLIR,
+    "compiler/import/tosa": _MLIR,
     # The Torch dialect has ops that stand for ONNX's.
     "compiler/import/torch": [*_MLIR, "compiler/import/onnx"],
     "compiler/import/ImportMlir.cpp": [*_MLIR, "compiler/import/torch"],

@@ -18,7 +18,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.parametrize(
     "page",
-    ["stablehlo.md", "linalg.md", "pytorch.md", "quantized.md", "command-line.md", "state.md"],
+    [
+        "stablehlo.md",
+        "linalg.md",
+        "pytorch.md",
+        "quantized.md",
+        "command-line.md",
+        "state.md",
+        "tosa.md",
+    ],
 )
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -37,7 +37,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
         (b"ML\xefR\x0d\x01StableHLO\x00", "MLIR bytecode"),
         (b"// Nothing.\n", "no public function"),
         (NEGATE.replace("%x :", "%y :").encode(), "line 3, column 25: use of undeclared SSA value"),
-        (NEGATE.replace("stablehlo.negate", "tosa.negate").encode(), "line 3.*tosa"),
+        (NEGATE.replace("stablehlo.negate", "spirv.FNegate").encode(), "line 3.*spirv"),
         (NEGATE.replace("return", "stablehlo.return").encode(), "must end in func.return"),
         (NEGATE.replace("?xf32", "*xf32").encode(), "input 'x' has no rank"),
         (NEGATE.replace("f32", "i128").encode(), "element type i128 is not supported"),

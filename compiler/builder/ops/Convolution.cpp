@@ -21,9 +21,9 @@ static Window windowOf(const Tensor &x, const Tensor &weights, llvm::ArrayRef<Wi
   return sized;
 }
 
-static Size perGroup(const Size &channels, int64_t groups) {
-  if (groups < 1 || groups > std::numeric_limits<int32_t>::max())
-    invalid("cannot have {0} groups", groups);
+static Size perGroup(const Size &channels, const Size &groups) {
+  check((groups >= 1) & (groups <= std::numeric_limits<int32_t>::max()), "cannot have {0} groups",
+        {groups});
   return divideEvenly(channels, groups, "{0} channels do not divide into {1} groups");
 }
 
@@ -36,7 +36,7 @@ static Size within(const Size &index, const Size &size) { return size == 1 ? 0 :
 
 /// `element` reads the input under one tap, given the window's [batch, channel, place...].
 static Tensor convolveWith(const Tensor &x, const Tensor &weights, const Sliding &sliding,
-                           int64_t groups, DType dtype,
+                           const Size &groups, DType dtype,
                            llvm::function_ref<Scalar(const Index &, const Index &)> element) {
   Size inputs = weights.dim(1), outputs = perGroup(weights.dim(0), groups);
   requireChannels(x, inputs * groups);
@@ -56,7 +56,7 @@ static Tensor convolveWith(const Tensor &x, const Tensor &weights, const Sliding
 }
 
 Tensor convolve(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
-                int64_t groups, DType dtype) {
+                const Size &groups, DType dtype) {
   Sliding sliding(x.shape(), windowOf(x, weights, window));
   return convolveWith(x, weights, sliding, groups, dtype,
                       [&](const Index &place, const Index &tap) {
@@ -120,7 +120,7 @@ struct PhasedAxis {
 } // namespace
 
 Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
-                          int64_t groups, DType dtype) {
+                          const Size &groups, DType dtype) {
   Window sized = windowOf(x, weights, window);
   Sliding checked(x.shape(), sized);
   requireChannels(x, weights.dim(0));

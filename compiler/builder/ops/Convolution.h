@@ -12,13 +12,13 @@ namespace pliant {
 
 /// `weights` is [output channel, input channel / groups, taps...]. Taps are not reversed.
 Tensor convolve(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
-                int64_t groups, DType dtype);
+                const Size &groups, DType dtype);
 
 /// The transpose of `convolve` with the same arguments, so `weights` is [input channel, output
 /// channel / groups, taps...], and padding crops the result. Each spatial size becomes
 /// `(size - 1) * stride + span - low - high`: subtract an output padding from `high`.
 Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
-                          int64_t groups, DType dtype);
+                          const Size &groups, DType dtype);
 
 /// `convolve` with each tap moved by `offsets`, [batch, offset group * tap * axis, places...], read
 /// by linear interpolation, and scaled by the optional `mask`, [batch, offset group * tap, ...].

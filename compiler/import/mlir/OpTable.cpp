@@ -10,8 +10,8 @@ const Op *findOp(llvm::StringRef name) {
     for (const auto family :
          {checkOps, functionOps, hlo::controlOps, hlo::elementwiseOps, hlo::indexingOps,
           hlo::productOps, hlo::quantizedOps, hlo::randomOps, hlo::reductionOps, hlo::shapeOps,
-          upstream::arithOps, upstream::ireeOps, upstream::scfOps, upstream::shapeDialectOps,
-          upstream::structuredOps, upstream::tensorOps})
+          tosa::dialectOps, upstream::arithOps, upstream::ireeOps, upstream::scfOps,
+          upstream::shapeDialectOps, upstream::structuredOps, upstream::tensorOps})
       for (const Op &op : family())
         table[op.name] = op;
     return table;

@@ -66,6 +66,11 @@ Ops shapeOps();
 /// codes stand for, so that its row sees only floats.
 void expandQuantizedOps(mlir::ModuleOp module);
 } // namespace hlo
+namespace tosa {
+Ops dialectOps();
+/// Makes each `!tosa.shape` a vector, and each i48 an i64.
+void replaceTypes(mlir::ModuleOp module);
+} // namespace tosa
 namespace upstream {
 Ops arithOps();
 Ops ireeOps();

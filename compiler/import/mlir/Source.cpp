@@ -4,6 +4,7 @@
 #include "compiler/builder/core/Views.h"
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Respell.h"
+#include "compiler/import/mlir/Syntax.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
@@ -152,6 +153,7 @@ static std::string describe(const mlir::Diagnostic &diagnostic) {
 
 /// Refuses what would make one of MLIR's own verifiers reach outside its memory.
 static mlir::LogicalResult guardVerifiers(mlir::ModuleOp module) {
+  tosa::prepareForVerifiers(module);
   auto visit = [](mlir::tensor::ConcatOp concat) -> mlir::WalkResult {
     if (concat.getDimAttr() && concat.getDimAttr().getInt() < 0)
       return concat.emitOpError("has a negative dimension");
@@ -169,6 +171,9 @@ Source::Source(std::string path, StringRef text, const mlir::DialectRegistry &di
   const std::optional<std::string> packed = packBooleans(text);
   if (packed)
     text = *packed;
+  const std::optional<std::string> respelled = tosa::respellClauses(text);
+  if (respelled)
+    text = *respelled;
   const std::optional<std::string> upgraded = upgradeFrom2021(text);
   if (upgraded) {
     options.warn("this is the syntax that MLIR had in 2021; it is read as today's");

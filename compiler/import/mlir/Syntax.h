@@ -4,6 +4,7 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/OpImplementation.h"
 
@@ -63,6 +64,13 @@ namespace hlo {
 void addDialects(mlir::DialectRegistry &registry);
 void addShardySyntax(mlir::DialectRegistry &registry);
 } // namespace hlo
+namespace tosa {
+void addDialects(mlir::DialectRegistry &registry);
+/// Rewrites the syntax that later versions of MLIR print. Returns nothing if there is none.
+std::optional<std::string> respellClauses(llvm::StringRef text);
+/// Keeps MLIR's verifiers from refusing what is valid.
+void prepareForVerifiers(mlir::ModuleOp module);
+} // namespace tosa
 namespace upstream {
 void addDialects(mlir::DialectRegistry &registry);
 void addIreeSyntax(mlir::DialectRegistry &registry);

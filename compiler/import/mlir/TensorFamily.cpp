@@ -134,6 +134,7 @@ static void importFunction(FunctionOpInterface function, const Source &source,
                            const ImportOptions &options, Program &program) {
   structureControlFlow(source.module());
   hlo::expandQuantizedOps(source.module());
+  tosa::replaceTypes(source.module());
   FunctionBuilder builder(program, function.getName().str(), options.dimensions);
   const Tensors inputs = addInputs(function, builder);
   Walker walker(source, options);
@@ -153,6 +154,7 @@ static std::optional<std::string> unsupportedName(mlir::Operation *op) {
 static void addDialects(mlir::DialectRegistry &registry) {
   addCheckSyntax(registry);
   hlo::addDialects(registry);
+  tosa::addDialects(registry);
   upstream::addDialects(registry);
 }
 
