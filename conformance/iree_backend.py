@@ -42,6 +42,11 @@ def compile_with_iree(source: Path, flags: list[str]) -> Callable[..., Callable[
 
     def bind(*inputs: Any) -> Callable[[], list[Any]]:
         arguments = [runtime.asdevicearray(config.device, x) for x in inputs]
-        return lambda: list(y) if isinstance(y := function(*arguments), tuple) else [y]
+
+        def call() -> list[Any]:
+            results = function(*arguments)
+            return [] if results is None else list(results) if type(results) is tuple else [results]
+
+        return call
 
     return bind

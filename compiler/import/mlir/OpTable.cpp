@@ -10,9 +10,9 @@ const Op *findOp(llvm::StringRef name) {
     for (const auto family :
          {checkOps, functionOps, hlo::controlOps, hlo::elementwiseOps, hlo::indexingOps,
           hlo::mhloOps, hlo::productOps, hlo::quantizedOps, hlo::randomOps, hlo::reductionOps,
-          hlo::shapeOps, upstream::arithOps, upstream::ireeOps, upstream::linalgExtOps,
-          upstream::scfOps, upstream::shapeDialectOps, upstream::structuredOps,
-          upstream::tensorOps})
+          hlo::shapeOps, tosa::dialectOps, upstream::arithOps, upstream::ireeOps,
+          upstream::linalgExtOps, upstream::scfOps, upstream::shapeDialectOps,
+          upstream::structuredOps, upstream::tensorOps})
       for (const Op &op : family())
         table[op.name] = op;
     return table;

@@ -150,6 +150,7 @@ static std::string describe(const mlir::Diagnostic &diagnostic) {
 
 /// Refuses what would make one of MLIR's own verifiers reach outside its memory.
 static mlir::LogicalResult guardVerifiers(mlir::ModuleOp module) {
+  tosa::prepareForVerifiers(module);
   auto visit = [](mlir::tensor::ConcatOp concat) -> mlir::WalkResult {
     if (concat.getDimAttr() && concat.getDimAttr().getInt() < 0)
       return concat.emitOpError("has a negative dimension");
@@ -170,6 +171,7 @@ static StringRef respelled(StringRef text, std::string &storage, const ImportOpt
   };
   apply(packBooleans);
   apply(addOutputShapes);
+  apply(tosa::respellClauses);
   if (apply(upgradeFrom2021))
     options.warn("this is the syntax that MLIR had in 2021; it is read as today's");
   return text;

@@ -51,8 +51,9 @@ static std::vector<ValueSignature> signaturesFor(mlir::Type type, const std::str
 
 static std::string resultName(FunctionOpInterface function, unsigned number) {
   auto given = function.getResultAttrOfType<mlir::StringAttr>(number, "pliant.name");
-  if (!given)
-    given = function.getResultAttrOfType<mlir::StringAttr>(number, "jax.result_info");
+  for (const char *other : {"ml_program.identifier", "jax.result_info"})
+    if (!given)
+      given = function.getResultAttrOfType<mlir::StringAttr>(number, other);
   return given && !given.empty() ? given.str() : "result" + std::to_string(number);
 }
 
@@ -91,8 +92,9 @@ static Tensors addInputs(FunctionOpInterface function, FunctionBuilder &builder)
     const unsigned number = argument.getArgNumber();
     auto named = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
     std::string name = named ? named.getName().str() : "arg" + std::to_string(number);
-    if (auto given = function.getArgAttrOfType<mlir::StringAttr>(number, "pliant.name"))
-      name = given.str();
+    for (const char *attribute : {"ml_program.identifier", "pliant.name"})
+      if (auto given = function.getArgAttrOfType<mlir::StringAttr>(number, attribute))
+        name = given.str();
     while (!names.insert(name).second)
       name += "'";
     if (llvm::any_of(leavesOf(argument.getType()), llvm::IsaPred<mlir::UnrankedTensorType>))
@@ -134,6 +136,7 @@ static void importFunction(FunctionOpInterface function, const Source &source,
                            const ImportOptions &options, Program &program) {
   structureControlFlow(source.module());
   hlo::expandQuantizedOps(source.module());
+  tosa::replaceTypes(source.module());
   FunctionBuilder builder(program, function.getName().str(), options.dimensions);
   const Tensors inputs = addInputs(function, builder);
   Walker walker(source, options);
@@ -153,6 +156,7 @@ static std::optional<std::string> unsupportedName(mlir::Operation *op) {
 static void addDialects(mlir::DialectRegistry &registry) {
   addCheckSyntax(registry);
   hlo::addDialects(registry);
+  tosa::addDialects(registry);
   upstream::addDialects(registry);
 }
 
