@@ -187,6 +187,11 @@ class Lowered:
 def foreign_dialects(path: Path) -> set[str]:
     """Those of the file's ops that are not among `DIALECTS`."""
     generic = subprocess.check_output(
-        ["mlir-opt-22", "--mlir-print-op-generic", "--mlir-elide-resource-strings-if-larger=0", path]
+        [
+            "mlir-opt-22",
+            "--mlir-print-op-generic",
+            "--mlir-elide-resource-strings-if-larger=0",
+            path,
+        ]
     )
     return set(re.findall(r'"(\w+)\.[\w.]+"\(', generic.decode())) - DIALECTS - {"builtin"}

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/driver/Pipeline.h"
+#include "compiler/export/linalg/Passes.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/schedule/Plans.h"
 #include "compiler/schedule/Schedule.h"
@@ -65,7 +66,13 @@ const std::pair<llvm::StringRef, Pass> kPasses[] = {
     {"--form-plain-kernels", forAnyTarget<formPlainKernels>},
     {"--expand-math", forAnyTarget<expandMath>},
     {"--schedule", schedule},
-    {"--plan-buffers", forAnyTarget<planBuffers>}};
+    {"--plan-buffers", forAnyTarget<planBuffers>},
+    // On the way to linalg.
+    {"--absorb-permutations", forAnyTarget<exported::absorbPermutations>},
+    {"--split-divided-loops", forAnyTarget<exported::splitDividedLoops>},
+    {"--multiply-repeated-terms", forAnyTarget<exported::multiplyRepeatedTerms>},
+    {"--separate-folds", forAnyTarget<exported::separateFolds>},
+    {"--fuse-elementwise", forAnyTarget<exported::fuseElementwise>}};
 
 struct Options {
   std::string file, target = "host";

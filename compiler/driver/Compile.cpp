@@ -168,7 +168,7 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
       out << llvm::formatv("{0:2}\n", llvm::json::Value(std::move(values)));
     });
   if (program.isExported)
-    return exportLinalg(program, output);
+    return exportLinalg(program, output, import.warn);
   lower(program, levels, options, output);
 }
 

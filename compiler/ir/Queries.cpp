@@ -124,9 +124,14 @@ Ops combinersOf(ir::ReduceOp reduce) {
   return llvm::is_contained(combiners, nullptr) ? Ops() : combiners;
 }
 
+Value termOf(ir::ReduceOp reduce, size_t number) {
+  Operation *op = combinerOf(reduce, number);
+  return op ? op->getOperand(op->getOperand(0) == reduce.getRunning()[number] ? 1 : 0) : Value();
+}
+
 Value termOfSum(ir::ReduceOp reduce, size_t number) {
-  auto add = dyn_cast_if_present<arith::AddFOp>(combinerOf(reduce, number));
-  return add ? add->getOperand(add.getLhs() == reduce.getRunning()[number] ? 1 : 0) : Value();
+  return isa_and_present<arith::AddFOp>(combinerOf(reduce, number)) ? termOf(reduce, number)
+                                                                    : Value();
 }
 
 arith::MulFOp productInSum(ir::ReduceOp reduce, size_t number) {

@@ -63,6 +63,8 @@ bool isRoundedTo(mlir::Value value, mlir::Type narrow);
 mlir::Operation *combinerOf(ir::ReduceOp reduce, size_t number);
 /// That op for each running value. Empty if any has none.
 Ops combinersOf(ir::ReduceOp reduce);
+/// The term, if there is such an op.
+mlir::Value termOf(ir::ReduceOp reduce, size_t number);
 /// The term, if that op is an addition of floats.
 mlir::Value termOfSum(ir::ReduceOp reduce, size_t number);
 /// That term, if it is a product that each step computes.

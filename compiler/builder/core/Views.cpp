@@ -288,10 +288,14 @@ Tensor pick(const Tensor &x, int64_t axis, const Size &position) {
 }
 
 Tensor reverse(const Tensor &x, llvm::ArrayRef<int64_t> axes) {
-  Tensor result = x;
-  for (int64_t axis : normalizeAxes(axes, x.rank()))
-    result = narrow(result, axis, x.dim(axis) - 1, x.dim(axis), -1);
-  return result;
+  const Axes reversed = normalizeAxes(axes, x.rank());
+  if (reversed.empty())
+    return x;
+  return generate(x.shape(), [&](Index i) {
+    for (const int64_t axis : reversed)
+      i[axis] = x.dim(axis) - 1 - i[axis];
+    return x.at(i);
+  });
 }
 
 /// As a formula, a concatenation tests every part for each element. It can be fused and folded.

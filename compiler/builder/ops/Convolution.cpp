@@ -4,10 +4,12 @@
 //===----------------------------------------------------------------------===//
 #include "compiler/builder/ops/Convolution.h"
 
+#include "compiler/builder/core/Control.h"
 #include "compiler/builder/core/Operands.h"
 #include "compiler/builder/core/Views.h"
 #include "compiler/builder/ops/Products.h"
 #include "compiler/builder/ops/Sampling.h"
+#include "compiler/builder/ops/Slices.h"
 
 namespace pliant {
 
@@ -55,13 +57,24 @@ static Tensor convolveWith(const Tensor &x, const Tensor &weights, const Sliding
   return reshape(grouped, joined({{x.dim(0), weights.dim(0)}, places}));
 }
 
+/// `x` with zeros in the holes that `window` leaves between its elements. The window then has none.
+static Tensor fillHoles(const Tensor &x, Window &window) {
+  const Sizes none(x.rank(), 0);
+  Sizes holes{0, 0};
+  for (WindowAxis &axis : window)
+    holes.push_back(std::exchange(axis.inputDilation, 1) - 1);
+  return holes == none ? x : padInterior(x, none, none, holes, Scalar::integer(0, x.dtype()));
+}
+
 Tensor convolve(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
                 const Size &groups, DType dtype) {
-  Sliding sliding(x.shape(), windowOf(x, weights, window));
-  return convolveWith(x, weights, sliding, groups, dtype,
+  Window sized = windowOf(x, weights, window);
+  const Tensor input = isExported() ? fillHoles(x, sized) : x;
+  Sliding sliding(input.shape(), sized);
+  return convolveWith(input, weights, sliding, groups, dtype,
                       [&](const Index &place, const Index &tap) {
                         auto [index, valid] = sliding.source(place, tap);
-                        return x.atIf(valid, index);
+                        return input.atIf(valid, index);
                       });
 }
 
@@ -119,6 +132,26 @@ struct PhasedAxis {
 
 } // namespace
 
+/// A transposed convolution as other back ends know it: a plain one, with the window flipped, over
+/// an input whose elements are a stride apart. The result has these `lengths`.
+static Tensor convolveFlipped(const Tensor &x, const Tensor &weights, Window window,
+                              llvm::ArrayRef<Size> lengths, const Size &groups, DType dtype) {
+  for (WindowAxis &axis : window)
+    axis.inputDilation = std::exchange(axis.stride, 1);
+  const Tensor spaced = fillHoles(x, window);
+  for (auto [axis, size, length] : llvm::zip_equal(window, after(spaced.shape(), 2), lengths)) {
+    axis.high = length + axis.low - size;
+    axis.low = axis.span() - 1 - axis.low;
+  }
+  const Size inputs = perGroup(weights.dim(0), groups), outputs = weights.dim(1);
+  const Shape taps = after(weights.shape(), 2);
+  const Tensor flipped = reverse(weights, axesFrom(2, weights));
+  const Tensor swapped =
+      moveAxis(reshape(flipped, joined({{groups, inputs, outputs}, taps})), 2, 1);
+  return convolve(spaced, reshape(swapped, joined({{groups * outputs, inputs}, taps})), window,
+                  groups, dtype);
+}
+
 Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef<WindowAxis> window,
                           const Size &groups, DType dtype) {
   Window sized = windowOf(x, weights, window);
@@ -135,6 +168,8 @@ Tensor convolveTransposed(const Tensor &x, const Tensor &weights, llvm::ArrayRef
     phases.push_back(axis.phases);
     terms.push_back(axis.phase.size);
   }
+  if (isExported())
+    return convolveFlipped(x, weights, sized, lengths, groups, dtype);
 
   Shape shape = joined({{x.dim(0), groups}, steps, phases, outputs});
   Tensor phased = generate(shape, [&](const Index &i) {

@@ -111,6 +111,25 @@ Tensor cumulativeLogSumExp(const Tensor &x, int64_t axis) {
   return scan(x, axis, Scalar::lowest(atLeastF32(x.dtype())), logAddExp);
 }
 
+/// Each position is written, and the next one overwrites it unless it is kept.
+static Tensor nonZeroInOrder(const Tensor &mask) {
+  const Tensor flat = flattened(mask), count = sum(cast(flat, DType::I64), {0}, DropDims);
+  const Size total = requireSize(count.item().size(), "cannot keep {0} elements");
+  auto fill = [&](const Index &, llvm::ArrayRef<Buffer> out) {
+    forRange(0, flat.count(), {Size(0)}, [&](const Size &position, const Scalars &kept) -> Scalars {
+      out[0].write({min(kept[0].size(), total)}, position);
+      return {kept[0] + cast(flat.at({position}), DType::I64)};
+    });
+  };
+  const Tensor positions = update(uninitialized({total + 1}, DType::I64), {}, fill).front();
+  return generate({mask.rank(), total}, [&](const Index &i) {
+    Scalar coordinate = Size(0);
+    for (auto [axis, own] : llvm::enumerate(unflatten(positions.at({i[1]}).size(), mask.shape())))
+      coordinate = select(equal(i[0], Size(axis)), own, coordinate);
+    return coordinate;
+  });
+}
+
 /// Each row is cut into chunks. Their counts say where each one's coordinates go, so that threads
 /// can fill them in side by side.
 Tensor nonZero(const Tensor &x) {
@@ -118,6 +137,8 @@ Tensor nonZero(const Tensor &x) {
   if (x.rank() == 0)
     return narrow(nonZero(unsqueeze(x, {0})), 0, 0, 0);
   const Tensor mask = cast(x, DType::Bool);
+  if (isExported())
+    return nonZeroInOrder(mask);
   const int64_t last = x.rank() - 1;
   const Shape chunks = replaced(x.shape(), last, ceilDiv(x.dim(last), kChunk));
   auto lengthOf = [&](const Index &chunk) {

@@ -118,7 +118,10 @@ Tensor padInterior(const Tensor &x, llvm::ArrayRef<Size> low, llvm::ArrayRef<Siz
     }
     return x.atIf(isElement, source, value);
   };
-  return pad(shape == x.shape() ? x : generate(shape, spread), low, high, value);
+  const Tensor spaced = isExported() ? insertBox(full(shape, cast(value, x.dtype())),
+                                                 {Sizes(x.rank(), 0), x.shape(), periods}, x)
+                                     : generate(shape, spread);
+  return pad(shape == x.shape() ? x : spaced, low, high, value);
 }
 
 //===----------------------------------------------------------------------===//

@@ -32,6 +32,7 @@ static void prepare(Program &program) {
 
   absorbPermutations(program);
   splitDividedLoops(program);
+  multiplyRepeatedTerms(program);
   simplify(program);
 
   // What follows a fold is elementwise, once it is apart.
@@ -42,12 +43,16 @@ static void prepare(Program &program) {
   requireValid(*program.module, "IR for export");
 }
 
-/// Folds, merges equal ops and drops unused ones. Upstream's canonicalization would do more, but
-/// the form of the ops is for the back end to choose.
+/// Simplifies the arithmetic of sizes, merges equal ops and drops unused ones. Upstream's
+/// canonicalization would do more, but the form of the ops is for the back end to choose.
 static void tidy(ModuleOp module) {
   const auto config =
       GreedyRewriteConfig().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
-  (void)applyPatternsGreedily(module, FrozenRewritePatternSet(), config);
+  RewritePatternSet patterns(module.getContext());
+  for (const StringRef name : {"arith.addi", "arith.index_cast", "arith.xori", "tensor.cast"})
+    RegisteredOperationName::lookup(name, module.getContext())
+        ->getCanonicalizationPatterns(patterns, module.getContext());
+  (void)applyPatternsGreedily(module, std::move(patterns), config);
   IRRewriter rewriter(module.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, module);
@@ -55,7 +60,8 @@ static void tidy(ModuleOp module) {
 
 } // namespace pliant::exported
 
-void pliant::exportLinalg(Program &program, const std::string &output) {
+void pliant::exportLinalg(Program &program, const std::string &output,
+                          llvm::function_ref<void(const std::string &)> warn) {
   using namespace exported;
   prepare(program);
 
@@ -66,9 +72,15 @@ void pliant::exportLinalg(Program &program, const std::string &output) {
   // A second function of one name takes the inputs that have defaults. Here those stay constants.
   llvm::StringSet<> names;
   for (auto [function, signature] :
-       llvm::zip_equal(program.module->getOps<func::FuncOp>(), program.signatures))
-    if (names.insert(signature.name).second)
-      writeFunction(function, signature, blobs, *module);
+       llvm::zip_equal(program.module->getOps<func::FuncOp>(), program.signatures)) {
+    if (!names.insert(signature.name).second)
+      continue;
+    if (ir::NonceOp nonce = firstFreshNonceOf(function))
+      warn(llvm::formatv(
+          "{0} draws random numbers, so function '{1}' takes one more input: 'seed', an i64",
+          originOf(nonce.getLoc()), signature.name));
+    writeFunction(function, signature, blobs, *module);
+  }
   requireValid(*module, "linalg");
   tidy(*module);
 

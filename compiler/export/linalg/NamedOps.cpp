@@ -349,7 +349,7 @@ std::optional<Shaped> writeNamedOp(const Nest &nest, ir::ReduceOp fold, Start st
   Operation *combiner = fold.getNumResults() == 1 ? combinerOf(fold, 0) : nullptr;
   if (!combiner)
     return std::nullopt;
-  const Value term = combiner->getOperand(combiner->getOperand(0) == fold.getRunning()[0] ? 1 : 0);
+  const Value term = termOf(fold, 0);
   const bool isSum = isa<arith::AddFOp, arith::AddIOp>(combiner);
   if (const std::optional<Read> input = operandOf(nest, term)) {
     const bool isMax = isa<arith::MaximumFOp, arith::MaxSIOp>(combiner);

@@ -7,8 +7,9 @@
 
 namespace pliant::exported {
 
-void splitDividedLoops(Program &program);
 void absorbPermutations(Program &program);
+void splitDividedLoops(Program &program);
+void multiplyRepeatedTerms(Program &program);
 void separateFolds(Program &program);
 void fuseElementwise(Program &program);
 

@@ -171,6 +171,29 @@ static void nameDimensions(Writer &writer, func::FuncOp function, ArrayRef<Port>
   }
 }
 
+ir::NonceOp firstFreshNonceOf(func::FuncOp function) {
+  ir::NonceOp first;
+  function.walk([&](ir::NonceOp nonce) { first = first || nonce.getRepeatable() ? first : nonce; });
+  return first;
+}
+
+/// Gives each nonce the value before its first visit. Those that are to differ from call to call
+/// start far apart, wherever the last argument puts them.
+static void startNonces(Writer &writer, func::FuncOp function, func::FuncOp written) {
+  constexpr int64_t kOddSpreader = 0x2545f4914f6cdd1d;
+  ImplicitLocOpBuilder &ops = writer.ops;
+  Value start;
+  if (firstFreshNonceOf(function))
+    start = tensor::ExtractOp::create(ops, written.getArguments().back(), ValueRange());
+  function.walk([&](ir::NonceOp nonce) {
+    if (nonce.getRepeatable())
+      return writer.bind(nonce, writer.valueOf(-1));
+    start = arith::AddIOp::create(ops, start, writer.valueOf(1));
+    start = arith::MulIOp::create(ops, start, constantI64(ops, ops.getLoc(), kOddSpreader));
+    writer.bind(nonce, start);
+  });
+}
+
 void writeFunction(func::FuncOp function, const FunctionSignature &signature, Blobs &blobs,
                    ModuleOp module) {
   // Upstream's own attribute for the names of inputs and results.
@@ -187,16 +210,21 @@ void writeFunction(func::FuncOp function, const FunctionSignature &signature, Bl
   Writer writer(module.getLoc(), blobs);
   ImplicitLocOpBuilder &ops = writer.ops;
   ops.setInsertionPointToEnd(module.getBody());
-  auto written =
-      func::FuncOp::create(ops, signature.name,
-                           ops.getFunctionType(outerTypesOf(function.getArgumentTypes(), inputs),
-                                               outerTypesOf(function.getResultTypes(), outputs)));
+  SmallVector<Type> argumentTypes = outerTypesOf(function.getArgumentTypes(), inputs);
+  if (firstFreshNonceOf(function))
+    argumentTypes.push_back(typeOf({}, ops.getI64Type()));
+  auto written = func::FuncOp::create(
+      ops, signature.name,
+      ops.getFunctionType(argumentTypes, outerTypesOf(function.getResultTypes(), outputs)));
+  if (firstFreshNonceOf(function))
+    written.setArgAttr(inputs.size(), kName, ops.getStringAttr("seed"));
   ops.setInsertionPointToEnd(written.addEntryBlock());
   for (auto [number, port, inner] : llvm::enumerate(inputs, function.getArguments())) {
     written.setArgAttr(number, kName, ops.getStringAttr(port.name));
     writer.bind(inner, convertInput(ops, written.getArgument(number), inner.getType(), port.dtype));
   }
   nameDimensions(writer, function, inputs);
+  startNonces(writer, function, written);
   for (Operation &op : function.front().without_terminator())
     writer.write(&op);
 

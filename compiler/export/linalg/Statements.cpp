@@ -28,7 +28,8 @@ namespace pliant::exported {
 
 namespace {
 
-/// The buffers that an op writes to, on their way through its regions.
+/// The buffers that an op writes to, on their way through its regions. A nonce goes the same way,
+/// since each visit counts on from the last.
 class Written {
 public:
   /// An update inside `op` has buffers of its own.
@@ -37,6 +38,7 @@ public:
       if (!op->isProperAncestor(write.getBuffer().getParentBlock()->getParentOp()))
         buffers.insert(write.getBuffer());
     });
+    op->walk([&](ir::NonceOp nonce) { buffers.insert(nonce); });
   }
 
   /// `values`, and then the buffers as they are now.
@@ -85,6 +87,10 @@ static SmallVector<Type> joinedTypes(ValueRange a, ValueRange b) {
 }
 
 static void writeIf(Writer &writer, scf::IfOp op) {
+  if (op.getNumResults() == 0 && writer.isAsserted(op.getCondition())) {
+    writer.write(*op.thenBlock(), {});
+    return;
+  }
   const Written written(writer, op);
   const Values before = written.after({});
   SmallVector<Type> types;
@@ -130,6 +136,11 @@ static Values writeLoops(Writer &writer, const Written &written, ValueRange firs
                          const Values &initial, Trip trip, Values index = {}) {
   if (ends.empty())
     return trip(index, initial);
+  if (isZeroInteger(firsts[0]) && isOneInteger(ends[0])) {
+    index.push_back(firsts[0]);
+    return writeLoops(writer, written, firsts.drop_front(), ends.drop_front(), initial, trip,
+                      index);
+  }
   ImplicitLocOpBuilder &ops = writer.ops;
   const Values bounds = writer.asIndices({firsts[0], ends[0], constantI64(ops, ops.getLoc(), 1)});
   auto body = [&](OpBuilder &inside, Location, Value i, ValueRange carried) {

@@ -5,7 +5,6 @@
 #include "compiler/export/linalg/Statements.h"
 #include "compiler/export/linalg/Tensors.h"
 #include "compiler/ir/Messages.h"
-#include "compiler/support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -192,15 +191,6 @@ Value Writer::writeLoad(ir::LoadOp load) {
   return branch.getResult(0);
 }
 
-/// The first visit has the number 0. To count further ones, or to differ from call to call, would
-/// take a variable.
-static Value writeNonce(ImplicitLocOpBuilder &ops, ir::NonceOp nonce) {
-  if (!nonce.getRepeatable() || nonce->getParentOfType<scf::WhileOp>())
-    unsupported("{0}: it draws new random numbers {1}, which linalg cannot; pass them as an input",
-                originOf(nonce.getLoc()), nonce.getRepeatable() ? "in each trip" : "in each call");
-  return constantI64(ops, ops.getLoc(), 0);
-}
-
 static bool hasShape(Value tensor) {
   return sizeOperandsOf(tensor) || cast<ShapedType>(tensor.getType()).hasStaticShape();
 }
@@ -218,7 +208,9 @@ void Writer::write(Operation *op) {
                                                        : ops.clone(*op, mapping)->getResult(0));
       })
       .Case([&](ir::CheckOp check) { writeCheck(check); })
-      .Case([&](ir::NonceOp nonce) { bind(nonce, writeNonce(ops, nonce)); })
+      .Case([&](ir::NonceOp nonce) {
+        bind(nonce, ops.createOrFold<arith::AddIOp>(mapping.lookup(nonce.getResult()), valueOf(1)));
+      })
       .Case([&](ir::LoadOp load) { bind(load, writeLoad(load)); })
       .Case([&](ir::WeightOp weight) { bind(weight, blobs.write(ops, weight)); })
       .Case([&](ir::ReshapeOp it) {

@@ -33,6 +33,7 @@ public:
   Sizes shapeOf(mlir::Value tensor);
   Sizes resolve(llvm::ArrayRef<Size> all) const;
   bool areEqual(const Size &a, const Size &b) const;
+  bool isAsserted(mlir::Value condition) const;
   /// Gives an input's dimension the name that messages use for it.
   void name(ir::BindOp dimension, const std::string &label);
 
@@ -79,7 +80,6 @@ private:
     Sizes zeros;
   };
 
-  bool isAsserted(mlir::Value condition) const;
   std::string messageOf(ir::CheckOp check);
   void writeCheck(ir::CheckOp check);
   mlir::Value writeLoad(ir::LoadOp load);
