@@ -55,9 +55,18 @@ SmallVector<std::pair<int64_t, Blobs::Handle>> Blobs::usedBy(ModuleOp module) {
                                 [&](const auto &it) { return used.contains(it.second); });
 }
 
+/// Hands `bytes` to `write` a piece at a time, and lets go of the mapped pages behind each.
+static void stream(StringRef bytes, llvm::function_ref<void(StringRef)> write) {
+  constexpr size_t kBytesAtOnce = 4 << 20;
+  for (size_t start = 0; start < bytes.size(); start += kBytesAtOnce) {
+    const StringRef piece = bytes.substr(start, kBytesAtOnce);
+    write(piece);
+    releasePagesAfter(Bytes{{piece.data(), piece.size()}, nullptr});
+  }
+}
+
 /// Upstream's printer would make a string of each whole blob, and need them all at once.
 void Blobs::writeText(ModuleOp module, raw_ostream &out) {
-  constexpr size_t kBytesAtOnce = 1 << 20;
   module.print(out, OpPrintingFlags().enableDebugInfo().assumeVerified());
   out << '\n';
   const auto used = usedBy(module);
@@ -70,11 +79,8 @@ void Blobs::writeText(ModuleOp module, raw_ostream &out) {
     out << comma << "      " << handle.getKey() << ": \"0x"
         << llvm::toHex(StringRef(reinterpret_cast<const char *>(&alignment), sizeof(alignment)));
     const Bytes bytes = weights[id].read();
-    const StringRef all(bytes.data.data(), bytes.data.size());
-    for (size_t start = 0; start < all.size(); start += kBytesAtOnce) {
-      out << llvm::toHex(all.substr(start, kBytesAtOnce));
-      releasePagesAfter(weights[id]);
-    }
+    stream({bytes.data.data(), bytes.data.size()},
+           [&](StringRef piece) { out << llvm::toHex(piece); });
     out << '"';
   }
   out << "\n    }\n  }\n#-}\n";
@@ -82,15 +88,14 @@ void Blobs::writeText(ModuleOp module, raw_ostream &out) {
 
 namespace {
 
-/// Passes everything on, and lets go of the pages that a large piece has come from.
+/// Passes everything on by `stream`.
 class ReleasingStream : public raw_ostream {
 public:
   explicit ReleasingStream(raw_ostream &out) : raw_ostream(/*unbuffered=*/true), out(out) {}
 
 private:
   void write_impl(const char *data, size_t size) override {
-    out.write(data, size);
-    releasePagesAfter(Bytes{{data, size}, nullptr});
+    stream({data, size}, [&](StringRef piece) { out << piece; });
   }
   uint64_t current_pos() const override { return out.tell(); }
 
