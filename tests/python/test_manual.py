@@ -26,6 +26,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         "command-line.md",
         "state.md",
         "tosa.md",
+        "back-ends.md",
     ],
 )
 def test_examples(page, tmp_path, monkeypatch):

@@ -30,6 +30,7 @@ Options:
                      with --emit
   --emit PHASE       write core, fused, scheduled, llvm or asm as text, or list the
                      values to --keep
+  --emit linalg      write upstream MLIR for another back end; as bytecode if FILE ends in .mlirbc
   --target T         host (default), x86-64, x86-64-v3, x86-64-v4, aarch64, gfx1100, sm_80 or sm_90;
                      also x86-64-v3-vnni, x86-64-v4-vnni, x86-64-zen4, aarch64-dot or aarch64-i8mm
   --weights W        store the weights of products and embeddings as bf16, int8 or int4
