@@ -68,7 +68,8 @@ class Type:
     @property
     def dtype(self) -> np.dtype[Any]:
         small = re.sub(r"^f(\d)", r"float\1_", self.element).lower()
-        return np.dtype(_DTYPES.get(self.element) or getattr(ml_dtypes, small))
+        dtype: np.dtype[Any] = np.dtype(_DTYPES.get(self.element) or getattr(ml_dtypes, small))
+        return dtype
 
 
 def _types_in(text: str) -> list[Type]:
@@ -133,7 +134,9 @@ def _libraries() -> str:
 class Lowered:
     """A function of the text `source`, by default the first, lowered to the LLVM dialect."""
 
-    def __init__(self, source: str, function: str = r'[\w.$]+|"[^"]*"', *, optimize: int = 0):
+    def __init__(
+        self, source: str, function: str = r'[\w.$]+|"[^"]*"', *, optimize: int = 0
+    ) -> None:
         header = re.search(rf"^  func\.func (@(?:{function}))\((.*)$", source, re.MULTILINE)
         if not header:
             raise UpstreamError(f"there is no function {function}")

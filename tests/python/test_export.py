@@ -100,6 +100,42 @@ def test_convolutions_are_named(attributes, filter, expected):
     )
 
 
+@pytest.mark.parametrize(
+    "op, input, window, result",
+    [
+        ("conv_1d_nwc_wcf", "9x3", "2x3x4", "4x4"),
+        ("conv_2d_nhwc_hwcf", "9x7x3", "2x2x3x4", "4x3x4"),
+        ("conv_2d_nhwc_fhwc", "9x7x3", "4x2x2x3", "4x3x4"),
+        ("conv_3d_ndhwc_dhwcf", "5x5x7x3", "2x2x2x3x4", "2x2x3x4"),
+        ("depthwise_conv_1d_ncw_cw", "3x9", "3x2", "3x4"),
+        ("depthwise_conv_1d_nwc_wc", "9x3", "2x3", "4x3"),
+        ("depthwise_conv_2d_nhwc_hwc", "9x7x3", "2x2x3", "4x3x3"),
+        ("depthwise_conv_2d_nhwc_hwcm", "9x7x3", "2x2x3x2", "4x3x3x2"),
+        ("depthwise_conv_3d_ndhwc_dhwc", "5x5x7x3", "2x2x2x3", "2x2x3x3"),
+        *((f"pooling_ncw_{it}", "3x9", "2", "3x4") for it in ("sum", "max")),
+        *((f"pooling_nchw_{it}", "3x9x7", "2x2", "3x4x3") for it in ("sum", "max")),
+        *((f"pooling_nwc_{it}", "9x3", "2", "4x3") for it in ("sum", "max", "min")),
+        *((f"pooling_nhwc_{it}", "9x7x3", "2x2", "4x3x3") for it in ("sum", "max", "min")),
+        *((f"pooling_ndhwc_{it}", "5x5x7x3", "2x2x2", "2x2x3x3") for it in ("sum", "max", "min")),
+    ],
+)
+def test_a_named_window_keeps_its_name(op, input, window, result):
+    shapes = f"2x{input}", window, f"2x{result}"
+    x, w, y = (f"tensor<{shape}xf32>" for shape in shapes)
+    twos = f"dense<2> : tensor<{input.count('x')}xi64>"
+    original = f"""module {{
+  func.func @f(%x: {x}, %w: {w}, %y: {y}) -> {y} {{
+    %r = linalg.{op} {{strides = {twos}, dilations = {twos}}}
+        ins(%x, %w : {x}, {w}) outs(%y : {y}) -> {y}
+    return %r : {y}
+  }}
+}}"""
+    text = pliant.to_linalg(original)
+    assert ops_in(text)[f"linalg.{op}"] == 1
+    inputs = [normal(*map(int, shape.split("x"))) for shape in shapes]
+    assert_same(Lowered(text)(*inputs), Lowered(original)(*inputs), 1e-6)
+
+
 def test_padding_is_the_models_own_at_any_depth():
     model = with_weights(
         """g (float[n,2,h,w] x) => (float[?,?,?,?] y) {
@@ -142,10 +178,8 @@ def test_a_transposed_convolution_is_a_plain_one():
     ],
 )
 def test_views_and_maps_come_before_extracting(body, rank, expected):
-    constants = {
-        **{"zero": [0], "one": [1], "two": [2], "five": [5], "flat": [-1], "repeats": [2, 3]},
-        **{"pads": [1, 0, 2, 3], "split": [0, 2, 3], "wide": [1, 4, 1]},
-    }
+    constants = {"zero": [0], "one": [1], "two": [2], "five": [5], "flat": [-1], "repeats": [2, 3]}
+    constants |= {"pads": [1, 0, 2, 3], "split": [0, 2, 3], "wide": [1, 4, 1]}
     used = {name: i64(x) for name, x in constants.items() if re.search(rf"\b{name}\b", body)}
     result = f"float[{','.join('?' * rank)}] y"
     check("float[n,6] x", result, body, expected, [(1, 6)], [(5, 6)], **used)
