@@ -576,3 +576,19 @@ def test_the_spellings_of_2021():
             }""")
         )
     same(module(floats(4, 3), 1.5), np.full((2, 4, 3), 3, "f4"))
+
+
+def test_a_loop_that_can_only_fail_may_make_no_trip():
+    module = function(
+        "%x: <0xf32>, %n: index -> f32",
+        """%c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %start = arith.constant 7.0 : f32
+        %r = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %start) -> f32 {
+          %term = tensor.extract %x[%i] : <0xf32>
+          scf.yield %term : f32
+        }""",
+    )
+    assert module(floats(0), 0) == 7
+    with pytest.raises(pliant.RunError, match="out of range for a size of 0"):
+        module(floats(0), 1)

@@ -58,14 +58,32 @@ static Steps stepsOfFor(const Node &node) {
           readAs(node.scalar(2), reading)};
 }
 
+/// Builds a loop. If its body can only fail, the program is still valid as long as it makes no
+/// trip.
+static Tensors unlessIdle(Walker &walker, Scalar isIdle, const Tensors &initial,
+                          llvm::function_ref<Tensors()> build) {
+  const Size checksBefore = walker.checksRun;
+  try {
+    return build();
+  } catch (const CompileError &error) {
+    if (error.kind != CompileError::Kind::Invalid || isIdle.knownInteger() == 0)
+      throw;
+    walker.checksRun = checksBefore;
+    check(isIdle, verbatim(error.what()));
+    return initial;
+  }
+}
+
 static Results forOnTensors(const Node &node) {
   Walker &walker = node.walker;
   const Steps steps = stepsOfFor(node);
-  return walker.repeat(
-      steps.count, walker.partsOf(node.operands(3)), [&](const Size &trip, Tensors state) {
-        state.insert(state.begin(), full({}, cast(steps.at(trip), node.scalar(0).dtype())));
-        return walker.run(node.region(), state);
-      });
+  const Tensors initial = walker.partsOf(node.operands(3));
+  const auto step = [&](const Size &trip, Tensors state) {
+    state.insert(state.begin(), full({}, cast(steps.at(trip), node.scalar(0).dtype())));
+    return walker.run(node.region(), state);
+  };
+  return unlessIdle(walker, equal(steps.count, 0), initial,
+                    [&] { return walker.repeat(steps.count, initial, step); });
 }
 
 static Elements forOnElements(const Node &node) {
@@ -83,12 +101,13 @@ static Elements forOnElements(const Node &node) {
 static Results whileLoop(const Node &node) {
   Walker &walker = node.walker;
   const auto valuesIn = [](const Tensors &state) { return Tensors(llvm::drop_begin(state)); };
-  return valuesIn(walker.loop(
-      walker.run(node.region(0), walker.partsOf(node.operands())),
-      [](const Tensors &state) { return state.front().item(); },
-      [&](const Tensors &state) {
-        return walker.run(node.region(0), walker.run(node.region(1), valuesIn(state)));
-      }));
+  const auto test = [](const Tensors &state) { return state.front().item(); };
+  const auto step = [&](const Tensors &state) {
+    return walker.run(node.region(0), walker.run(node.region(1), valuesIn(state)));
+  };
+  const Tensors initial = walker.run(node.region(0), walker.partsOf(node.operands()));
+  return valuesIn(unlessIdle(walker, ~test(initial), initial,
+                             [&] { return walker.loop(initial, test, step); }));
 }
 
 static Elements whileOnElements(const Node &node) {
@@ -131,7 +150,9 @@ static Results forall(const Node &node) {
     }
     return state;
   };
-  return walker.repeat(product(counts), walker.partsOf(op.getOutputs()), step);
+  const Tensors initial = walker.partsOf(op.getOutputs());
+  return unlessIdle(walker, equal(product(counts), 0), initial,
+                    [&] { return walker.repeat(product(counts), initial, step); });
 }
 
 Ops scfOps() {
