@@ -7,7 +7,17 @@ from scipy import special
 
 import pliant
 from mlir_text import floats, function, same
-from tosa_support import Constant, arrays, compile_op, element_of, integers, one, run_op, text_of
+from tosa_support import (
+    Constant,
+    arrays,
+    compile_op,
+    element_of,
+    integers,
+    one,
+    rescaling,
+    run_op,
+    text_of,
+)
 
 NAN = np.nan
 ZERO = one(0, np.float32)
@@ -182,12 +192,6 @@ def test_tables():
     x, table = np.arange(-32768, 32768, dtype=np.int16), integers(513, dtype=np.int16) // 2
     exact = 128 * np.interp(x, np.arange(-32768, 32769, 128), table)
     same(run_op("table", [x, Constant(table)], "?xi32"), exact.astype(np.int32))
-
-
-def rescaling(rounding="SINGLE_ROUND", scale32=True, **flags):
-    flags = {"per_channel": False, "input_unsigned": False, "output_unsigned": False} | flags
-    listed = (f"{name} = {str(on).lower()}" for name, on in {"scale32": scale32, **flags}.items())
-    return f"rounding_mode = {rounding}, {', '.join(listed)}"
 
 
 @pytest.mark.parametrize("rounding", ["SINGLE_ROUND", "DOUBLE_ROUND"])

@@ -36,8 +36,8 @@ def _type(x, sizes, element=None):
     return f"tensor<{''.join(f'{size}x' for size in sizes)}{element or element_of(x.dtype)}>"
 
 
-def text_of(op, operands, results, attributes=""):
-    """A function of one op, with all sizes of its inputs open. `results` are like `?x?xf32`."""
+def text_of(op, operands, results, attributes="", *, static=False):
+    """A function of one op, by default with open input sizes. `results` are like `?x?xf32`."""
     arguments, lines, types = [], [], []
     for i, operand in enumerate(operands):
         if isinstance(operand, list):
@@ -50,7 +50,8 @@ def text_of(op, operands, results, attributes=""):
             lines.append(f'%x{i} = "tosa.const"() <{{values = {values}}}> : () -> {types[-1]}')
         else:
             # TOSA wants a static size for what has one element by definition.
-            types.append(_type(operand, [1] if operand.shape == (1,) else "?" * operand.ndim))
+            is_fixed = static or operand.shape == (1,)
+            types.append(_type(operand, operand.shape if is_fixed else "?" * operand.ndim))
             arguments.append(f"%x{i}: {types[-1]}")
     declared = ", ".join(f"tensor<{result}>" for result in results.split())
     names = ", ".join(f"%y{i}" for i in range(len(results.split())))
@@ -76,3 +77,9 @@ def arrays(**lists):
     return ", ".join(
         f"{name} = array<i64: {', '.join(map(str, values))}>" for name, values in lists.items()
     )
+
+
+def rescaling(rounding="SINGLE_ROUND", scale32=True, **flags):
+    flags = {"per_channel": False, "input_unsigned": False, "output_unsigned": False} | flags
+    listed = (f"{name} = {str(on).lower()}" for name, on in {"scale32": scale32, **flags}.items())
+    return f"rounding_mode = {rounding}, {', '.join(listed)}"
