@@ -44,6 +44,8 @@ def test_a_file_as_windows_saves_it(tmp_path):
         (NEGATE.replace("f32", "!quant.any<i8:f32>").encode(), "quant.* is not supported"),
         (NEGATE.replace("tensor", "memref").encode(), "values must be tensors or scalars"),
         (b"func.func @main() attributes {a = " + b"[" * 100_000, "nested more than 256 deep"),
+        (b"\nmodule attributes {a.b = array<index: 1>} {}", "line 2: an array must name"),
+        (b"!t = index\nmodule attributes {a.b = array <//\n!t>} {}", "line 2: an array must name"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -24,8 +24,25 @@ using llvm::StringRef;
 // Parsing
 //===----------------------------------------------------------------------===//
 
-/// MLIR's parser recurses at each bracket.
-static void limitBrackets(StringRef text) {
+/// Without the spaces and comments that it starts with.
+static StringRef fromNextToken(StringRef text) {
+  while ((text = text.ltrim()).starts_with("//"))
+    text = text.split('\n').second;
+  return text;
+}
+
+/// Whether an `array<index>` starts at `at`, or an array of an alias, which could stand for that.
+static bool isIndexArray(StringRef text, size_t at) {
+  StringRef rest = text.substr(at);
+  const bool startsWord = at == 0 || !(llvm::isAlnum(text[at - 1]) || text[at - 1] == '.');
+  if (!startsWord || !rest.consume_front("array") || !(rest = fromNextToken(rest)).starts_with("<"))
+    return false;
+  const StringRef element = fromNextToken(rest.drop_front());
+  return element.starts_with("index") || element.starts_with("!");
+}
+
+/// MLIR's parser recurses at each bracket, and crashes on an array whose elements have no width.
+static void guardParser(StringRef text) {
   constexpr int kDeepest = 256;
   int depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -39,6 +56,9 @@ static void limitBrackets(StringRef text) {
       unsupported("brackets are nested more than {0} deep", kDeepest);
     else if (StringRef(")]}>").contains(c) && depth > 0 && text[i - 1] != '-')
       --depth;
+    else if (c == 'a' && isIndexArray(text, i))
+      invalid("line {0}: an array must name an element type with a width, such as i64",
+              text.take_front(i).count('\n') + 1);
   }
 }
 
@@ -47,7 +67,7 @@ static void requireText(StringRef text) {
     invalid("this is UTF-16 text; save it as UTF-8");
   if (text.contains('\0'))
     invalid("this is binary data and not MLIR text or bytecode");
-  limitBrackets(text);
+  guardParser(text);
 }
 
 /// A `loc(...)` in the text points into the exporter's source, which the user may not have. Keeps
