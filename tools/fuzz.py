@@ -86,7 +86,7 @@ def add_public_seeds() -> None:
 
 def add_bytecode_seeds() -> None:
     """Each text of the upstream dialects gives one, so there is bytecode for all of their ops."""
-    for path in (CORPUS / "linalg").iterdir():
+    for path in [*(CORPUS / "linalg").iterdir(), *(CORPUS / "tosa").iterdir()]:
         command: list[str | Path] = ["mlir-opt-22", "--emit-bytecode", path]
         written = subprocess.run(command, capture_output=True, check=False)
         if written.returncode == 0:

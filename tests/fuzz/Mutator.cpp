@@ -37,7 +37,6 @@ public:
     });
   }
 
-  /// A change to a type is made wherever that type stands, as its uses have to agree.
   void mutate(std::string &text) {
     std::vector<llvm::StringRef> words = wordsOf(text);
     if (words.empty())
@@ -45,14 +44,17 @@ public:
     const llvm::StringRef word = pick(words);
     std::string replacement = replacementFor(word, words);
     size_t begin = word.data() - text.data(), end = begin + word.size();
-    const size_t open = text.rfind("tensor<", begin), close = text.find('>', open);
+    const size_t open = text.rfind(kTensor, begin), close = text.find('>', open);
     if (close == std::string::npos || close < end)
       return void(text.replace(begin, word.size(), replacement));
+    const std::string type = text.substr(open, close + 1 - open);
     replacement = text.substr(open, begin - open) + replacement + text.substr(end, close + 1 - end);
-    text = llvm::join(llvm::split(text, text.substr(open, close + 1 - open)), replacement);
+    replaceType(text, type, oneIn(3) ? withOtherRank(type) : replacement);
   }
 
 private:
+  static constexpr llvm::StringRef kTensor = "tensor<";
+
   size_t below(size_t count) { return random() % count; }
   auto pick(auto &&items) -> decltype(items[0]) { return items[below(items.size())]; }
 
@@ -61,6 +63,9 @@ private:
         64, 1000, INT32_MAX, INT32_MIN, int64_t{1} << 32, int64_t{1} << 56, INT64_MAX, INT64_MIN};
     return oneIn(4) ? pick(kFar) : static_cast<int64_t>(below(12)) - 3;
   }
+
+  /// Among them are the infinities and NaN.
+  float fraction() { return static_cast<float>(number()) / static_cast<float>(below(3)); }
 
   /// Drops, repeats or changes one item.
   void mutate(auto &items, auto change) {
@@ -103,19 +108,49 @@ private:
     else if (attribute.has_t())
       mutate(*attribute.mutable_t());
     else if (attribute.has_f())
-      attribute.set_f(static_cast<float>(number()) / static_cast<float>(below(3)));
+      attribute.set_f(fraction());
     else if (attribute.has_i())
       attribute.set_i(number());
+    else if (attribute.floats_size() > 0)
+      mutate(*attribute.mutable_floats(), [&](float &item) { item = fraction(); });
+    else if (attribute.strings_size() > 0)
+      mutate(*attribute.mutable_strings(), [&](auto &item) { item = pick(attribute.strings()); });
     else
       mutateNumbers(*attribute.mutable_ints());
+  }
+
+  /// With more or fewer sizes, or with no rank.
+  std::string withOtherRank(llvm::StringRef type) {
+    const llvm::StringRef rest = type.drop_front(kTensor.size());
+    const llvm::StringRef element = rest.ltrim("0123456789?*x");
+    llvm::SmallVector<llvm::StringRef> sizes;
+    rest.drop_back(element.size()).split(sizes, 'x', -1, /*KeepEmpty=*/false);
+    sizes.resize(below(sizes.size() + 3), oneIn(2) ? "?" : "1");
+    if (oneIn(6))
+      sizes = {"*"};
+    sizes.push_back(element);
+    return kTensor.str() + llvm::join(sizes, "x");
+  }
+
+  /// Mostly wherever it stands, as the uses of a value have to agree. A change to only some places
+  /// may set one value apart from the others of its type.
+  void replaceType(std::string &text, llvm::StringRef type, llvm::StringRef replacement) {
+    const bool everywhere = !oneIn(3);
+    for (size_t at = 0; (at = text.find(type, at)) != std::string::npos;) {
+      const llvm::StringRef chosen = everywhere || oneIn(2) ? replacement : type;
+      text.replace(at, type.size(), chosen);
+      at += chosen.size();
+    }
   }
 
   /// Names and numbers. In a shape, each size and the element type are words of their own.
   static std::vector<llvm::StringRef> wordsOf(llvm::StringRef text) {
     std::vector<llvm::StringRef> words;
     auto isInName = [](char c) { return llvm::isAlnum(c) || llvm::StringRef("%@_.").contains(c); };
-    while (!(text = text.drop_until(isInName)).empty()) {
-      words.push_back(text.take_while(llvm::isDigit(text.front()) ? llvm::isDigit : +isInName));
+    auto startsWord = [&](char c) { return c == '?' || isInName(c); };
+    while (!(text = text.drop_until(startsWord)).empty()) {
+      const auto continues = llvm::isDigit(text.front()) ? llvm::isDigit : +isInName;
+      words.push_back(text.starts_with("?") ? text.take_front() : text.take_while(continues));
       text = text.drop_front(words.back().size());
       text.consume_front("x");
     }
@@ -123,13 +158,14 @@ private:
   }
 
   std::string replacementFor(llvm::StringRef word, const std::vector<llvm::StringRef> &words) {
-    if (llvm::isDigit(word.front())) {
+    if (llvm::isDigit(word.front()) || word == "?") {
       const std::string other = std::to_string(number());
       const std::array<std::string, 4> oddities{"?", "", word.str() + "x" + other,
                                                 word.str() + "," + other};
       return oneIn(3) ? pick(oddities) : other;
     }
-    static constexpr std::array kTypes{"f32", "i1", "i8", "i32", "i64", "f16", "bf16", "f64"};
+    static constexpr std::array kTypes{"f32", "i1",  "i4",    "i8",  "i16",  "i32", "i48",
+                                       "i64", "ui8", "index", "f16", "bf16", "f64"};
     if (llvm::is_contained(kTypes, word))
       return pick(kTypes);
     auto isAlike = [&](llvm::StringRef other) { return other.front() == word.front(); };
