@@ -13,7 +13,7 @@ using namespace pliant;
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" void __sanitizer_set_death_callback(void (*callback)());
 
-/// The child that tries bytecode is there to crash, so libFuzzer must not save that as a finding.
+/// The child that tries a file is there to crash, so libFuzzer must not save that as a finding.
 extern "C" int LLVMFuzzerInitialize(int *, char ***) {
   return pthread_atfork(nullptr, nullptr, [] { __sanitizer_set_death_callback(nullptr); });
 }

@@ -94,6 +94,22 @@ def test_an_invalid_op_gets_a_message(body, message):
         function("%x: <2x3xf32> -> <2x3xf32>", body)
 
 
+@pytest.mark.parametrize("op", ["batch_matmul", "batch_reduce_matmul", "batch_matmul_transpose_b"])
+@pytest.mark.parametrize("factor", ["<*xf32>", "<2x2x2xindex>"])
+def test_a_product_that_can_have_no_body(op, factor):
+    with pytest.raises(pliant.CompileError, match="parser fails on it, as it does on a product"):
+        function(
+            f"%x: {factor}, %y: <2x2x2xf32> -> <2x2x2xf32>",
+            f"""%r = linalg.{op} ins(%x, %x : {factor}, {factor})
+                outs(%y : <2x2x2xf32>) -> <2x2x2xf32>""",
+        )
+
+
+def test_a_tensor_cannot_select_a_scalar():
+    with pytest.raises(pliant.CompileError, match=r"line 2: .*takes a tensor, but gives a scalar"):
+        function("%c: <2xi1>, %x: f32 -> f32", "%r = arith.select %c, %x, %x : <2xi1>, f32")
+
+
 def test_booleans_with_a_byte_each():
     module = function(
         " -> <2x5xi1>", '%r = stablehlo.constant dense<"0x01000001010000000001"> : <2x5xi1>'

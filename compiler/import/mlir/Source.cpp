@@ -6,9 +6,11 @@
 #include "compiler/import/mlir/Queries.h"
 #include "compiler/import/mlir/Respell.h"
 #include "compiler/import/mlir/Syntax.h"
+#include "compiler/import/mlir/Trial.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
@@ -168,15 +170,38 @@ static std::string describe(const mlir::Diagnostic &diagnostic) {
   return message;
 }
 
-/// Refuses what would make one of MLIR's own verifiers reach outside its memory.
+/// Linalg's parsers build the body of a named op, and some crash if its types allow none. So a
+/// child process parses such a text first, without the resources at its end.
+static void tryToParse(StringRef text, mlir::MLIRContext &context) {
+  text = text.take_front(text.rfind("\n{-#"));
+  if (!text.contains("linalg."))
+    return;
+  const auto survives = [&](Trial &) {
+    mlir::Block block;
+    // The parent will come to the same error, and report it.
+    (void)mlir::parseSourceString(text.str(), &block, {&context, /*verifyAfterParse=*/false});
+    return true;
+  };
+  if (tryInChild(text.size(), "", survives))
+    invalid("MLIR's parser fails on it, as it does on a product of linalg whose tensors have no "
+            "rank, or have elements that it cannot convert to those of the result");
+}
+
+/// Refuses what would make the op's own verifier reach outside its memory.
+static mlir::WalkResult guardVerifier(mlir::Operation *op) {
+  if (auto concat = mlir::dyn_cast<mlir::tensor::ConcatOp>(op);
+      concat && concat.getDimAttr() && concat.getDimAttr().getInt() < 0)
+    return op->emitOpError("has a negative dimension");
+  const auto isShaped = llvm::IsaPred<mlir::ShapedType>;
+  if (mlir::isa<mlir::arith::SelectOp>(op) && llvm::any_of(op->getOperandTypes(), isShaped) &&
+      llvm::none_of(op->getResultTypes(), isShaped))
+    return op->emitOpError("takes a tensor, but gives a scalar");
+  return mlir::WalkResult::advance();
+}
+
 static mlir::LogicalResult guardVerifiers(mlir::ModuleOp module) {
   tosa::prepareForVerifiers(module);
-  auto visit = [](mlir::tensor::ConcatOp concat) -> mlir::WalkResult {
-    if (concat.getDimAttr() && concat.getDimAttr().getInt() < 0)
-      return concat.emitOpError("has a negative dimension");
-    return mlir::WalkResult::advance();
-  };
-  return mlir::failure(module.walk(visit).wasInterrupted());
+  return mlir::failure(module.walk(guardVerifier).wasInterrupted());
 }
 
 /// `text`, or else a copy in `storage` that today's parser takes.
@@ -229,8 +254,9 @@ Source::Source(std::string path, const Bytes &contents, const mlir::DialectRegis
   mlir::AsmParserState state;
   const auto parse = [&](StringRef text) {
     std::string storage;
-    files.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBufferCopy(respelled(text, storage, options)), {});
+    text = respelled(text, storage, options);
+    tryToParse(text, *context);
+    files.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text), {});
     return mlir::parseAsmSourceFile(files, &block, {context.get(), /*verifyAfterParse=*/false},
                                     &state);
   };
