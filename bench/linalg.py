@@ -32,7 +32,7 @@ ROUNDS, TOLERANCE = 15, 1e-3
 
 
 def pinned(network: str, sizes: Mapping[str, int]) -> onnx.ModelProto:
-    """With the sizes in the file itself, and their arithmetic folded, which IREE's import needs."""
+    """With the sizes in the file itself, and their arithmetic folded. Both imports get it."""
     import onnxscript.optimizer
 
     model = onnx.load(exported(network))

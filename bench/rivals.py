@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import zlib
 from functools import partial
 from importlib.metadata import version
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from bench.engines import Call, Engine
 from bench.workload import CACHE, Array, Group, Workload
-from conformance.iree_backend import iree_flags
+from conformance.iree_backend import TOOLS, iree_flags
 
 
 class OnnxRuntime(Engine):
@@ -115,17 +114,16 @@ class Iree(Engine):
 
     def compiled(self, workload: Workload) -> Path:
         """Both a module and a failure to make one are kept."""
-        source, tools = workload.onnx_file(), Path(sys.executable).parent
-        key = zlib.crc32(f"{source}{self.version}".encode())
+        source, flags = workload.onnx_file(), iree_flags(self.data_tiling)
+        key = zlib.crc32(f"{source}{self.version}{flags}".encode())
         module = CACHE / f"{workload.name}-{self.name}-{key:08x}.vmfb"
         text, failure = module.with_suffix(".mlir"), module.with_suffix(".failed")
-        flags = iree_flags(self.data_tiling)
         if not module.exists() and not failure.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             step = partial(subprocess.run, check=True, capture_output=True, timeout=self.patience)
             try:
-                step([tools / "iree-import-onnx", source, "-o", text])
-                step([tools / "iree-compile", *flags, text, "-o", module])
+                step([TOOLS / "iree-import-onnx", source, "-o", text])
+                step([TOOLS / "iree-compile", *flags, text, "-o", module])
             except subprocess.TimeoutExpired:
                 failure.write_text(f"it does not compile within {self.patience} s")
             except subprocess.CalledProcessError as error:

@@ -211,8 +211,7 @@ static void fuseIntoAppends(Program &program) {
       continue;
     if (SizeAnalysis sizes; !isOneToOne(sizes.of(load.getIndex()), loopsAround(load, {}, sizes)))
       continue;
-    load.replaceAllUsesWith(computeAt(producer, load));
-    load.erase();
+    inlineAt(producer, load);
     producer.erase();
   }
 }
@@ -225,8 +224,7 @@ static void fuseIntoHost(Program &program) {
     if (!load || load->getBlock() != producer->getBlock() || holdsFold(producer) ||
         holds<ir::CheckOp, scf::WhileOp>(producer) || readsWhatIsUpdatedBefore(producer, load))
       continue;
-    load.replaceAllUsesWith(computeAt(producer, load));
-    load.erase();
+    inlineAt(producer, load);
     producer.erase();
   }
 }

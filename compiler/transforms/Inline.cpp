@@ -47,12 +47,15 @@ Value computeAt(ir::GenerateOp producer, ir::LoadOp load) {
   return mapping.lookupOrDefault(producer.getBody()->back().getOperand(which));
 }
 
+void inlineAt(ir::GenerateOp producer, ir::LoadOp load) {
+  load.replaceAllUsesWith(computeAt(producer, load));
+  load.erase();
+}
+
 void inlineIntoReaders(ir::GenerateOp producer) {
   for (Operation *user : llvm::to_vector(producer->getUsers()))
-    if (auto load = dyn_cast<ir::LoadOp>(user); load && !readsWhatIsUpdatedBefore(producer, load)) {
-      load.replaceAllUsesWith(computeAt(producer, load));
-      load.erase();
-    }
+    if (auto load = dyn_cast<ir::LoadOp>(user); load && !readsWhatIsUpdatedBefore(producer, load))
+      inlineAt(producer, load);
 }
 
 Value copiedBy(ir::GenerateOp view) {

@@ -9,6 +9,9 @@ namespace pliant {
 /// guard, and returns that element. Always sound; whether it pays is for the caller to say.
 mlir::Value computeAt(ir::GenerateOp producer, ir::LoadOp load);
 
+/// Puts that element in the place of `load`.
+void inlineAt(ir::GenerateOp producer, ir::LoadOp load);
+
 /// Does that for each load from `producer`, unless a loop has updated what it reads by then.
 void inlineIntoReaders(ir::GenerateOp producer);
 

@@ -109,6 +109,8 @@ Tensor padInterior(const Tensor &x, llvm::ArrayRef<Size> low, llvm::ArrayRef<Siz
           "an interior padding of {0} is too large", {gap});
     shape.push_back(size + max(size - 1, 0) * (periods.back() - 1));
   }
+  if (shape == x.shape())
+    return pad(x, low, high, value);
   const auto spread = [&](const Index &index) {
     Index source;
     Scalar isElement = true;
@@ -121,7 +123,7 @@ Tensor padInterior(const Tensor &x, llvm::ArrayRef<Size> low, llvm::ArrayRef<Siz
   const Tensor spaced = isExported() ? insertBox(full(shape, cast(value, x.dtype())),
                                                  {Sizes(x.rank(), 0), x.shape(), periods}, x)
                                      : generate(shape, spread);
-  return pad(shape == x.shape() ? x : spaced, low, high, value);
+  return pad(spaced, low, high, value);
 }
 
 //===----------------------------------------------------------------------===//

@@ -73,13 +73,13 @@ void writeFormula(Writer &writer, ir::GenerateOp formula) {
   Block &body = *formula.getBody();
   Nest nest(writer, formula);
   nest.addLoops(body.getArguments(), writer.sizesOf(formula.getSizes()));
+  const ir::ReduceOp fold = soleFoldOf(formula);
   Values results, elements;
   for (auto [result, element] : llvm::zip_equal(formula.getResults(), body.back().getOperands()))
-    if (!result.use_empty() || soleFoldOf(formula)) {
+    if (!result.use_empty() || fold) {
       results.push_back(result);
       elements.push_back(element);
     }
-  const ir::ReduceOp fold = soleFoldOf(formula);
   const SmallVector<Shaped> tensors =
       fold ? writeFold(nest, fold)
            : writeElements(nest, elements, llvm::map_to_vector(results, elementTypeOf),

@@ -51,11 +51,6 @@ static bool keepsLayouts(ir::GenerateOp reader) {
       .wasInterrupted();
 }
 
-static void inlineAt(ir::GenerateOp producer, ir::LoadOp load) {
-  load.replaceAllUsesWith(computeAt(producer, load));
-  load.erase();
-}
-
 void absorbPermutations(Program &program) {
   for (ir::GenerateOp view : formulasOf(*program.module)) {
     if (!permutedBy(view))

@@ -32,14 +32,11 @@ static ir::GenerateOp formulaFor(ir::ReduceOp fold, ir::GenerateOp formula) {
   for (const BlockArgument index : formula.getBody()->getArguments())
     mapping.map(index, body->addArgument(index.getType(), index.getLoc()));
 
-  SetVector<Value> needed = inputsOf(fold);
-  for (size_t i = 0; i < needed.size(); ++i)
-    if (Operation *op = needed[i].getDefiningOp(); op && op->getParentOp() == formula)
-      needed.insert_range(inputsOf(op));
+  const SetVector<Value> needed = sourcesOf(fold.getResult(0), formula);
   for (Operation &op : *formula.getBody())
     if (llvm::any_of(op.getResults(), [&](Value result) { return needed.contains(result); }))
       builder.clone(op, mapping);
-  ir::YieldOp::create(builder, formula.getLoc(), builder.clone(*fold, mapping)->getResults());
+  ir::YieldOp::create(builder, formula.getLoc(), mapping.lookup(fold.getOperation())->getResults());
   return own;
 }
 

@@ -68,13 +68,11 @@ ir::NonceOp firstFreshNonceOf(func::FuncOp function) {
 }
 
 /// Gives each nonce the value before its first visit. Those that are to differ from call to call
-/// start far apart, wherever the last argument puts them.
-static void startNonces(Writer &writer, func::FuncOp function, func::FuncOp written) {
+/// start far apart, wherever `seed` puts them. That is null if there are none.
+static void startNonces(Writer &writer, func::FuncOp function, Value seed) {
   constexpr int64_t kOddSpreader = 0x2545f4914f6cdd1d;
   ImplicitLocOpBuilder &ops = writer.ops;
-  Value start;
-  if (firstFreshNonceOf(function))
-    start = tensor::ExtractOp::create(ops, written.getArguments().back(), ValueRange());
+  Value start = seed ? tensor::ExtractOp::create(ops, seed, ValueRange()) : Value();
   function.walk([&](ir::NonceOp nonce) {
     if (nonce.getRepeatable())
       return writer.bind(nonce, writer.valueOf(-1));
@@ -101,12 +99,13 @@ void writeFunction(func::FuncOp function, const FunctionSignature &signature, Bl
   ImplicitLocOpBuilder &ops = writer.ops;
   ops.setInsertionPointToEnd(module.getBody());
   SmallVector<Type> argumentTypes = outerTypesOf(function.getArgumentTypes(), inputs);
-  if (firstFreshNonceOf(function))
+  const bool takesSeed = static_cast<bool>(firstFreshNonceOf(function));
+  if (takesSeed)
     argumentTypes.push_back(typeOf({}, ops.getI64Type()));
   auto written = func::FuncOp::create(
       ops, signature.name,
       ops.getFunctionType(argumentTypes, outerTypesOf(function.getResultTypes(), outputs)));
-  if (firstFreshNonceOf(function))
+  if (takesSeed)
     written.setArgAttr(inputs.size(), kName, ops.getStringAttr("seed"));
   ops.setInsertionPointToEnd(written.addEntryBlock());
   for (auto [number, port, inner] : llvm::enumerate(inputs, function.getArguments())) {
@@ -114,7 +113,7 @@ void writeFunction(func::FuncOp function, const FunctionSignature &signature, Bl
     writer.bind(inner, convertInput(ops, written.getArgument(number), inner.getType(), port.dtype));
   }
   nameDimensions(writer, function, inputs);
-  startNonces(writer, function, written);
+  startNonces(writer, function, takesSeed ? written.getArguments().back() : Value());
   for (Operation &op : function.front().without_terminator())
     writer.write(&op);
 
