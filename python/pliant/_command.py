@@ -17,6 +17,16 @@ from pliant._module import LoadOptions, Module
 EXECUTABLE = Path(__file__).parent / "bin" / "pliant"
 
 
+def executable() -> Path:
+    """The compiler, which an installation of the runtime alone does not have."""
+    if not EXECUTABLE.exists():
+        raise CompileError(
+            "compiling needs the package 'pliant', and only 'pliant-runtime' is installed: "
+            "run `pip install pliant`, or compile elsewhere and use pliant.load"
+        )
+    return EXECUTABLE
+
+
 def environment() -> dict[str, str]:
     """For the compiler, which has this Python print the bytecode that only a package can decode."""
     if "PLIANT_PYTHON" in os.environ or not sys.executable:
@@ -88,7 +98,7 @@ def _run_compiler(
     else:
         path, files = "pliant", [f"--model={name}={path}" for name, path in model.items()]
     process = subprocess.run(
-        [EXECUTABLE, "compile", *flags, *files],
+        [executable(), "compile", *flags, *files],
         # So nothing stays behind if the compiler is stopped.
         env={**environment(), "TMPDIR": str(scratch)},
         stdin=subprocess.DEVNULL,
