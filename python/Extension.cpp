@@ -22,6 +22,7 @@
 #include <pthread.h>
 #include <span>
 #include <string>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <vector>
 
@@ -204,7 +205,8 @@ public:
 
   pliant_call_options options;
   static inline pliant_canceller *canceller;
-  static inline thread_local bool isMainThread = gettid() == getpid();
+  // A wheel runs on glibc 2.28, which has no `gettid`.
+  static inline thread_local bool isMainThread = syscall(SYS_gettid) == getpid();
 
 private:
   static void handle(int signal, siginfo_t *info, void *context) {
