@@ -5,10 +5,11 @@ import signal
 import sys
 from importlib.util import find_spec
 
-from pliant._command import EXECUTABLE, environment
+from pliant._command import environment, executable
+from pliant._errors import Error
 
 
-def main() -> None:
+def _dispatch() -> None:
     if sys.argv[1:2] == ["compare"]:
         from pliant import _compare
 
@@ -21,7 +22,14 @@ def main() -> None:
         sys.exit(_chat.main(sys.argv[2:]))
     # Python ignores this signal, and the program would then complain of `pliant ... | head`.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execve(EXECUTABLE, ["pliant", *sys.argv[1:]], environment())
+    os.execve(executable(), ["pliant", *sys.argv[1:]], environment())
+
+
+def main() -> None:
+    try:
+        _dispatch()
+    except Error as error:
+        sys.exit(f"pliant: error: {error}")
 
 
 if __name__ == "__main__":

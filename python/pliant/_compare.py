@@ -16,7 +16,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from pliant._command import EXECUTABLE, environment
+from pliant._command import environment, executable
 from pliant._compile import compile, save_as_text
 from pliant._dtypes import NAMES
 from pliant._errors import Error
@@ -60,7 +60,7 @@ def difference(got: Any, want: Any, tolerance: float) -> str | None:
 
 def run_command(*arguments: str | Path) -> bytes:
     process = subprocess.run(
-        [EXECUTABLE, *arguments], env=environment(), capture_output=True, check=False
+        [executable(), *arguments], env=environment(), capture_output=True, check=False
     )
     if process.returncode != 0:
         raise Error(process.stderr.decode(errors="replace").partition(": error: ")[2].rstrip())

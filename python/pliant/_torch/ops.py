@@ -10,7 +10,7 @@ from torch._decomp import decomposition_table
 from torch._higher_order_ops.out_dtype import out_dtype
 from torch._ops import OpOverload
 
-from pliant._command import EXECUTABLE
+from pliant._command import executable
 from pliant._torch.rewrites import foreach_decompositions
 
 
@@ -21,7 +21,7 @@ def name_of(op: OpOverload) -> str:
 
 @cache
 def _names() -> frozenset[str]:
-    listing = subprocess.run([EXECUTABLE, "ops"], capture_output=True, text=True, check=True)
+    listing = subprocess.run([executable(), "ops"], capture_output=True, text=True, check=True)
     return frozenset(listing.stdout.split())
 
 
