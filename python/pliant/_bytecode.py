@@ -20,12 +20,15 @@ def _text_of(module: Any) -> str:
 
 
 def _print_with_jax(data: bytes) -> str:
+    from pliant._jax import write_exported  # First, since it checks JAX's version.
+
+    # isort: split
     import jax
     from jax.extend.mlir import deserialize_portable_artifact, ir
 
     if not data.startswith(_MAGIC):
         exported = jax.export.deserialize(bytearray(data))
-        return str(import_module("pliant._jax").write_exported(exported)[0])
+        return write_exported(exported)[0]
     with jax.interpreters.mlir.make_ir_context() as context:
         module = ir.Module.parse(data)
         is_portable = any(op.operation.name.startswith("vhlo.") for op in module.body)
@@ -89,6 +92,8 @@ def main(dialects: Collection[str]) -> str | None:
         try:
             sys.stdout.buffer.write(package.print(data).encode())
             return None
+        except ImportError as error:
+            failures.append(str(error))
         except Exception as error:  # Each package has errors of its own.
             diagnostics = getattr(error, "error_diagnostics", None)
             reason = str(diagnostics[0].message if diagnostics else error).partition("\n")[0]

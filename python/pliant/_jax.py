@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
+
+from pliant._errors import CompileError, RunError
+from pliant._versions import require
+
+require("jax")
 
 import jax
 from jax.extend.mlir import ir
-
-from pliant._errors import CompileError, RunError
 
 _DONATIONS = "tf.aliasing_output", "jax.buffer_donor"
 
@@ -82,6 +86,13 @@ def _with_plain_arguments(exported: Any) -> Any:
     return again(*args, **kwargs)
 
 
+def _module_of(exported: Any) -> Any:
+    if "serialized" in signature(exported.mlir_module).parameters:
+        return exported.mlir_module(serialized=False)
+    # An older JAX gives only the text.
+    return ir.Module.parse(exported.mlir_module())
+
+
 def _main_of(module: Any) -> Any:
     return ir.SymbolTable(module.operation)["main"]
 
@@ -116,8 +127,8 @@ def write_exported(exported: Any) -> tuple[str, Trees]:
         raise CompileError(f"the function is for {exported.nr_devices} devices, and not for one")
     plain = _with_plain_arguments(exported)
     with jax.interpreters.mlir.make_ir_context():
-        module = plain.mlir_module(serialized=False)
-        original = module if plain is exported else exported.mlir_module(serialized=False)
+        module = _module_of(plain)
+        original = module if plain is exported else _module_of(exported)
         donations = _donations(_main_of(original), exported.module_kept_var_idx)
         _describe_inputs(_main_of(module), plain, donations)
         text = module.operation.get_asm(enable_debug_info=True)

@@ -7,6 +7,11 @@
 import os
 from pathlib import Path
 
+from pliant._versions import require
+
+require("torch")
+require("transformers")
+
 from pliant import _module
 from pliant.transformers import _folder
 from pliant.transformers._compile import compile
