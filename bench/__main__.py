@@ -7,17 +7,30 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import block, chart, engines, loops, mixtral, models, products, quantized, report, rivals
+from bench import (
+    block,
+    chart,
+    engines,
+    loops,
+    mixtral,
+    models,
+    products,
+    quantized,
+    report,
+    rivals,
+    summary,
+)
 from bench.engines import Engine
 from bench.measure import measure
 from bench.peaks import measure_peaks
 from bench.workload import Group, Workload
+from conformance.files import turn_off_compile_cache
 
 _WORKLOADS: list[type[Workload]] = [
-    *(products.Expert, products.MatMul, products.Scores),
-    *(models.MiniLM, models.DistilGpt2, models.SmolLm2, models.Mixture, models.Dlrm),
-    *(models.BertBase, models.Wav2Vec2, models.Kokoro),
+    *(models.MiniLM, models.BertBase, models.DistilGpt2, models.SmolLm2),
+    *(models.Wav2Vec2, models.Kokoro),
     *(models.ResNet18, models.ResNet50, models.MobileNetV2, models.ConvNext, models.UNet),
+    *(products.Expert, products.MatMul, products.Scores, models.Mixture, models.Dlrm),
     *(loops.While, loops.Lstm, block.Block),
     *(quantized.MiniLMInt8, quantized.ResNet50Qdq, quantized.ResNet50QOperator),
     *(quantized.MobileNetV2Qdq, quantized.MiniLMFused, quantized.SmolLm2Int4),
@@ -28,13 +41,15 @@ _WORKLOADS: list[type[Workload]] = [
 _ENGINES: list[type[Engine]] = [
     *(engines.Pliant, engines.PliantMlir, engines.PliantJax, engines.PliantPinned),
     engines.PliantPortable,
-    *(rivals.OnnxRuntime, rivals.OpenVino, rivals.TorchEager, rivals.Inductor),
+    *(rivals.OnnxRuntime, rivals.OnnxRuntimeBound, rivals.OpenVino, rivals.OpenVinoDefault),
+    *(rivals.TorchEager, rivals.Inductor),
     *(rivals.Iree, rivals.IreeTiled, rivals.Xla, engines.PliantBaseline),
 ]
 #: What each name on the command line stands for.
 WORKLOADS = {workload.name: [workload] for workload in _WORKLOADS} | {
     group.name.lower(): [it for it in _WORKLOADS if it.group is group] for group in Group
 }
+WORKLOADS["float"] = [it for it in _WORKLOADS if it.group.is_float]
 ENGINES = {engine.name: engine for engine in _ENGINES}
 
 T = TypeVar("T")
@@ -87,24 +102,27 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    turn_off_compile_cache()
+    if options.new_sizes:
+        options.engines = [engine for engine in options.engines if not engine.rehearses]
     if options.avx2:
         os.environ.update(engines.AVX2_ONLY)
         options.engines = [engine for engine in options.engines if engine.can_be_held_to_avx2]
     print(f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds")
     peaks = measure_peaks(options.threads)
     report.print_peaks(peaks)
-    figures, all_columns = [], []
+    rows = []
     for workload in (make() for named in options.workloads for make in named):
         columns = measure(
             workload, options.engines, options.threads, options.rounds, options.new_sizes
         )
-        figures.append(report.print_workload(workload, columns, peaks))
-        all_columns += columns
+        rows.append(report.Row(workload, columns))
+        report.print_workload(rows[-1], peaks)
         sys.stdout.flush()
-    report.print_summary(figures, all_columns)
+    summary.print_summary(rows)
     if options.chart:
-        chart.draw({it.workload.name: it.speed for it in figures if it.speed}, options.chart)
-    return int(any(column.problems for column in all_columns if not column.engine.is_rival))
+        chart.draw(rows, options.chart)
+    return int(any(column.problems for row in rows for column in row.ours))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ An engine imports its package when it is built, which happens in a process of it
 
 import os
 import platform
+import resource
 import sys
 import tempfile
 import time
@@ -13,7 +14,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bench.peaks import Rates
 from bench.workload import Array, Workload
@@ -31,12 +32,26 @@ AVX2_ONLY = {
 }
 
 
+class Compiling(NamedTuple):
+    seconds: float
+    #: The most resident memory of the compiler's process. Linux starts that count at the memory of
+    #: the process that starts it, so a small figure is only a bound.
+    peak_bytes: int
+
+
 class Engine(ABC):
     name: str
     can_be_held_to_avx2 = False
     is_rival = True
+    #: If not, it may compute in fewer bits than the model does. It is then timed whatever its
+    #: error, and has a ratio of its own.
+    keeps_precision = True
+    #: If so, `bind` runs the model, and no call is the first at its size.
+    rehearses = False
     version = ""
-    compile_seconds: float | None = None
+    #: The float type that it computes in, if it has a choice.
+    precision = ""
+    compiling: Compiling | None = None
 
     @classmethod
     def applies_to(cls, workload: Workload) -> bool:
@@ -71,7 +86,8 @@ class Pliant(Engine):
         source = self.source(workload)
         start = time.perf_counter()
         self.module = pliant.compile(source, target=self.target, threads=threads)
-        self.compile_seconds = time.perf_counter() - start
+        seconds, children = time.perf_counter() - start, resource.RUSAGE_CHILDREN
+        self.compiling = Compiling(seconds, 1024 * resource.getrusage(children).ru_maxrss)
         self.workload = workload
 
     def source(self, workload: Workload) -> Any:

@@ -18,6 +18,7 @@ from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import datasets, ensemble, svm
 
 import pliant
+from conformance.files import turn_off_compile_cache
 
 FEATURES, TRAINING_ROWS, TEST_ROWS = 30, 5_000, 10_000
 Matrix = NDArray[np.float32]
@@ -53,6 +54,7 @@ def times(run: Callable[[Matrix], Any], x: Matrix) -> str:
 
 
 def main() -> None:
+    turn_off_compile_cache()
     x, y = datasets.make_classification(
         TRAINING_ROWS + TEST_ROWS, FEATURES, n_informative=20, n_classes=3, random_state=0
     )

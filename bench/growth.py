@@ -18,6 +18,7 @@ import pliant
 from bench.block import Block
 from bench.models import MiniLM, SmolLm2
 from bench.report import processor
+from conformance.files import turn_off_compile_cache
 
 #: Each takes {x} to {y}.
 STEPS = {
@@ -78,6 +79,7 @@ def time_loops() -> None:
 
 
 def main() -> None:
+    turn_off_compile_cache()
     print(processor())
     time_chains()
     time_loops()

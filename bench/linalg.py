@@ -80,8 +80,9 @@ def compare(network: str, sizes: Mapping[str, int], folder: Path) -> None:
         title = f"{network} {'x'.join(map(str, sizes.values()))}{', data tiling' * data_tiling}"
         flags = iree_flags(data_tiling)
         mine, own = (compile_with_iree(source, flags)(*inputs) for source in (ours, theirs))
-        if (error := difference(list(map(np.asarray, mine())), expected)) > TOLERANCE:
-            sys.exit(f"{title}: the results differ from Pliant's by {error:.1e}")
+        for source, call in (ours, mine), (theirs, own):
+            if (error := difference(list(map(np.asarray, call())), expected)) > TOLERANCE:
+                sys.exit(f"{title}: {source.name} differs from Pliant's results by {error:.1e}")
         a, b = median_milliseconds([mine, own])
         print(f"{title}: {a:.1f} ms against {b:.1f} ms, {a / b:.2f}x", flush=True)
 

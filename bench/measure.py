@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bench.engines import Engine, Pliant
+from bench.engines import Compiling, Engine, Pliant
 from bench.peaks import Rates
 from bench.worker import TURN_SECONDS, EngineError, Worker
-from bench.workload import Array, Size, Workload, label
+from bench.workload import Array, ModelFile, Size, Workload, label
 
 #: A rival whose call outlasts a turn, and takes this many times another's, gets no more turns.
 HOPELESS = 3
@@ -21,11 +21,12 @@ class Column:
     """One engine on one workload."""
 
     engine: type[Engine]
-    #: The size of the workload's ONNX model.
-    file_bytes: int
+    #: The workload's ONNX model.
+    file: ModelFile
     #: None if it did not load.
     version: str | None = None
-    compile_seconds: float | None = None
+    precision: str = ""
+    compiling: Compiling | None = None
     seconds: dict[Size, float] = field(default_factory=dict)
     #: The fastest call. The machine's peaks are its best moments too.
     fewest_seconds: dict[Size, float] = field(default_factory=dict)
@@ -34,10 +35,17 @@ class Column:
     work: dict[Size, Rates] = field(default_factory=dict)
     peak_bytes: int | None = None
     module_bytes: int | None = None
+    #: How far its results are from the reference, as `difference` has it.
+    errors: dict[Size, float] = field(default_factory=dict)
     #: The sizes at which its results differ from the reference.
     wrong: set[Size] = field(default_factory=set)
     #: Why any size has no time.
     problems: list[str] = field(default_factory=list)
+
+    @property
+    def is_like_rival(self) -> bool:
+        """Whether it is a rival at the model's own precision."""
+        return self.engine.is_rival and self.engine.keeps_precision
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
@@ -67,18 +75,23 @@ def check(
 ) -> list[Entrant]:
     """Returns those that run at `size` and agree with the first rival that does.
 
-    If there are `expected` results, Pliant has to agree with those instead.
+    If there are `expected` results, Pliant has to agree with those instead. An engine that may
+    lower the precision comes last, and its error is only noted.
     """
     passed: list[Entrant] = []
     reference: list[Array] = []
-    for column, worker in sorted(entrants, key=lambda entrant: not entrant[0].engine.is_rival):
+    in_order = sorted(
+        entrants, key=lambda it: (not it[0].engine.keeps_precision, not it[0].engine.is_rival)
+    )
+    for column, worker in in_order:
         with column.noting_failure():
             results, work = worker.run(size)
             if work:
                 column.work[size] = work
             reference = reference or results
             wanted = expected if expected and issubclass(column.engine, Pliant) else reference
-            if (error := difference(results, wanted)) > tolerance:
+            column.errors[size] = error = difference(results, wanted)
+            if error > tolerance and column.engine.keeps_precision:
                 column.wrong.add(size)
                 raise EngineError(f"at {label(size)}, results are off by {error:.1e}")
             passed.append((column, worker))
@@ -88,7 +101,7 @@ def check(
 def race(entrants: list[Entrant], size: Size, rounds: int) -> None:
     """Gives each a turn in every round, so that a slow spell of the machine hits all alike."""
     turns: list[list[float]] = [[] for _ in entrants]
-    rivals = [t for (column, _), t in zip(entrants, turns, strict=True) if column.engine.is_rival]
+    rivals = [t for (column, _), t in zip(entrants, turns, strict=True) if column.is_like_rival]
     complaints = [len(column.problems) for column, _ in entrants]
     for _ in range(rounds):
         cutoff = HOPELESS * min((max(seconds) for seconds in rivals if seconds), default=np.inf)
@@ -124,16 +137,16 @@ def measure(
 ) -> list[Column]:
     # Made here, the model's file counts toward no engine's memory.
     with closing(Worker()) as maker:
-        file_bytes = maker.make_model(type(workload))
+        file = maker.make_model(type(workload))
         expected = {size: maker.expected(type(workload), size) for size in workload.sizes}
-    columns = [Column(engine, file_bytes) for engine in engines if engine.applies_to(workload)]
+    columns = [Column(engine, file) for engine in engines if engine.applies_to(workload)]
     with ExitStack() as stack:
         entrants = []
         for column in columns:
             worker = stack.enter_context(closing(Worker()))
             with column.noting_failure():
                 loaded = worker.load(column.engine, type(workload), threads)
-                column.version, column.compile_seconds = loaded
+                column.version, column.precision, column.compiling = loaded
                 entrants.append((column, worker))
         for size in workload.sizes:
             agreeing = check(entrants, size, workload.tolerance, expected[size])

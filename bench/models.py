@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bench.workload import Array, Size, Workload, random_arrays
+from bench.workload import Array, Group, Size, Workload, random_arrays
 from conformance.files import download, exported
 
 
 class MiniLM(Workload):
     name = "minilm"
+    group = Group.MODELS
     axes = "batch x length"
     varied, most_varied = 1, 512
     sizes = ((1, 16), (1, 128), (8, 128), (1, 512))
@@ -35,6 +36,7 @@ class MiniLM(Workload):
 class Exported(Workload):
     """A network in PyTorch, of which the other engines get the export to ONNX."""
 
+    group = Group.MODELS
     #: Whose `networks` has it, under what name, and with which arguments.
     package = "conformance"
     network: str
@@ -73,6 +75,8 @@ class Wav2Vec2(Exported):
 
 class Kokoro(Workload):
     name = "kokoro"
+    group = Group.MODELS
+    compares_values = False
     axes = "phonemes"
     most_varied = 510
     sizes = ((12,), (60,))
@@ -125,6 +129,7 @@ class SmolLm2(Decoder):
 
 class Mixture(Exported):
     name = network = "mixture"
+    group = Group.KERNELS
     package = "bench"
     arguments = (512, 1408, 8)
     axes = "tokens"
@@ -136,6 +141,7 @@ class Mixture(Exported):
 
 class Dlrm(Exported):
     name = network = "dlrm"
+    group = Group.KERNELS
     arguments = tables, rows = 26, 10000
     axes = "batch"
     sizes = ((16,), (256,))

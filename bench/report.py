@@ -3,26 +3,55 @@
 import platform
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
-from typing import NamedTuple
 
 from bench.measure import Column
 from bench.peaks import Peaks
 from bench.rivals import OnnxRuntime
-from bench.workload import Group, Size, Workload, label
+from bench.workload import Size, Workload, label
 
 
-class Figures(NamedTuple):
-    """What a workload comes to for Pliant. Each ratio is None if a side of it is missing."""
+@dataclass(frozen=True)
+class Row:
+    """Every engine on one workload."""
 
     workload: Workload
-    #: How many times as fast it is as the best rival.
-    speed: float | None = None
-    #: The size of its module over that of the model's file.
-    size: float | None = None
-    #: Its peak memory over ONNX Runtime's.
-    memory: float | None = None
+    columns: Sequence[Column]
+
+    @property
+    def ours(self) -> list[Column]:
+        """The ratios are the first one's."""
+        return [it for it in self.columns if not it.engine.is_rival]
+
+    @property
+    def rivals(self) -> list[Column]:
+        """Those at the model's own precision."""
+        return [it for it in self.columns if it.is_like_rival]
+
+    @property
+    def unlike_rivals(self) -> list[Column]:
+        """Those that may lower it."""
+        return [it for it in self.columns if not it.engine.keeps_precision]
+
+    @property
+    def onnx_runtime(self) -> list[Column]:
+        return [it for it in self.columns if issubclass(it.engine, OnnxRuntime)]
+
+    def ratios(self, others: Sequence[Column]) -> dict[Size, float]:
+        """How many times as fast Pliant is as the fastest of `others`, at each size."""
+        return {
+            size: min(times) / seconds
+            for column in self.ours[:1]
+            for size, seconds in column.seconds.items()
+            if (times := [other.seconds[size] for other in others if size in other.seconds])
+        }
+
+    def speed(self, others: Sequence[Column]) -> float | None:
+        """Their mean. One over only some sizes could flatter, so it takes all."""
+        ratios = self.ratios(others)
+        return geometric_mean(ratios.values()) if len(ratios) == len(self.workload.sizes) else None
 
 
 def processor() -> str:
@@ -44,24 +73,6 @@ def print_peaks(peaks: Peaks) -> None:
         print(f"Peak: {per_second / 1e9:.1f} {units[kind]} ({name})")
 
 
-def quotient(numerator: int | None, denominator: int | None) -> float | None:
-    return numerator / denominator if numerator and denominator else None
-
-
-def ratios(column: Column, others: Sequence[Column]) -> dict[Size, float]:
-    """How many times as fast `column` is as the fastest of `others`, at each size."""
-    return {
-        size: min(times) / seconds
-        for size, seconds in column.seconds.items()
-        if (times := [other.seconds[size] for other in others if size in other.seconds])
-    }
-
-
-def mean_ratio(workload: Workload, by_size: dict[Size, float]) -> float | None:
-    """A mean over only some sizes could flatter, so there is none unless all were timed."""
-    return geometric_mean(by_size.values()) if len(by_size) == len(workload.sizes) else None
-
-
 def show_time(column: Column, size: Size) -> str:
     if size in column.seconds:
         return f"{column.seconds[size] * 1e3:.3f} ms"
@@ -78,34 +89,42 @@ def print_table(table: Sequence[Sequence[str]]) -> None:
         print("  " + "   ".join(map(str.rjust, row, widths)).rstrip())
 
 
-def print_workload(workload: Workload, columns: Sequence[Column], peaks: Peaks) -> Figures:
+def show_error(workload: Workload, error: float | None) -> str:
+    return f"{error:.0e}" if error is not None and workload.compares_values else "-"
+
+
+def show_megabytes(count: int | None) -> str:
+    return f"{count / 1e6:,.0f}" if count else "-"
+
+
+def narrowing(column: Column) -> str | None:
+    """Says so if a module is smaller than its file because it has f32 weights in 16 bits."""
+    file, module = column.file, column.module_bytes
+    # A few small tables, such as one of zeros, fit 16 bits in many models.
+    if not module or module >= file.bytes or file.narrowable_bytes < file.bytes / 100:
+        return None
+    return (
+        f"{show_megabytes(file.narrowable_bytes)} MB of the file's {show_megabytes(file.bytes)} "
+        f"are f32 weights that 16 bits hold exactly, and the module has {show_megabytes(module)} MB"
+    )
+
+
+def print_workload(row: Row, peaks: Peaks) -> None:
+    workload, columns = row.workload, row.columns
     table = [[workload.axes, *map(label, workload.sizes), "geometric mean", "peak MB"]]
     for column in columns:
         times = [show_time(column, size) for size in workload.sizes]
-        memory = f"{column.peak_bytes / 1e6:.0f}" if column.peak_bytes else "-"
-        table.append([column.engine.name, *times, "", memory])
+        table.append([column.engine.name, *times, "", show_megabytes(column.peak_bytes)])
 
-    def compare(column: Column, others: Sequence[Column], heading: str) -> float | None:
-        by_size = ratios(column, others)
-        mean = mean_ratio(workload, by_size)
-        table.append([heading, *map(show_ratio, [*map(by_size.get, workload.sizes), mean]), ""])
-        return mean
-
-    rivals = [column for column in columns if column.engine.is_rival]
-    ours = [column for column in columns if not column.engine.is_rival]
-    figures = Figures(workload)
-    if ours:
-        for rival in rivals[:1]:
-            compare(ours[0], [rival], f"vs {rival.engine.name}")
-        theirs = next((it.peak_bytes for it in rivals if it.engine is OnnxRuntime), None)
-        figures = Figures(
-            workload,
-            speed=compare(ours[0], rivals, "vs best rival"),
-            size=quotient(ours[0].module_bytes, ours[0].file_bytes),
-            memory=quotient(ours[0].peak_bytes, theirs),
-        )
-        for variant in ours[1:]:
-            compare(ours[0], [variant], f"vs {variant.engine.name}")
+    comparisons = {"onnxruntime's better": row.onnx_runtime, "best rival": row.rivals}
+    comparisons |= {it.engine.name: [it] for it in [*row.unlike_rivals, *row.ours[1:]]}
+    for heading, others in comparisons.items():
+        if row.ours and others:
+            ratios = [*map(row.ratios(others).get, workload.sizes), row.speed(others)]
+            table.append([f"vs {heading}", *map(show_ratio, ratios), ""])
+    for column in [*row.ours[:1], *row.unlike_rivals]:
+        errors = [show_error(workload, column.errors.get(size)) for size in workload.sizes]
+        table.append([f"error of {column.engine.name} {column.precision}".strip(), *errors, "", ""])
 
     limits = {"of FMA peak": peaks["float"], "of bandwidth": peaks["memory"]}
     if workload.multiplies_integers:
@@ -128,31 +147,11 @@ def print_workload(workload: Workload, columns: Sequence[Column], peaks: Peaks) 
     print(f"\n{workload.name}")
     print_table(table)
     for column in columns:
-        if column.compile_seconds is not None and column.module_bytes:
+        if column.compiling and column.module_bytes:
             print(
-                f"  {column.engine.name} compiled {column.file_bytes / 1e6:.1f} MB "
-                f"to {column.module_bytes / 1e6:.1f} MB in {column.compile_seconds:.2f} s"
+                f"  {column.engine.name} compiled {column.file.bytes / 1e6:.1f} MB "
+                f"to {column.module_bytes / 1e6:.1f} MB in {column.compiling.seconds:.2f} s, "
+                f"with a peak of {show_megabytes(column.compiling.peak_bytes)} MB"
             )
-        for problem in dict.fromkeys(column.problems):
-            print(f"  {column.engine.name}: {problem}")
-    return figures
-
-
-def print_summary(figures: Sequence[Figures], columns: Sequence[Column]) -> None:
-    print()
-    if quantized := [it for it in figures if it.workload.group is Group.QUANTIZED]:
-        table = [["", "vs best rival", "module / file", "peak memory / onnxruntime's"]]
-        for workload, speed, size, memory in quantized:
-            table.append([workload.name, *map(show_ratio, (speed, size, memory))])
-        print_table(table)
-        print()
-    for group in Group:
-        speeds = [it.speed for it in figures if it.workload.group is group]
-        if known := [speed for speed in speeds if speed is not None]:
-            print(
-                f"Against the best rival, over {len(known)} of {len(speeds)} {group.value}: "
-                f"geometric mean {geometric_mean(known):.2f}x, lowest {min(known):.2f}x"
-            )
-    versions = {c.engine.name: c.version for c in columns if c.engine.is_rival and c.version}
-    listed = ", ".join(f"{name} {version}" for name, version in versions.items())
-    print(f"Rivals: {listed or 'none, so results are unchecked'}")
+        for remark in filter(None, [narrowing(column), *dict.fromkeys(column.problems)]):
+            print(f"  {column.engine.name}: {remark}")

@@ -1,15 +1,37 @@
-"""The engines that Pliant is compared with, each at its best settings for the same precision."""
+"""The engines that Pliant is compared with, each at its best settings."""
 
 import os
 import subprocess
 import zlib
+from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, ClassVar
 
 from bench.engines import Call, Engine
-from bench.workload import CACHE, Array, Group, Workload
+from bench.workload import CACHE, Array, Workload
 from conformance.iree_backend import TOOLS, iree_flags
+
+
+def with_bound_outputs(session: Any, inputs: Mapping[str, Array]) -> Call:
+    """A call of an `InferenceSession` that converts no input and allocates no result.
+
+    One plain run gives the results' shapes, and the memory that each later call writes them to.
+    """
+    binding, outputs = session.io_binding(), session.run(None, inputs)
+    for name, x in inputs.items():
+        binding.bind_cpu_input(name, x)
+    for port, y in zip(session.get_outputs(), outputs, strict=True):
+        y.fill(0)  # So that what is checked is the bound call's work.
+        binding.bind_output(port.name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+
+    # The binding has only the addresses of the inputs, so this keeps them alive.
+    def call(_inputs: object = inputs) -> list[Array]:
+        session.run_with_iobinding(binding)
+        return list(outputs)
+
+    return call
 
 
 class OnnxRuntime(Engine):
@@ -26,32 +48,48 @@ class OnnxRuntime(Engine):
         )
         self.version = onnxruntime.__version__
 
-    def bind(self, inputs: list[Array]) -> Call:
+    def named(self, inputs: list[Array]) -> dict[str, Array]:
         names = [parameter.name for parameter in self.session.get_inputs()]
-        return partial(self.session.run, None, dict(zip(names, inputs, strict=True)))
+        return dict(zip(names, inputs, strict=True))
+
+    def bind(self, inputs: list[Array]) -> Call:
+        return partial(self.session.run, None, self.named(inputs))
+
+
+class OnnxRuntimeBound(OnnxRuntime):
+    """With `IOBinding`. At each size, ONNX Runtime counts with the better of its two times."""
+
+    name = "onnxruntime-bound"
+    rehearses = True
+
+    def bind(self, inputs: list[Array]) -> Call:
+        return with_bound_outputs(self.session, self.named(inputs))
 
 
 class OpenVino(Engine):
     name = "openvino"
     can_be_held_to_avx2 = True
+    hints: ClassVar[Mapping[str, str]] = {"INFERENCE_PRECISION_HINT": "f32"}
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import openvino
 
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": threads,
-        }
-        self.request = (
-            openvino.Core()
-            .compile_model(workload.onnx_file(), "CPU", settings)
-            .create_infer_request()
-        )
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads, **self.hints}
+        model = openvino.Core().compile_model(workload.onnx_file(), "CPU", settings)
+        self.request = model.create_infer_request()
         self.version = version("openvino")
+        self.precision = model.get_property("INFERENCE_PRECISION_HINT").get_type_name()
 
     def bind(self, inputs: list[Array]) -> Call:
         return lambda: self.request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+class OpenVinoDefault(OpenVino):
+    """At the precision that it chooses, which is bf16 on a CPU that has instructions for it."""
+
+    name = "openvino-default"
+    keeps_precision = False
+    hints: ClassVar[Mapping[str, str]] = {}
 
 
 class TorchEager(Engine):
@@ -61,7 +99,7 @@ class TorchEager(Engine):
     @classmethod
     def applies_to(cls, workload: Workload) -> bool:
         has_function = type(workload).torch_function is not Workload.torch_function
-        return workload.group is Group.FLOAT and has_function
+        return workload.group.is_float and has_function
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import torch
@@ -100,7 +138,7 @@ class Iree(Engine):
 
     @classmethod
     def applies_to(cls, workload: Workload) -> bool:
-        return workload.group is Group.FLOAT
+        return workload.group.is_float
 
     def __init__(self, workload: Workload, threads: int) -> None:
         from iree import runtime
@@ -147,7 +185,10 @@ class IreeTiled(Iree):
 
 
 class Xla(Engine):
-    """It compiles again for each size, which is not timed."""
+    """It runs the workloads that are written in JAX too, and no real model is.
+
+    It compiles again for each size, which is not timed.
+    """
 
     name = "xla"
 

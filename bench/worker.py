@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bench.engines import Call, Engine
+from bench.engines import Call, Compiling, Engine
 from bench.peaks import Rates
-from bench.workload import Array, Size, Workload, file_bytes
+from bench.workload import Array, ModelFile, Size, Workload, examine
 
 T = TypeVar("T")
 
@@ -39,15 +39,14 @@ class Worker:
 
     def load(
         self, engine: type[Engine], workload: type[Workload], threads: int
-    ) -> tuple[str, float | None]:
-        """Returns the engine's version, and the seconds it took to compile."""
+    ) -> tuple[str, str, Compiling | None]:
+        """Returns the engine's version, its precision, and what compiling took."""
         return self._ask(_Child.load, engine, workload, threads)
 
     def expected(self, workload: type[Workload], size: Size) -> list[Array] | None:
         return self._ask(_Child.expected, workload, size)
 
-    def make_model(self, workload: type[Workload]) -> int:
-        """Returns the bytes of its files."""
+    def make_model(self, workload: type[Workload]) -> ModelFile:
         return self._ask(_Child.make_model, workload)
 
     def module_bytes(self) -> int | None:
@@ -85,16 +84,16 @@ class _Child:
 
     def load(
         self, engine: type[Engine], workload: type[Workload], threads: int
-    ) -> tuple[str, float | None]:
+    ) -> tuple[str, str, Compiling | None]:
         self.workload = workload()
         self.engine = engine(self.workload, threads)
-        return self.engine.version, self.engine.compile_seconds
+        return self.engine.version, self.engine.precision, self.engine.compiling
 
     def expected(self, workload: type[Workload], size: Size) -> list[Array] | None:
         return workload().expected(size)
 
-    def make_model(self, workload: type[Workload]) -> int:
-        return file_bytes(workload().onnx_file())
+    def make_model(self, workload: type[Workload]) -> ModelFile:
+        return examine(workload().onnx_file())
 
     def module_bytes(self) -> int | None:
         return self.engine.module_bytes()

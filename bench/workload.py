@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -26,16 +26,21 @@ FOUNDING = Path(__file__).resolve().parents[2] / "shared" / "founding"
 class Group(Enum):
     """The workloads of a group share one figure."""
 
-    FLOAT = "float workloads"
+    MODELS = "real models"
+    KERNELS = "small kernels and loops"
     QUANTIZED = "quantized and optimized models"
     INTEGER = "integer products"
+
+    @property
+    def is_float(self) -> bool:
+        return self in (Group.MODELS, Group.KERNELS)
 
 
 class Workload(ABC):
     """One function, compiled once and run at several sizes."""
 
     name: str
-    group = Group.FLOAT
+    group = Group.KERNELS
     #: Whether its products are measured against the integer peak.
     multiplies_integers = False
     #: What the numbers of a size stand for.
@@ -49,6 +54,8 @@ class Workload(ABC):
     most_varied = math.inf
     #: How far two engines may differ, as a share of the largest value in a result.
     tolerance = 1e-4
+    #: Whether `compared` keeps the results' values, so that a difference is an error.
+    compares_values = True
     #: The same function as MLIR text.
     mlir_file: Path | None = None
     #: The symbolic shapes of the f32 inputs, with which `jax_function` is exported.
@@ -96,11 +103,31 @@ def label(size: Size) -> str:
     return "x".join(map(str, size))
 
 
-def file_bytes(path: Path) -> int:
-    """The size of a model, with the files that hold its weights."""
+class ModelFile(NamedTuple):
+    #: With the files that hold its weights.
+    bytes: int
+    #: Those of the f32 matrices and filters that bf16 or f16 would hold exactly.
+    narrowable_bytes: int
+
+
+def fits_16_bits(x: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return not (x.view(np.uint32) & 0xFFFF).any() or np.array_equal(x.astype(np.float16), x)
+
+
+def examine(path: Path) -> ModelFile:
     weights = onnx.load(path, load_external_data=False).graph.initializer
     names = {it.value for weight in weights for it in weight.external_data if it.key == "location"}
-    return sum(file.stat().st_size for file in [path, *(path.parent / name for name in names)])
+    matrices = (
+        onnx.numpy_helper.to_array(weight, str(path.parent))
+        for weight in weights
+        if weight.data_type == onnx.TensorProto.FLOAT and len(weight.dims) > 1
+    )
+    return ModelFile(
+        sum(file.stat().st_size for file in [path, *(path.parent / name for name in names)]),
+        # The first row settles it for nearly every other weight.
+        sum(x.nbytes for x in matrices if fits_16_bits(x[:1]) and fits_16_bits(x)),
+    )
 
 
 def random_arrays(dtype: DTypeLike, *shapes: Size) -> list[Array]:

@@ -11,6 +11,11 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant" / "conformance"
 
 
+def turn_off_compile_cache() -> None:
+    """From now on, each compile in this process and its children really runs the compiler."""
+    os.environ["PLIANT_CACHE"] = "off"
+
+
 def download(repository: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 

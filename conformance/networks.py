@@ -51,9 +51,11 @@ def decoder(repository: str) -> Network:
     """From new tokens, a mask, positions and the cache, to logits and the longer cache."""
 
     def forward(model: nn.Module, tokens: Tensor, mask: Tensor, at: Tensor, *past: Tensor) -> Any:
-        cache = DynamicCache()
-        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            cache.update(keys, values, layer)
+        cache = DynamicCache(config=model.config)
+        for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=True):
+            # `update` would copy them, and the model copies them again as it appends.
+            layer.lazy_initialization(keys, values)
+            layer.keys, layer.values = keys, values
         result = model(tokens, attention_mask=mask, position_ids=at, past_key_values=cache)
         return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 

@@ -16,7 +16,8 @@ from bench.language import child, engines
 from bench.language.child import Loaded
 from bench.language.engines import Engine, Tokens
 from bench.peaks import measure_peaks
-from conformance.files import cached
+from bench.worker import wait_until_idle
+from conformance.files import cached, turn_off_compile_cache
 
 MODELS = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -64,6 +65,7 @@ class Column:
     def take_turn(self, case: Case, text: Tokens) -> None:
         method = Loaded.time_prompt if case.kind == "prompt" else Loaded.time_step
         self.seconds.setdefault(case, []).append(self.ask(method, text[: case.tokens]))
+        self.ask(wait_until_idle)
 
 
 def start(
@@ -121,6 +123,7 @@ def compare(
             print_row(f"{case.kind} {case.tokens}, ms", [f"{t * 1e3:.2f}" for t in times], remark)
 
         print_row("Files, MB", [f"{column.file_bytes / 1e6:.0f}" for column in columns])
+        print_row("Cache's type", [column.ask(Loaded.cache_type) for column in columns])
         print_row("Peak memory, MB", [f"{it.ask(Loaded.peak_bytes) / 1e6:.0f}" for it in columns])
         if not options.speed_only:
             reference = cached(
@@ -147,6 +150,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2, help="per engine (default: 2)")
     parser.add_argument("--speed-only", action="store_true", help="leave out the KL divergence")
     options = parser.parse_args()
+    turn_off_compile_cache()
 
     print(f"{report.processor()}, {options.threads} threads, median of {options.rounds} rounds")
     peaks = measure_peaks(options.threads)

@@ -87,6 +87,10 @@ class Loaded:
         return cls.engine.time_steps(tokens, STEPS) / STEPS
 
     @classmethod
+    def cache_type(cls) -> str:
+        return cls.engine.cache_type()
+
+    @classmethod
     def peak_bytes(cls) -> int:
         return _memory("VmHWM") - cls.idle_bytes
 

@@ -29,6 +29,7 @@ struct llama_context *load(const char *path, int threads, bool flashAttention) {
   struct llama_model *model = llama_model_load_from_file(path, loading);
   struct llama_context_params options = llama_context_default_params();
   options.n_ctx = kContextLength;
+  options.type_k = options.type_v = GGML_TYPE_F16;
   options.n_threads = options.n_threads_batch = threads;
   options.flash_attn_type =
       flashAttention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;

@@ -62,6 +62,10 @@ class Engine(ABC):
     @abstractmethod
     def write_logits(self, tokens: Tokens, logits: Logits) -> None: ...
 
+    @abstractmethod
+    def cache_type(self) -> str:
+        """What it stores keys and values as. It has taken some steps by now."""
+
 
 class _Clock:
     """A streamer that notes when each token comes."""
@@ -118,6 +122,10 @@ class Pliant(Engine):
     def write_logits(self, tokens: Tokens, logits: Logits) -> None:
         logits[:] = self.net(**self._inputs(tokens)).logits[0]
 
+    def cache_type(self) -> str:
+        state = self.cache.layers[0].context.session.state
+        return str(state["past_key_0"].dtype)
+
 
 class LlamaCpp(Engine):
     """As llama-bench times it: with given tokens, and so without choosing any."""
@@ -160,6 +168,9 @@ class LlamaCpp(Engine):
         self._feed(tokens, 0, logits)
         self.cached = 0
 
+    def cache_type(self) -> str:
+        return "float16"  # driver.c asks for it.
+
 
 class LlamaCppFlash(LlamaCpp):
     name = "llama.cpp-flash"
@@ -167,7 +178,10 @@ class LlamaCppFlash(LlamaCpp):
 
 
 class GenAi(Engine):
-    """With the defaults of its model builder, which has no 16 bits for a CPU and no GraniteMoe."""
+    """Its model builder has no 16 bits for a CPU and no GraniteMoe.
+
+    By default its models score every position of a prompt, where the others score only the last.
+    """
 
     name = "genai"
     libraries = ("onnxruntime_genai",)
@@ -176,7 +190,7 @@ class GenAi(Engine):
     def convert(repository: str, bits: int, scratch: Path) -> Path | None:
         if bits == 16 or "num_local_experts" in config_of(repository):
             return None
-        return files.built_for_genai(repository, f"int{bits}").parent
+        return files.built_for_genai(repository, f"int{bits}", "prune_lm_head=true").parent
 
     def __init__(self, path: Path, threads: int) -> None:
         import onnxruntime_genai as genai
@@ -207,5 +221,11 @@ class GenAi(Engine):
         return time.perf_counter() - start
 
     def write_logits(self, tokens: Tokens, logits: Logits) -> None:
-        self.prompt(tokens)
-        logits[:] = self.generator.get_output("logits")[0]
+        self.generator.rewind_to(0)
+        for position in range(len(tokens)):
+            self.generator.append_tokens(tokens[position : position + 1])
+            logits[position] = self.generator.get_output("logits")[0, -1]
+        self.cached = 0
+
+    def cache_type(self) -> str:
+        return str(self.generator.get_output("present.0.key").dtype)

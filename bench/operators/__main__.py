@@ -18,6 +18,7 @@ from bench import report
 from bench.measure import difference
 from bench.operators.case import Case
 from bench.operators.families import FAMILIES, ragged_products
+from bench.rivals import with_bound_outputs
 from bench.worker import wait_until_idle
 from bench.workload import Array
 
@@ -48,6 +49,7 @@ def rivals_of(case: Case, threads: int) -> Calls:
     try:
         session = onnxruntime.InferenceSession(case.model().SerializeToString(), options)
         calls["onnxruntime"] = partial(session.run, None, case.inputs)
+        calls["onnxruntime-bound"] = with_bound_outputs(session, case.inputs)
     except onnxruntime_errors.NotImplemented:
         pass
     if case.torch:
@@ -61,6 +63,8 @@ def check(case: Case, results: list[Array], rivals: Calls) -> None:
     """Compares with ONNX Runtime, or with PyTorch if that cannot run the case."""
     if "onnxruntime" in rivals:
         wanted = rivals["onnxruntime"]()
+        if difference(rivals["onnxruntime-bound"](), wanted) > case.tolerance:
+            sys.exit(f"{case.name}: ONNX Runtime gives other results with IOBinding")
     else:
         wanted = [rivals["torch"]().numpy().reshape(results[0].shape)]
     if (error := difference(results, wanted)) > case.tolerance:

@@ -71,13 +71,14 @@ def _optimize_transformer(path: Path, source: Path, heads: int, width: int) -> N
     optimizer.optimize_model(str(source), "bert", heads, width).save_model_to_file(str(path))
 
 
-def _build_for_genai(path: Path, repository: str, precision: str) -> None:
+def _build_for_genai(path: Path, repository: str, precision: str, *options: str) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "--model_name", repository]
     command += ["--precision", precision, "--execution_provider", "cpu"]
     command += ["--output", str(path.parent), "--cache_dir", HF_HUB_CACHE]
-    done = subprocess.run([*command, "--extra_options", "hf_token=false"], capture_output=True)
+    command += ["--extra_options", "hf_token=false", *options]
+    done = subprocess.run(command, capture_output=True)
     if done.returncode:
         raise RuntimeError(f"the model builder failed: {done.stderr.decode()[-2000:]}")
 
@@ -118,8 +119,9 @@ def mobilenet_v2_qdq() -> Files:
     return _classifier("mobilenet_v2", "QDQ", "QInt8", per_channel=True)
 
 
-def built_for_genai(repository: str, precision: str) -> Path:
-    return _made(f"genai-{precision}", _build_for_genai, repository, precision)
+def built_for_genai(repository: str, precision: str, *options: str) -> Path:
+    """`options` are the builder's `--extra_options`."""
+    return _made(f"genai-{precision}", _build_for_genai, repository, precision, *options)
 
 
 def smollm2_int4() -> Files:
