@@ -40,14 +40,18 @@ nb::object decode(const char *text) {
       PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
 }
 
-/// Raises the exception of that name in `pliant`, unless `status` is success.
+/// Raises the exception of that name in `pliant`.
+[[noreturn]] void fail(const char *exception, nb::handle message) {
+  PyErr_SetObject(nb::module_::import_("pliant._errors").attr(exception).ptr(), message.ptr());
+  throw nb::python_error();
+}
+
 void check(pliant_status status, const char *exception = "RunError") {
   if (!status)
     return;
   const nb::object message = decode(pliant_status_message(status));
   pliant_status_free(status);
-  PyErr_SetObject(nb::module_::import_("pliant._errors").attr(exception).ptr(), message.ptr());
-  throw nb::python_error();
+  fail(exception, message);
 }
 
 nb::object checked(PyObject *object) {
@@ -58,13 +62,23 @@ nb::object checked(PyObject *object) {
 
 //===- Arrays -------------------------------------------------------------===//
 
-/// NumPy's dtype for each of ours. They are never released.
-std::vector<PyArray_Descr *> dtypes;
+size_t countDtypes() {
+  size_t count = 0;
+  while (pliant_dtype_name(static_cast<pliant_dtype>(count)))
+    ++count;
+  return count;
+}
 
-void loadDtypes() {
-  const nb::object byName = nb::module_::import_("pliant._dtypes").attr("DTYPES");
-  while (const char *name = pliant_dtype_name(static_cast<pliant_dtype>(dtypes.size())))
-    dtypes.push_back(reinterpret_cast<PyArray_Descr *>(nb::object(byName[name]).release().ptr()));
+const size_t kDtypeCount = countDtypes();
+
+/// NumPy's dtype. Each is looked up at its first use, and never released.
+nb::handle toPython(pliant_dtype dtype) {
+  static std::vector<nb::handle> known(kDtypeCount);
+  if (!known[dtype])
+    known[dtype] = nb::module_::import_("pliant._dtypes")
+                       .attr("dtype_named")(pliant_dtype_name(dtype))
+                       .release();
+  return known[dtype];
 }
 
 PyArrayObject *asArray(nb::handle object) {
@@ -73,7 +87,8 @@ PyArrayObject *asArray(nb::handle object) {
 
 bool isArrayOf(nb::handle object, pliant_dtype dtype) {
   return PyArray_Check(object.ptr()) &&
-         PyArray_EquivTypes(PyArray_DESCR(asArray(object)), dtypes[dtype]);
+         PyArray_EquivTypes(PyArray_DESCR(asArray(object)),
+                            reinterpret_cast<PyArray_Descr *>(toPython(dtype).ptr()));
 }
 
 /// An array over `data`, which `owner` keeps alive.
@@ -86,8 +101,6 @@ nb::object makeArray(nb::handle dtype, size_t rank, const int64_t *sizes, const 
     throw nb::python_error();
   return array;
 }
-
-nb::handle toPython(pliant_dtype dtype) { return reinterpret_cast<PyObject *>(dtypes[dtype]); }
 
 /// A tensor on a GPU. Python sees it inside a `pliant.DeviceArray`.
 struct DeviceTensor {
@@ -149,7 +162,7 @@ nb::object toPython(pliant_value *value) {
 }
 
 pliant_dtype dtypeOf(const nb::ndarray<nb::ro> &tensor) {
-  for (size_t i = 0; i < dtypes.size(); ++i)
+  for (size_t i = 0; i < kDtypeCount; ++i)
     if (const auto dtype = static_cast<pliant_dtype>(i);
         pliant_dtype_dlpack_code(dtype) == tensor.dtype().code &&
         8 * pliant_dtype_bytes(dtype) == tensor.dtype().bits)
@@ -180,16 +193,56 @@ nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor) {
                    tensor.data(), 0, std::move(owner));
 }
 
-//===- Ctrl-C -------------------------------------------------------------===//
+//===- Stopping a call ----------------------------------------------------===//
 
+/// While it is set, every call that is given it ends with `Stopped`. The GIL guards it.
+struct Stop {
+  void set(bool value) {
+    isSet = value;
+    if (isSet)
+      std::ranges::for_each(running, pliant_canceller_cancel);
+  }
+
+  bool isSet = false;
+  std::vector<pliant_canceller *> running;
+};
+
+/// What can end one call early. It is made and destroyed with the GIL.
 /// Python only notes a signal, for when the interpreter next runs. While this lives on the main
 /// thread, SIGINT also cancels the running call.
 class Interruption {
 public:
-  explicit Interruption(const pliant_call_options &given) : options(given) {
-    if (!isMainThread || sigaction(SIGINT, nullptr, &previous) != 0 ||
-        previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN)
-      return;
+  /// `stop` may be null.
+  Interruption(const pliant_call_options &given, Stop *stop) : options(given), stop(stop) {
+    if (stop && stop->isSet)
+      fail("Stopped", nb::str("the call was stopped"));
+    isWatching = isMainThread && sigaction(SIGINT, nullptr, &previous) == 0 &&
+                 previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN;
+    if (isWatching)
+      watchSignal();
+    else if (stop)
+      check(pliant_canceller_create(&options.canceller));
+    if (stop)
+      stop->running.push_back(options.canceller);
+  }
+  Interruption(const Interruption &) = delete;
+  ~Interruption() {
+    if (stop)
+      std::erase(stop->running, options.canceller);
+    if (isWatching)
+      sigaction(SIGINT, &previous, nullptr);
+    else if (stop)
+      pliant_canceller_free(options.canceller);
+  }
+
+  pliant_call_options options;
+  /// The main thread's.
+  static inline pliant_canceller *canceller;
+  // A wheel runs on glibc 2.28, which has no `gettid`.
+  static inline thread_local bool isMainThread = syscall(SYS_gettid) == getpid();
+
+private:
+  void watchSignal() {
     pliant_canceller_reset(canceller);
     struct sigaction action = previous;
     action.sa_flags |= SA_SIGINFO;
@@ -197,18 +250,7 @@ public:
     sigaction(SIGINT, &action, nullptr);
     options.canceller = canceller;
   }
-  Interruption(const Interruption &) = delete;
-  ~Interruption() {
-    if (options.canceller)
-      sigaction(SIGINT, &previous, nullptr);
-  }
 
-  pliant_call_options options;
-  static inline pliant_canceller *canceller;
-  // A wheel runs on glibc 2.28, which has no `gettid`.
-  static inline thread_local bool isMainThread = syscall(SYS_gettid) == getpid();
-
-private:
   static void handle(int signal, siginfo_t *info, void *context) {
     if (previous.sa_flags & SA_SIGINFO)
       previous.sa_sigaction(signal, info, context);
@@ -217,6 +259,8 @@ private:
     pliant_canceller_cancel(canceller);
   }
 
+  Stop *stop;
+  bool isWatching;
   static inline struct sigaction previous;
 };
 
@@ -260,7 +304,7 @@ public:
       return pliant_value_retain(tensor = nb::cast<DeviceTensor &>(object).value.get());
     pliant_dtype dtype = likely;
     for (size_t next = 0; !isArrayOf(object, dtype); dtype = static_cast<pliant_dtype>(next++))
-      if (next == dtypes.size())
+      if (next == kDtypeCount)
         throw nb::type_error("an input was not converted to an array");
     PyArrayObject *array = asArray(object);
     check(pliant_tensor_wrap(dtype, PyArray_NDIM(array), PyArray_DIMS(array),
@@ -276,10 +320,10 @@ private:
 
 using Reports = std::vector<pliant_kernel_report>;
 
-/// `session` may be null. With `reports`, the call is observed, and they become those of its
-/// kernels.
+/// `session` and `stop` may be null. With `reports`, the call is observed, and they become those of
+/// its kernels.
 nb::list call(const pliant_function *function, pliant_session *session, const nb::tuple &objects,
-              nb::handle convert, pliant_call_options options, Reports *reports = nullptr) {
+              nb::handle convert, pliant_call_options options, Stop *stop, Reports *reports) {
   if (reports) {
     options.observer_context = reports;
     options.observe = [](void *all, const pliant_kernel_report *report) {
@@ -294,7 +338,7 @@ nb::list call(const pliant_function *function, pliant_session *session, const nb
       throw nb::python_error();
     pliant_status status = nullptr;
     {
-      const Interruption interruption(options);
+      const Interruption interruption(options, stop);
       const nb::gil_scoped_release unlocked;
       const Values &given = inputs.values;
       status = session ? pliant_session_call(session, function, &interruption.options, given.data(),
@@ -519,22 +563,24 @@ struct Session {
 };
 
 nb::list callModule(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
-                    Session *session, uintptr_t stream, Reports *reports) {
+                    Session *session, uintptr_t stream, Stop *stop, Reports *reports) {
   pliant_call_options options = module.callOptions;
   options.stream = std::bit_cast<void *>(stream);
   return call(module.functionFor(index, inputs), session ? session->handle : nullptr, inputs,
-              convert, options, reports);
+              convert, options, stop, reports);
 }
 
-nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
-                 Session *session, uintptr_t stream) {
+/// The results and the kernels.
+nb::tuple profile(const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
+                  Session *session, uintptr_t stream, Stop *stop) {
   Reports reports;
-  callModule(module, index, inputs, convert, session, stream, &reports);
+  const nb::list results =
+      callModule(module, index, inputs, convert, session, stream, stop, &reports);
   nb::list kernels;
   for (const pliant_kernel_report &report : reports)
     kernels.append(
         nb::make_tuple(decode(report.origin), report.seconds, report.operations, report.bytes));
-  return kernels;
+  return nb::make_tuple(results, kernels);
 }
 
 } // namespace
@@ -542,7 +588,6 @@ nb::list profile(const Module &module, size_t index, const nb::tuple &inputs, nb
 NB_MODULE(_runtime, extension) {
   if (PyArray_ImportNumPyAPI() != 0)
     throw nb::python_error();
-  loadDtypes();
   check(pliant_canceller_create(&Interruption::canceller));
   // Whichever thread forks is the child's main thread.
   pthread_atfork(nullptr, nullptr, [] { Interruption::isMainThread = true; });
@@ -564,6 +609,9 @@ NB_MODULE(_runtime, extension) {
           shape.append(pliant_tensor_sizes(it.value.get())[i]);
         return nb::tuple(shape);
       });
+  nb::class_<Stop>(extension, "Stop")
+      .def(nb::init<>())
+      .def_prop_rw("is_set", [](const Stop &it) { return it.isSet; }, &Stop::set);
   nb::class_<Module>(extension, "Module")
       .def(nb::init<const nb::bytes &, bool, uint32_t, uint64_t, bool, bool, bool, uint64_t>())
       .def("signatures", &Module::signatures)
@@ -573,11 +621,12 @@ NB_MODULE(_runtime, extension) {
       .def(
           "call",
           [](const Module &module, size_t index, const nb::tuple &inputs, nb::handle convert,
-             Session *session, uintptr_t stream) {
-            return callModule(module, index, inputs, convert, session, stream, nullptr);
+             Session *session, uintptr_t stream, Stop *stop) {
+            return callModule(module, index, inputs, convert, session, stream, stop, nullptr);
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
-      .def("profile", profile, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
+      .def("profile", profile, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg().none())
       .def("gpu",
            [](const Module &it) -> nb::object {
              const auto [type, index] = pliant_module_device(it.handle);
@@ -586,6 +635,8 @@ NB_MODULE(_runtime, extension) {
              return nb::make_tuple(type, index);
            })
       .def("target", [](const Module &it) { return decode(pliant_module_target(it.handle)); })
+      .def("description",
+           [](const Module &it) { return decode(pliant_module_description(it.handle)); })
       .def("threads", [](const Module &it) { return pliant_module_threads(it.handle); })
       .def("memory_bytes", [](const Module &it) { return pliant_module_memory_bytes(it.handle); })
       .def("trim", [](const Module &it) { pliant_module_trim(it.handle); });

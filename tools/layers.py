@@ -64,6 +64,8 @@ LAYERS: Layers = {
     # Loading and calling a module need neither the compiler nor a framework.
     "python/pliant": [],
     "python/pliant/_command.py": ["python/pliant"],
+    "python/pliant/_cache.py": _PACKAGE,
+    "python/pliant/onnxruntime": _PACKAGE,
     "python/pliant/_jax.py": _PACKAGE,
     "python/pliant/_bytecode.py": ["python/pliant/_jax.py"],
     "python/pliant/_torch": _PACKAGE,
@@ -71,7 +73,7 @@ LAYERS: Layers = {
     "python/pliant/_compare.py": _COMPILE,
     "python/pliant/backend.py": _COMPILE,
     "python/pliant/transformers": [*_COMPILE, "python/pliant/_torch"],
-    "python/pliant/__init__.py": [*_COMPILE, "python/pliant/backend.py"],
+    "python/pliant/__init__.py": [*_COMPILE, "python/pliant/_cache.py", "python/pliant/backend.py"],
     "python/pliant/__main__.py": [
         *_PACKAGE,
         "python/pliant/_compare.py",

@@ -4,6 +4,7 @@
 
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/Ties.h"
+#include "compiler/driver/cache/Cache.h"
 #include "compiler/export/linalg/Export.h"
 #include "compiler/import/Import.h"
 #include "compiler/ir/MappedFiles.h"
@@ -16,64 +17,35 @@
 
 namespace pliant {
 
-static Bytes mapModel(const std::string &path) {
-  const llvm::ErrorOr<Bytes> file = mapFile(path);
-  if (!file)
-    invalid("cannot read the model: {0}", file.getError().message());
-  return *file;
+/// Runs `action`, whose errors then name the model's function, if it is to be one of several.
+static void forModel(const NamedModel &model, llvm::function_ref<void()> action) try {
+  action();
+} catch (const CompileError &error) {
+  throw model.function.empty() ? error : error.at("function '" + model.function + "'");
 }
 
-/// Names the files that people pass by mistake, which a parser would only call malformed.
-static void rejectOtherFormats(llvm::StringRef contents) {
-  using namespace std::string_view_literals;
-  static constexpr std::pair<std::string_view, const char *> kFormats[] = {
-      {"version https://git-lfs"sv, "a Git LFS pointer; fetch the model with `git lfs pull`"},
-      {"PK\3\4"sv, "a ZIP archive; a .pt2 file is compiled from Python, with pliant.compile"},
-      {"\x1f\x8b"sv, "compressed with gzip; unpack it first"},
-      {"\x89HDF"sv, "an HDF5 file; export the model to ONNX"},
-      {"\x93NUMPY"sv, "a NumPy array, not a model"},
-      {"GGUF"sv, "a GGUF file; export the model to ONNX"},
-      {"<!DOCTYPE"sv, "a web page, not a model"}};
-  if (contents.empty())
-    invalid("the file is empty");
-  for (auto [start, description] : kFormats)
-    if (contents.starts_with(start))
-      invalid("this is {0}", description);
-}
-
-/// Adds the functions of the file at `path`.
-static void importFile(const std::string &path, const ImportOptions &options, Program &program) {
-  const Bytes file = mapModel(path);
-  const llvm::StringRef contents(file.data.data(), file.data.size());
-  rejectOtherFormats(contents);
-  // An ONNX file starts with its first field, the version. No text starts with that byte.
-  const bool isOnnx =
-      contents.front() == '\x08' || llvm::StringRef(path).ends_with_insensitive(".onnx");
-  // The first is protobuf's own limit. Text is copied in memory as it is parsed, and bytecode
-  // is not.
-  if (const size_t most = isOnnx ? 2 : 16;
-      contents.size() >> 30 >= most && !contents.starts_with("ML\xEFR"))
-    unsupported("the file has {0:N} bytes, and the limit is {1} GiB; {2}", contents.size(), most,
-                isOnnx ? "save it with external data" : "pass the weights as arguments");
-  (isOnnx ? importOnnx : importMlir)(path, file, options, program);
-}
-
-/// Adds the model's only function under its new name, and the version of it that overrides
-/// defaults.
-static void importAsFunction(const NamedModel &model, const ImportOptions &options,
-                             Program &program) try {
+/// Adds the model's functions. If `function` is not empty, that is the new name of its only one,
+/// and of the version of it that overrides defaults.
+static void importModel(const std::string &function, ModelFiles &files,
+                        const ImportOptions &options, Program &program,
+                        OnnxInterfaces &interfaces) {
   const size_t before = program.signatures.size();
   for (const FunctionSignature &earlier : program.signatures)
-    if (earlier.name == model.function)
+    if (earlier.name == function)
       invalid("there is a function of that name already");
-  importFile(model.path, options, program);
+  if (files.isOnnx())
+    interfaces[function.empty() ? "main" : function] = importOnnx(files, options, program);
+  else
+    importMlir(files, options, program);
+  releasePages();
+  if (function.empty())
+    return;
+
   const auto added = llvm::MutableArrayRef(program.signatures).drop_front(before);
   if (!llvm::all_equal(llvm::map_range(added, std::mem_fn(&FunctionSignature::name))))
     invalid("its model has several public functions, but must have one");
   for (FunctionSignature &signature : added)
-    signature.name = model.function;
-} catch (const CompileError &error) {
-  throw error.at("function '" + model.function + "'");
+    signature.name = function;
 }
 
 /// A module lists the versions that override defaults after all the plain ones.
@@ -90,15 +62,14 @@ static void moveOverridingLast(Program &program) {
   program.signatures = std::move(plain);
 }
 
-static void importAll(const std::vector<NamedModel> &models, const ImportOptions &options,
-                      NamePairs state, Program &program) {
+static OnnxInterfaces importAll(const std::vector<NamedModel> &models,
+                                std::vector<ModelFiles> &files, const ImportOptions &options,
+                                NamePairs state, Program &program) {
+  OnnxInterfaces interfaces;
   auto importWith = [&](const ImportOptions &how, const llvm::StringMap<int64_t> &axes) {
-    for (const NamedModel &model : models) {
+    for (auto [model, own] : llvm::zip_equal(models, files)) {
       requestTies(*program.module, requestsFor(model.function, state, axes));
-      if (model.function.empty())
-        importFile(model.path, how, program);
-      else
-        importAsFunction(model, how, program);
+      forModel(model, [&] { importModel(model.function, own, how, program, interfaces); });
     }
     requestTies(*program.module, {});
   };
@@ -115,6 +86,7 @@ static void importAll(const std::vector<NamedModel> &models, const ImportOptions
   }
   if (models.size() > 1)
     moveOverridingLast(program);
+  return interfaces;
 }
 
 /// Refuses the options that would change a module's results, and that linalg does not follow.
@@ -127,13 +99,7 @@ static void requireExportable(const CompileOptions &options) {
     invalid("the reference is a module, and cannot be written as linalg");
 }
 
-void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
-  compile({{.path = model}}, output, options);
-}
-
-void compile(const std::vector<NamedModel> &models, const std::string &output,
-             const CompileOptions &options) {
-  const std::vector<Target> levels = Target::levelsOf(options.target);
+static void requireConsistent(llvm::ArrayRef<Target> levels, const CompileOptions &options) {
   const Target &target = levels.front();
   if (levels.size() > 1 && options.emit > Phase::Fused && options.emit != Phase::Module)
     invalid("this phase differs between the levels of {0}; name one as the target: {1}",
@@ -146,14 +112,28 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
     invalid("the reference is the model as it is written, so its weights cannot be narrowed");
   if (options.emit == Phase::Linalg)
     requireExportable(options);
+}
 
-  const llvm::scope_exit finish([&] { options.progress(""); });
-  options.progress("reading the model");
+/// Does what compiling would have done.
+static void deliver(const cache::Hit &hit, const std::string &output,
+                    const CompileOptions &options) {
+  for (const std::string &warning : hit.warnings)
+    options.import.warn(warning);
+  if (options.takeCached)
+    return options.takeCached(hit.module.descriptor);
+  writeAtomically(output, [&](llvm::raw_ostream &out) {
+    hit.module.read([&](llvm::StringRef piece) { out << piece; });
+  });
+}
+
+static void compileAnew(const std::vector<NamedModel> &models, std::vector<ModelFiles> &files,
+                        llvm::ArrayRef<Target> levels, const std::string &output,
+                        const CompileOptions &options, const WhenWritten &whenWritten = {}) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Program program(context);
   program.isReference = options.reference;
   program.isExported = options.emit == Phase::Linalg;
-  program.isForGpu = target.gpu != nullptr;
+  program.isForGpu = levels.front().gpu != nullptr;
   ImportOptions import = options.import;
   llvm::json::Array values;
   if (options.emit == Phase::Values)
@@ -161,7 +141,7 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
       values.push_back(llvm::json::Object{{"name", llvm::json::fixUTF8(name)},
                                           {"origin", llvm::json::fixUTF8(origin)}});
     };
-  importAll(models, import, options.state, program);
+  OnnxInterfaces interfaces = importAll(models, files, import, options.state, program);
   // Only now are all inputs known, and the slow part is still to come.
   requireUnread(output);
   if (options.emit == Phase::Values)
@@ -170,7 +150,40 @@ void compile(const std::vector<NamedModel> &models, const std::string &output,
     });
   if (program.isExported)
     return exportLinalg(program, output, import.warn);
-  lower(program, levels, options, output);
+  lower(program, levels, options, output, {std::move(interfaces), whenWritten});
+}
+
+void compile(const std::string &model, const std::string &output, const CompileOptions &options) {
+  compile({{.path = model}}, output, options);
+}
+
+void compile(const std::vector<NamedModel> &models, const std::string &output,
+             const CompileOptions &options) {
+  const std::vector<Target> levels = Target::levelsOf(options.target);
+  requireConsistent(levels, options);
+
+  const llvm::scope_exit finish([&] { options.progress(""); });
+  options.progress("reading the model");
+  std::vector<ModelFiles> files;
+  for (const NamedModel &model : models)
+    forModel(model, [&] { files.emplace_back(model.path); });
+
+  const std::unique_ptr<cache::Cache> cache =
+      options.usesCache && options.emit == Phase::Module
+          ? cache::Cache::open(models, files, levels, options)
+          : nullptr;
+  if (!cache)
+    return compileAnew(models, files, levels, output, options);
+  if (const std::optional<cache::Hit> hit = cache->find())
+    return deliver(*hit, output, options);
+
+  std::vector<std::string> warnings;
+  CompileOptions noting = options;
+  noting.import.warn = [&](const std::string &text) {
+    options.import.warn(warnings.emplace_back(text));
+  };
+  compileAnew(models, files, levels, output, noting,
+              [&](const std::string &module) { cache->keep(module, warnings); });
 }
 
 } // namespace pliant

@@ -32,6 +32,10 @@ struct CompileOptions {
   std::shared_ptr<const gpu::Vendor> vendor;
   /// Told of each phase as it starts, and of the end by an empty name.
   std::function<void(const char *)> progress = [](const char *) {};
+  /// Whether a module is looked for in the cache, and kept there, unless the environment says no.
+  bool usesCache = false;
+  /// If set, gets the open file of a module that is in the cache, and the output is not written.
+  std::function<void(int descriptor)> takeCached;
 };
 
 /// Compiles the file `model` and replaces `output` atomically; "-" is standard output.

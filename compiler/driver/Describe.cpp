@@ -171,7 +171,7 @@ private:
 
 } // namespace
 
-std::string describe(const Program &program) {
+std::string describe(const Program &program, const OnnxInterfaces &interfaces) {
   json::Array functions;
   llvm::StringSet<> names;
   for (auto function : program.module.get().getOps<func::FuncOp>()) {
@@ -182,9 +182,12 @@ std::string describe(const Program &program) {
     if (!names.insert(signature.name).second)
       break;
     Describer describer(function, signature);
-    functions.push_back(json::Object{{"conditions", std::move(describer.conditions)},
-                                     {"kernels", std::move(describer.kernels)},
-                                     {"output_sources", std::move(describer.outputs)}});
+    json::Object description{{"conditions", std::move(describer.conditions)},
+                             {"kernels", std::move(describer.kernels)},
+                             {"output_sources", std::move(describer.outputs)}};
+    if (const auto found = interfaces.find(signature.name); found != interfaces.end())
+      description["onnx"] = json::Object(found->second);
+    functions.push_back(std::move(description));
   }
   return llvm::formatv("{0}", json::Value(std::move(functions)));
 }

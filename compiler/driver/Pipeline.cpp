@@ -174,7 +174,7 @@ static std::string emit(Program &program, const Target &target, const CompileOpt
 }
 
 void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions &options,
-           const std::string &output) {
+           const std::string &output, const ForModule &forModule) {
   auto write = [&](const auto &text) {
     writeAtomically(output, [&](llvm::raw_ostream &out) { out << text; });
   };
@@ -206,7 +206,7 @@ void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions
   options.progress("generating code");
   ModuleContents contents{.target = levels.size() == 1 ? levels.front().name : options.target,
                           .functions = program.signatures,
-                          .description = describe(program)};
+                          .description = describe(program, forModule.interfaces)};
   // Plans go by counts of ops, so each kernel has to be as it will be emitted.
   if (!program.isReference)
     run(expandMath);
@@ -234,7 +234,7 @@ void lower(Program &program, llvm::ArrayRef<Target> levels, const CompileOptions
   options.progress("writing the weights");
   contents.weightBytes = weights.bytes();
   contents.writeWeights = [&](llvm::raw_ostream &out) { weights.write(out); };
-  writeModule(output, contents);
+  writeModule(output, contents, forModule.whenWritten);
 }
 
 } // namespace pliant

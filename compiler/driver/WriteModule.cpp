@@ -2,7 +2,6 @@
 
 #include "compiler/driver/WriteModule.h"
 
-#include "compiler/support/Files.h"
 #include "runtime/abi/ModuleFormat.h"
 #include "runtime/support/Digest.h"
 
@@ -97,7 +96,8 @@ abi::Level levelOf(const Target &target) {
 
 } // namespace
 
-void writeModule(const std::string &path, const ModuleContents &contents) {
+void writeModule(const std::string &path, const ModuleContents &contents,
+                 const WhenWritten &whenWritten) {
   using abi::Section, abi::SectionKind;
   const Target &plainest = contents.levels.front().target;
   const abi::Requirements requirements{.target = contents.target,
@@ -142,7 +142,7 @@ void writeModule(const std::string &path, const ModuleContents &contents) {
   place(SectionKind::Digests, 0, abi::digestBytesFor(digested), 0);
   header.checksum = abi::checksumOf(header, table);
 
-  writeAtomically(path, [&](llvm::raw_ostream &file) {
+  const auto write = [&](llvm::raw_ostream &file) {
     DigestingStream out(file);
     out << bytesOf(header) << table;
     for (const auto &part : parts)
@@ -152,7 +152,8 @@ void writeModule(const std::string &path, const ModuleContents &contents) {
       contents.writeWeights(out);
     assert(out.tell() == digested && "the weights have their stated size");
     out.finish();
-  });
+  };
+  writeAtomically(path, write, whenWritten);
 }
 
 } // namespace pliant

@@ -1,6 +1,7 @@
 //===- WriteModule.h - Write a module's file ------------------------------===//
 #pragma once
 
+#include "compiler/support/Files.h"
 #include "compiler/target/Target.h"
 #include "runtime/abi/DeviceCode.h"
 #include "runtime/abi/Signature.h"
@@ -33,6 +34,6 @@ struct ModuleContents {
 };
 
 /// Writes the format of runtime/abi/ModuleFormat.h, atomically.
-void writeModule(const std::string &path, const ModuleContents &);
+void writeModule(const std::string &path, const ModuleContents &, const WhenWritten & = {});
 
 } // namespace pliant

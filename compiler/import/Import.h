@@ -3,17 +3,18 @@
 //===----------------------------------------------------------------------===//
 #pragma once
 
+#include "compiler/import/ModelFiles.h"
 #include "compiler/import/Options.h"
 #include "compiler/ir/Program.h"
 
+#include "llvm/Support/JSON.h"
+
 namespace pliant {
 
-/// `file` holds the contents of `path`, and weights may point into it.
-void importOnnx(const std::string &path, const Bytes &file, const ImportOptions &options,
-                Program &program);
+/// Weights may point into the files. Returns what the model says of itself: see onnx/Interface.h.
+llvm::json::Object importOnnx(ModelFiles &files, const ImportOptions &options, Program &program);
 
 /// MLIR text or bytecode, in any mix of the supported dialects.
-void importMlir(const std::string &path, const Bytes &file, const ImportOptions &options,
-                Program &program);
+void importMlir(ModelFiles &files, const ImportOptions &options, Program &program);
 
 } // namespace pliant

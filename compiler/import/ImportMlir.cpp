@@ -63,14 +63,13 @@ entryPoints(llvm::SmallVector<FunctionOpInterface> functions, bool selfChecking)
 
 } // namespace pliant::text
 
-void pliant::importMlir(const std::string &path, const Bytes &file, const ImportOptions &options,
-                        Program &program) {
+void pliant::importMlir(ModelFiles &files, const ImportOptions &options, Program &program) {
   using namespace text;
   mlir::DialectRegistry dialects;
   dialects.insert<mlir::func::FuncDialect>();
   for (const Family &family : families())
     family.addDialects(dialects);
-  const Source source(path, file, dialects, options);
+  const Source source(files, dialects, options);
 
   llvm::SmallVector<FunctionOpInterface> functions;
   source.module().walk([&](FunctionOpInterface function) { functions.push_back(function); });

@@ -27,13 +27,16 @@ llvm::ErrorOr<Bytes> mapFile(const std::string &path) {
   return Bytes{{owner->getBufferStart(), owner->getBufferSize()}, owner};
 }
 
-void releasePagesAfter(const Weight &weight) {
-  constexpr uint64_t kFewestBytes = 1 << 20;
-  if (weight.size() < kFewestBytes)
-    return;
+void releasePages() {
   for (const auto &mapping : mappings())
     if (const std::shared_ptr<llvm::MemoryBuffer> file = mapping.lock())
       madvise(const_cast<char *>(file->getBufferStart()), file->getBufferSize(), MADV_DONTNEED);
+}
+
+void releasePagesAfter(const Weight &weight) {
+  constexpr uint64_t kFewestBytes = 1 << 20;
+  if (weight.size() >= kFewestBytes)
+    releasePages();
 }
 
 } // namespace pliant

@@ -10,8 +10,9 @@ namespace pliant {
 /// The whole file, which is noted as read. Its pages come in as they are touched.
 llvm::ErrorOr<Bytes> mapFile(const std::string &path);
 
-/// For a pass over all weights, when it is done with one. Unless that is small, the pages of all
-/// mapped files stop counting as the process's memory, until they are touched again.
+/// The pages of all mapped files stop counting as the process's memory, until touched again.
+void releasePages();
+/// For a pass over all weights, when it is done with one. A small one is not worth it.
 void releasePagesAfter(const Weight &weight);
 
 } // namespace pliant

@@ -59,7 +59,7 @@ void requireUnread(const std::string &path) {
       invalid("writing '{0}' would overwrite '{1}', which this command reads", path, input);
 }
 
-void writeAtomically(const std::string &path, Writer write) try {
+void writeAtomically(const std::string &path, Writer write, const WhenWritten &whenWritten) try {
   if (path == "-")
     return writeTo(STDOUT_FILENO, write);
   requireUnread(path);
@@ -68,6 +68,8 @@ void writeAtomically(const std::string &path, Writer write) try {
   llvm::sys::RemoveFileOnSignal(temporary);
   const llvm::scope_exit forget([&] { llvm::sys::DontRemoveFileOnSignal(temporary); });
   writeTo(file.descriptor(), write);
+  if (whenWritten && !temporary.empty())
+    whenWritten(temporary);
   file.commit();
 } catch (const std::system_error &error) {
   invalid("cannot write '{0}': {1}", path, error.code().message());

@@ -9,6 +9,7 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -25,9 +26,13 @@ const std::set<std::string> &filesRead();
 /// Throws an error if `path` is one of the files that were read, under whatever name.
 void requireUnread(const std::string &path);
 
+/// Is shown a new file, by a path at which it is whole and nobody else will replace it.
+using WhenWritten = std::function<void(const std::string &)>;
+
 /// Replaces `path` with what `write` writes, or throws and leaves it as it was: see `Replacement`.
-/// "-" is standard output.
-void writeAtomically(const std::string &path, llvm::function_ref<void(llvm::raw_ostream &)> write);
+/// "-" is standard output. For that, a pipe or a device, `whenWritten` is not called.
+void writeAtomically(const std::string &path, llvm::function_ref<void(llvm::raw_ostream &)> write,
+                     const WhenWritten &whenWritten = {});
 
 /// A pattern for `mkstemp` or `mkdtemp`, in TMPDIR. LLVM's own functions for that take each % sign
 /// in the directory's name for a placeholder.

@@ -7,6 +7,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from pliant._cache import cache_info, clear_cache
 from pliant._compile import compile, to_linalg
 from pliant._device import DeviceArray
 from pliant._errors import CompileError, CompileWarning, Error, LoadError, RunError, SaveError
@@ -31,6 +32,8 @@ __all__ = [
     "Session",
     "State",
     "__version__",
+    "cache_info",
+    "clear_cache",
     "compile",
     "load",
     "to_linalg",
@@ -39,6 +42,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These need packages that nothing else does.
-    if name in ("backend", "transformers"):
+    if name in ("backend", "onnxruntime", "transformers"):
         return import_module(f"pliant.{name}")
     raise AttributeError(f"module 'pliant' has no attribute {name!r}")

@@ -2,12 +2,14 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from pliant._errors import CompileError, CompileWarning
@@ -44,18 +46,31 @@ def compile_saved(
     sources: Sequence[Path] = (),
     *,
     shared: bool = True,
+    warn: Callable[[str], None] | None = None,
 ) -> Module:
     """`save` gets a scratch directory, and returns the path of the model, or one for each function.
 
     `sources` are the user's files that it makes the model from. `shared` is as for `pliant.load`.
+    `warn` gets the compiler's warnings, which are otherwise Python's.
     """
-    with _scratch_directory() as directory:
+    ours, theirs = socket.socketpair()
+    with ours, theirs, _scratch_directory() as directory:
         output, reads = directory / "model.pliant", directory / "reads"
-        flags = [*flags, f"-o={output}", f"--list-reads={reads}"]
-        _run_compiler(save(directory), label, flags, directory)
+        flags = [*flags, f"-o={output}", f"--list-reads={reads}", "--hand-over"]
+        _run_compiler(save(directory), label, flags, directory, theirs.fileno(), warn)
         read = [Path(os.fsdecode(path)) for path in reads.read_bytes().split(b"\0")[:-1]]
-        # Nobody can write to the output once it is removed, so it needs no copy.
-        return Module(output, options, structure, shared=shared, compiled_from=[*sources, *read])
+        load = partial(
+            Module, options=options, structure=structure, compiled_from=[*sources, *read]
+        )
+        if output.exists():
+            # Nobody can write to the output once it is removed, so it needs no copy.
+            return load(output, shared=shared)
+        # The module was in the cache, and the compiler has sent its open file.
+        _, (cached,), _, _ = socket.recv_fds(ours, 1, 1)
+        try:
+            return load(Path(f"/proc/self/fd/{cached}"))
+        finally:
+            os.close(cached)
 
 
 def emit_saved(
@@ -90,7 +105,12 @@ def _scratch_directory() -> Iterator[Path]:
 
 
 def _run_compiler(
-    model: str | Mapping[str, str], label: str, flags: list[str], scratch: Path
+    model: str | Mapping[str, str],
+    label: str,
+    flags: list[str],
+    scratch: Path,
+    stdout: int = subprocess.DEVNULL,
+    warn: Callable[[str], None] | None = None,
 ) -> None:
     """Turn what the compiler reports into warnings and errors that start with `label`."""
     if isinstance(model, str):
@@ -102,7 +122,8 @@ def _run_compiler(
         # So nothing stays behind if the compiler is stopped.
         env={**environment(), "TMPDIR": str(scratch)},
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
         check=False,
     )
     report = process.stderr.decode(errors="replace")
@@ -110,7 +131,9 @@ def _run_compiler(
     _, *fields = re.split(f"^(?:{file}|pliant): (warning|error): ", report, flags=re.M)
     errors = []
     for severity, message in zip(fields[::2], fields[1::2], strict=True):
-        if severity == "warning":
+        if severity == "warning" and warn:
+            warn(label + message.rstrip())
+        elif severity == "warning":
             warnings.warn(label + message.rstrip(), CompileWarning, stacklevel=4)
         else:
             errors.append(message.removesuffix("Try 'pliant --help'.\n").rstrip())

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from pliant._command import environment, executable
 from pliant._compile import compile, save_as_text
-from pliant._dtypes import NAMES
+from pliant._dtypes import name_of
 from pliant._errors import Error
 from pliant._function import Function
 from pliant._module import Module
@@ -41,7 +41,7 @@ def difference(got: Any, want: Any, tolerance: float) -> str | None:
         return None if got is want else "only one of the two is absent"
     if got.shape != want.shape:
         return f"it has shape {list(got.shape)}, against {list(want.shape)}"
-    if NAMES[got.dtype].startswith(("f", "bf", "c")):
+    if name_of(got.dtype).startswith(("f", "bf", "c")):
         eps = float(ml_dtypes.finfo(got.dtype).eps)  # type: ignore[no-untyped-call]
         tolerance = max(tolerance, 10 * eps)
         x, y = (it.astype(complex if got.dtype.kind == "c" else float) for it in (got, want))
@@ -68,7 +68,7 @@ def run_command(*arguments: str | Path) -> bytes:
 
 
 def mlir_type(port: Port) -> str:
-    name = NAMES[port.dtype]
+    name = name_of(port.dtype)
     spelled = {"bool": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
     element = spelled.get(name, name.replace("u", "ui"))
     sizes = (str(size) if isinstance(size, int) else "?" for size in port.shape)

@@ -41,6 +41,7 @@ def compile(
     state: Mapping[str, str | Sequence[str]] | None = None,
     keep: Sequence[str] = (),
     reference: bool = False,
+    cache: bool = True,
     threads: int | None = None,
     memory_limit: int | None = None,
     emulate: bool = False,
@@ -61,6 +62,7 @@ def compile(
             function's output is `"function:output"`.
         keep: The names of intermediate values, which `run` then returns after the model's outputs.
         reference: Compiles the plain, slow reading of the model, to check the default against.
+        cache: Whether to look for the module in the cache on disk, and to keep it there.
         threads: As for `pliant.load`.
         memory_limit: As for `pliant.load`.
         emulate: Runs a GPU target's kernels on the CPU, a lane at a time. It is for testing.
@@ -73,6 +75,7 @@ def compile(
     flags = [f"--target={target}", *(["--emulate"] if emulate else [])]
     flags += [] if weights is None else [f"--weights={weights}"]
     flags += ["--reference"] if reference else []
+    flags += [] if cache else ["--no-cache"]
     flags += _import_flags(dims, keep)
     for name, outputs in (state or {}).items():
         flags += [f"--state={_checked(name)}={output}" for output in _listed(outputs)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pliant import _runtime
-from pliant._dtypes import NAMES
+from pliant._dtypes import name_of
 from pliant._errors import RunError
 
 # DLPack's types of device.
@@ -88,4 +88,4 @@ class DeviceArray:
         return DeviceArray(self._tensor.reshaped(shape), self.dtype)
 
     def __repr__(self) -> str:
-        return f"<pliant.DeviceArray {NAMES[self.dtype]}{list(self.shape)}>"
+        return f"<pliant.DeviceArray {name_of(self.dtype)}{list(self.shape)}>"

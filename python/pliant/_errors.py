@@ -17,6 +17,10 @@ class RunError(Error):
     """A call failed. The module is still usable."""
 
 
+class Stopped(RunError):
+    """A call was ended from another thread."""
+
+
 class SaveError(Error, OSError):
     """Saving a module would overwrite a file that it was compiled from."""
 

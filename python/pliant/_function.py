@@ -126,10 +126,20 @@ class Function:
             raise RunError(f"a module for {self._native.target()} cannot run on a stream")
         return self._convert, 0
 
-    def _run(self, args: tuple[Any, ...], stream: object) -> list[Any]:
+    def _run(
+        self, args: tuple[Any, ...], stream: object, stop: _runtime.Stop | None = None
+    ) -> list[Any]:
         session = self._session and self._session_for(args)
         convert, handle = self._on(stream)
-        return self._native.call(self._index, args, convert, session, handle)
+        return self._native.call(self._index, args, convert, session, handle, stop)
+
+    def _observe(
+        self, args: tuple[Any, ...], stream: object, stop: _runtime.Stop | None = None
+    ) -> tuple[list[Any], list[KernelReport]]:
+        session = self._session_for(args)
+        convert, handle = self._on(stream)
+        results, reports = self._native.profile(self._index, args, convert, session, handle, stop)
+        return results, [KernelReport(*report) for report in reports]
 
     def _session_for(self, args: tuple[Any, ...]) -> _runtime.Session | None:
         is_pure = self._may_be_pure and all(args[i] is not None for i in self._state_inputs)
@@ -148,12 +158,10 @@ class Function:
     def _profile_as(
         self, structure: Structure | None, args: tuple[Any, ...], named: dict[str, Any]
     ) -> list[KernelReport]:
-        convert, handle = self._on(self._take_stream(named))
+        stream = self._take_stream(named)
         if structure:
             args, named = tuple(structure.flatten(args, named, self._state_inputs)), {}
-        args = self._bind(args, named)
-        reports = self._native.profile(self._index, args, convert, self._session_for(args), handle)
-        return [KernelReport(*report) for report in reports]
+        return self._observe(self._bind(args, named), stream)[1]
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """Put the inputs in order. The runtime reports any that is missing or extra."""

@@ -8,13 +8,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from pliant import _runtime
 from pliant._device import CUDA, MANAGED, ROCM, DeviceArray, Stream
-from pliant._dtypes import NAMES
+from pliant._dtypes import name_of
 from pliant._errors import RunError
 from pliant._port import Port
 
@@ -60,9 +59,9 @@ def _to_array(value: Any, dtype: np.dtype[Any], stream: Stream | None) -> _Tenso
     array = np.asarray(value)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype not in NAMES:
+    if not name_of(array.dtype):
         found = f"dtype {array.dtype}" if hasattr(value, "dtype") else type(value).__name__
-        raise TypeError(f"it must be a tensor of {NAMES[dtype]}, not {found}")
+        raise TypeError(f"it must be a tensor of {name_of(dtype)}, not {found}")
     return array
 
 
@@ -114,7 +113,7 @@ def _capsule_of(tensor: Any, torch: Any, stream: Stream | None) -> Any:
 
 
 def _from_numbers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    name = NAMES[dtype]
+    name = name_of(dtype)
     wanted = _KINDS["f" if name == "bf16" else name[0]]
     # As objects, integers stay exact whatever their size.
     numbers = np.array(value, dtype=object)
@@ -125,8 +124,9 @@ def _from_numbers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if found > wanted:
             raise TypeError(f"it holds {_KIND_NAMES[found]}, but must have dtype {name}")
     if name[0] in "iu" and numbers.size:
-        limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+        bits = int(name[1:])
+        lowest = -(1 << bits - 1) if name[0] == "i" else 0
         for number in (numbers.min(), numbers.max()):
-            if not limits.min <= number <= limits.max:
+            if not lowest <= number < lowest + (1 << bits):
                 raise ValueError(f"{number} does not fit {name}")
     return np.array(value, dtype=dtype)

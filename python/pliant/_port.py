@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pliant._dtypes import NAMES
+from pliant._dtypes import name_of
 
 
 @dataclass(frozen=True)
@@ -22,4 +22,4 @@ class Port:
     def __str__(self) -> str:
         kind = "optional " * self.is_optional + "sequence of " * self.is_sequence
         shape = ",".join("?" if size is None else str(size) for size in self.shape)
-        return f"{self.name}: {kind}{NAMES[self.dtype]}[{shape}]"
+        return f"{self.name}: {kind}{name_of(self.dtype)}[{shape}]"

@@ -17,6 +17,9 @@ class DeviceTensor:
     def exported(self) -> Any: ...
     def shape(self) -> tuple[int, ...]: ...
 
+class Stop:
+    is_set: bool
+
 class Module:
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Module:
         convert: Callable[[int, Any], object],
         session: Session | None,
         stream: int,
+        stop: Stop | None,
         /,
     ) -> list[Any]: ...
     def profile(
@@ -50,8 +54,10 @@ class Module:
         convert: Callable[[int, Any], object],
         session: Session | None,
         stream: int,
+        stop: Stop | None,
         /,
-    ) -> list[tuple[str, float, float, float]]: ...
+    ) -> tuple[list[Any], list[tuple[str, float, float, float]]]: ...
+    def description(self) -> str: ...
     def target(self) -> str: ...
     def gpu(self) -> tuple[int, int] | None: ...
     def threads(self) -> int: ...

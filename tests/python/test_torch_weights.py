@@ -8,16 +8,16 @@ import torch
 from torch import nn
 
 import pliant
-from pliant._torch import cache
+from pliant._torch import dynamo
 from torch_support import agree, fresh_state  # noqa: F401
 
 
 @pytest.fixture
 def compilations(monkeypatch):
     """Grows by one each time that `torch.compile` runs the compiler."""
-    calls, real = [], cache.compile_saved
+    calls, real = [], dynamo.compile_saved
     monkeypatch.setattr(
-        cache, "compile_saved", lambda *args, **named: calls.append(1) or real(*args, **named)
+        dynamo, "compile_saved", lambda *args, **named: calls.append(1) or real(*args, **named)
     )
     return calls
 
@@ -104,20 +104,19 @@ def test_frozen_weights_follow_the_writes_that_pytorch_counts(compilations):
 
 
 @torch.inference_mode()
-def test_compile_finds_its_module_on_disk(compilations, tmp_path):
+def test_compile_finds_its_module_on_disk(tmp_path):
     net, other = nn.Linear(4, 2), nn.Linear(4, 2)
 
     def count_after(model):
         torch.compiler.reset()
         compiled = torch.compile(model, backend="pliant", options={"freezing": True})
         agree(compiled, model, torch.randn(3, 4))
-        return len(compilations)
+        return len(pliant.cache_info().modules)
 
     assert [count_after(net), count_after(net), count_after(other)] == [1, 1, 2]
     for path in (tmp_path / "cache").rglob("*.pliant"):
-        path.unlink()
         path.write_text("damaged")
-    assert count_after(net) == 3
+    assert count_after(net) == 2
 
 
 def test_unknown_option_is_named():

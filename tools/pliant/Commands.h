@@ -15,6 +15,7 @@ bool run(const Options &);
 bool bench(const Options &);
 bool check(const Options &);
 bool inspect(const Options &);
+bool showCache(const Options &);
 
 /// Writes "FILE: SEVERITY: MESSAGE". The Python package reads this form.
 inline void report(llvm::StringRef file, llvm::StringRef severity, llvm::StringRef message) {

@@ -10,12 +10,15 @@
 #include "tools/pliant/Progress.h"
 
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/Signals.h"
 
 #include <csignal>
+#include <sys/socket.h>
+#include <unistd.h>
 
 using namespace pliant;
 using namespace pliant::cli;
@@ -31,6 +34,23 @@ void listReads(const std::string &list) {
       if (llvm::sys::fs::exists(path))
         out << path << '\0';
   });
+}
+
+/// Sends an open file to the process at the other end of standard output. That saves a copy of the
+/// module, and unlike a path it stays good whatever becomes of the cache.
+void handOver(int descriptor) {
+  char byte = 0;
+  iovec payload{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = {};
+  msghdr message{.msg_iov = &payload,
+                 .msg_iovlen = 1,
+                 .msg_control = control,
+                 .msg_controllen = sizeof control};
+  cmsghdr *header = CMSG_FIRSTHDR(&message);
+  *header = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+  if (sendmsg(STDOUT_FILENO, &message, MSG_NOSIGNAL) < 0)
+    invalid("cannot hand over the cached module: {0}", llvm::sys::StrError());
 }
 
 bool compileModel(const Options &options) {
@@ -50,7 +70,10 @@ bool compileModel(const Options &options) {
     if (llvm::sys::fs::equivalent(path, destination))
       throw UsageError("-o would overwrite the model");
   }
-  compile(models, destination.str().str(), options.compile);
+  CompileOptions how = options.compile;
+  if (options.handOver)
+    how.takeCached = handOver;
+  compile(models, destination.str().str(), how);
   if (!options.listOfReads.empty())
     listReads(options.listOfReads);
   return true;
@@ -76,6 +99,8 @@ bool dispatch(const Options &options) {
     return inspect(options);
   case Command::Bench:
     return bench(options);
+  case Command::Cache:
+    return showCache(options);
   case Command::Ops:
     return listOps();
   case Command::Help:

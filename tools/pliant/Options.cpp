@@ -17,6 +17,7 @@ Usage:
   pliant bench   MODEL|MODULE [--input=V]...
   pliant inspect MODEL|MODULE [--json | --dot]
   pliant check   FILE...
+  pliant cache   [--json] [--clear]
   python -m pliant compare MODEL [--input=V]...
                  (names the first node on which the reference, or ONNX Runtime, disagrees)
   python -m pliant chat MODEL [--weights W]
@@ -45,6 +46,7 @@ Options:
   --then             start another call in the same session; bench times the last
   --threads N        by default, as many as the process has CPUs
   --device N         the GPU to run on, as its driver numbers them; by default 0
+  --no-cache         neither look for the module in the cache, nor keep it there
   --shared           map a MODULE and share its pages with other processes, instead of copying it
   --list-reads FILE  write the paths of the model's files, each followed by a null byte
   --profile          show each kernel's time, GFLOP/s and GB/s
@@ -169,6 +171,9 @@ using enum Command;
 constexpr Flag kFlags[] = {
     {"-o", maskOf(Compile), assign<&Options::destination>},
     {"--list-reads", maskOf(Compile), assign<&Options::listOfReads>},
+    // Only for the Python package.
+    {"--hand-over", maskOf(Compile), [](Options &options, StringRef) { options.handOver = true; },
+     false},
     {"--emit", maskOf(Compile), setPhase},
     {"--target", maskOf(Compile, Run, Bench, Inspect, Check), setTarget},
     {"--weights", maskOf(Compile, Run, Bench, Inspect), setWeights},
@@ -197,12 +202,16 @@ constexpr Flag kFlags[] = {
        options.compile.reference = options.hasCompileFlags = true;
      },
      false},
+    {"--no-cache", maskOf(Compile, Run, Bench, Inspect, Check),
+     [](Options &options, StringRef) { options.compile.usesCache = false; }, false},
+    {"--clear", maskOf(Cache), [](Options &options, StringRef) { options.clear = true; }, false},
     {"--profile", maskOf(Bench), [](Options &options, StringRef) { options.profile = true; },
      false},
     {"--shared", maskOf(Run, Bench, Inspect),
      [](Options &options, StringRef) { options.shared = true; }, false},
     {"--trace", maskOf(Bench), assign<&Options::trace>},
-    {"--json", maskOf(Inspect), [](Options &options, StringRef) { options.json = true; }, false},
+    {"--json", maskOf(Inspect, Cache), [](Options &options, StringRef) { options.json = true; },
+     false},
     {"--dot", maskOf(Inspect), [](Options &options, StringRef) { options.dot = true; }, false},
 };
 
@@ -213,6 +222,7 @@ Command commandNamed(StringRef name) {
                            .Case("check", Check)
                            .Case("inspect", Inspect)
                            .Case("bench", Bench)
+                           .Case("cache", Cache)
                            .Case("ops", Ops)
                            .Cases({"help", "--help", "-h"}, Help)
                            .Case("--version", Version)
@@ -265,6 +275,11 @@ Options Options::parse(llvm::ArrayRef<const char *> arguments) {
 
   if (options.json && options.dot)
     misused("give --json or --dot, not both");
+  if (options.command == Cache) {
+    if (!options.files.empty())
+      misused("cache takes only --json and --clear, not '{0}'", options.files.front());
+    return options;
+  }
   if (!options.models.empty()) {
     if (!options.files.empty())
       misused("with --model, '{0}' needs one too", options.files.front());

@@ -238,10 +238,11 @@ static std::optional<std::string> readOrPrint(const Bytes &contents, mlir::MLIRC
   return text;
 }
 
-Source::Source(std::string path, const Bytes &contents, const mlir::DialectRegistry &dialects,
+Source::Source(ModelFiles &model, const mlir::DialectRegistry &dialects,
                const ImportOptions &options)
-    : file(std::move(path)), context(std::make_shared<mlir::MLIRContext>(
-                                 dialects, mlir::MLIRContext::Threading::DISABLED)) {
+    : model(model), context(std::make_shared<mlir::MLIRContext>(
+                        dialects, mlir::MLIRContext::Threading::DISABLED)) {
+  const Bytes &contents = model.contents();
   context->allowUnregisteredDialects();
   context->printOpOnDiagnostic(false);
   std::string firstError;

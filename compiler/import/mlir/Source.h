@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compiler/builder/core/Tensor.h"
+#include "compiler/import/ModelFiles.h"
 #include "compiler/import/Options.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -15,10 +16,9 @@ class Source {
 public:
   /// Parses and verifies text or bytecode. Ops of dialects that are not in `dialects` must be in
   /// the generic form.
-  Source(std::string path, const Bytes &contents, const mlir::DialectRegistry &dialects,
-         const ImportOptions &options);
+  Source(ModelFiles &model, const mlir::DialectRegistry &dialects, const ImportOptions &options);
 
-  const std::string &path() const { return file; }
+  ModelFiles &files() const { return model; }
   mlir::ModuleOp module() const { return *parsed; }
 
   /// The elements of a `dense` or `dense_resource` attribute, laid out as `constant` takes them.
@@ -28,7 +28,7 @@ public:
   Tensor tensorOf(mlir::Attribute elements) const;
 
 private:
-  std::string file;
+  ModelFiles &model;
   /// Weights point into it.
   std::shared_ptr<mlir::MLIRContext> context;
   mlir::OwningOpRef<mlir::ModuleOp> parsed;

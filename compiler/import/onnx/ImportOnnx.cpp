@@ -349,10 +349,10 @@ static void compareOutputTypes(const Graph &graph, const FunctionSignature &comp
 
 } // namespace pliant::onnx
 
-void pliant::importOnnx(const std::string &path, const Bytes &file, const ImportOptions &options,
-                        Program &program) {
+llvm::json::Object pliant::importOnnx(ModelFiles &files, const ImportOptions &options,
+                                      Program &program) {
   using namespace onnx;
-  Model model = readModel(path, file);
+  Model model = readModel(files);
   validate(model);
   if (options.offer)
     for (const NodeDefinition &node : model.graph.nodes)
@@ -372,4 +372,5 @@ void pliant::importOnnx(const std::string &path, const Bytes &file, const Import
   addMain(model, {}, firstValues, options, program);
   compareOutputTypes(model.graph, program.signatures.back(), options);
   addOverridingMain(model, firstValues, options, program);
+  return std::move(model.interface);
 }

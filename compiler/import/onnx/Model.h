@@ -1,7 +1,10 @@
 //===- Model.h - What an .onnx file holds ---------------------------------===//
 #pragma once
 
+#include "compiler/import/ModelFiles.h"
 #include "compiler/import/onnx/Node.h"
+
+#include "llvm/Support/JSON.h"
 
 #include <set>
 
@@ -73,6 +76,8 @@ struct Model {
   std::map<std::string, Function> functions;
   /// If there are any, the values of these types were not read, and the model cannot be imported.
   std::set<std::string> unsupportedTypes;
+  /// See `interfaceOf`.
+  llvm::json::Object interface;
 };
 
 /// How deeply graphs and function calls may nest.
@@ -87,8 +92,8 @@ inline constexpr int64_t kMostNodes = 2'000'000;
   unsupported("with its functions inlined, the model has more than {0} nodes", kMostNodes);
 }
 
-/// `file` holds the contents of `path`. Weights point into it, or into mapped files beside it.
-Model readModel(const std::string &path, const Bytes &file);
+/// Weights point into the files.
+Model readModel(ModelFiles &files);
 
 /// Refuses what can be refused without importing a node: a model that is past a limit, that needs
 /// what Pliant lacks, or that has two meanings. Takes time in proportion to the file.

@@ -3,7 +3,7 @@
 // the fields that lead to a tensor's raw data are held back from it and opened
 // one level at a time, which leaves the weights in the mapped file.
 //===----------------------------------------------------------------------===//
-#include "compiler/import/onnx/ExternalData.h"
+#include "compiler/import/onnx/Interface.h"
 #include "compiler/import/onnx/Model.h"
 #include "compiler/import/onnx/ml/Domain.h"
 
@@ -188,7 +188,7 @@ namespace {
 
 class Reader {
 public:
-  Reader(const std::string &path, const Bytes &file) : file(file), external(path) {}
+  explicit Reader(ModelFiles &files) : file(files.contents()), files(files) {}
 
   Model read() && {
     ModelProto proto;
@@ -199,18 +199,20 @@ public:
       malformed();
     model.opset = opsetOf(proto, 0);
     model.hasDefaults = proto.ir_version() >= 4;
-    model.graph = readGraph(only(fields[ModelProto::kGraphFieldNumber]));
+    GraphProto declared;
+    model.graph = readGraph(only(fields[ModelProto::kGraphFieldNumber]), declared);
+    model.interface = interfaceOf(proto, declared, model.graph);
     for (StringRef function : fields[ModelProto::kFunctionsFieldNumber])
       readFunction(function);
     return std::move(model);
   }
 
 private:
-  Graph readGraph(StringRef bytes) {
+  /// `proto` gets all but the nodes and the dense initializers.
+  Graph readGraph(StringRef bytes, GraphProto &proto) {
     llvm::SaveAndRestore nested(depth, depth + 1);
     if (depth > kDeepestNesting)
       nestedTooDeeply();
-    GraphProto proto;
     HeldFields fields = parseExcept(
         proto, bytes, {GraphProto::kNodeFieldNumber, GraphProto::kInitializerFieldNumber});
 
@@ -325,8 +327,9 @@ private:
       return "holds a value that is not of its declared type";
 
     if (proto.type() == AttributeProto::GRAPH) {
+      GraphProto declared;
       node.graphs[proto.name()] =
-          std::make_shared<Graph>(readGraph(only(fields[AttributeProto::kGFieldNumber])));
+          std::make_shared<Graph>(readGraph(only(fields[AttributeProto::kGFieldNumber]), declared));
     } else if (proto.type() == AttributeProto::TENSOR) {
       const auto [tensor, raw] = parseTensor(only(fields[AttributeProto::kTFieldNumber]));
       node.attributes[proto.name()] = readTensor(tensor, raw);
@@ -448,7 +451,7 @@ private:
                (entry.key() == "length" && value.getAsInteger(10, length)))
         invalid("its {0} is '{1}', which is not a number of bytes", entry.key(), value);
     }
-    return external.read(location, offset, length);
+    return files.readData(location, offset, length);
   }
 
   Constant readSparse(const SparseTensorProto &proto) {
@@ -486,7 +489,7 @@ private:
   }
 
   const Bytes &file;
-  ExternalData external;
+  ModelFiles &files;
   Model model;
   std::map<std::string, StringRef> functionBytes;
   /// Those of the function that is being read, if any.
@@ -497,6 +500,6 @@ private:
 
 } // namespace
 
-Model readModel(const std::string &path, const Bytes &file) { return Reader(path, file).read(); }
+Model readModel(ModelFiles &files) { return Reader(files).read(); }
 
 } // namespace pliant::onnx

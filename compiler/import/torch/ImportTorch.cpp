@@ -191,7 +191,7 @@ static std::string nameOr(mlir::StringAttr name, const std::string &prefix, size
 /// `pliant.buffer = {result = "name", file = "w.bin", offset = 64}`. Without a file it starts as
 /// zeros.
 static void offerBuffer(mlir::DictionaryAttr buffer, const std::string &name, const Type &type,
-                        onnx::ExternalData &files, FunctionBuilder &function) {
+                        ModelFiles &files, FunctionBuilder &function) {
   const auto result = buffer.getAs<mlir::StringAttr>("result");
   const auto file = buffer.getAs<mlir::StringAttr>("file");
   const auto offset = buffer.getAs<mlir::IntegerAttr>("offset");
@@ -206,7 +206,7 @@ static void offerBuffer(mlir::DictionaryAttr buffer, const std::string &name, co
   uint64_t bytes = byteWidth(*type.dtype);
   for (const int64_t size : shape)
     bytes = llvm::SaturatingMultiply<uint64_t>(bytes, size);
-  const Bytes data = files.read(file.str(), offset.getValue().getLimitedValue(), bytes);
+  const Bytes data = files.readData(file.str(), offset.getValue().getLimitedValue(), bytes);
   function.state().startFrom(name, {*type.dtype, shape, data});
 }
 
@@ -235,11 +235,10 @@ static void importFunction(FunctionOpInterface function, const text::Source &sou
 
   FunctionBuilder builder(program, function.getName().str(), bounds);
   Values inputs;
-  onnx::ExternalData files(source.path());
   for (auto [number, type, name] : llvm::enumerate(types, names)) {
     try {
       if (auto buffer = function.getArgAttrOfType<mlir::DictionaryAttr>(number, "pliant.buffer"))
-        offerBuffer(buffer, name, type, files, builder);
+        offerBuffer(buffer, name, type, source.files(), builder);
       inputs.push_back(addInput(type, {name}, builder));
     } catch (const CompileError &error) {
       throw error.at("input '" + name + "'");

@@ -98,7 +98,7 @@ std::optional<std::string> Interpreter::unsupportedName(mlir::Operation *op) {
   return isKnown ? std::nullopt : std::optional(name.str());
 }
 
-Interpreter::Interpreter(const text::Source &source) : source(source), files(source.path()) {
+Interpreter::Interpreter(const text::Source &source) : source(source) {
   source.module().walk([&](mlir::Operation *op) {
     StringRef name = operatorName(op);
     hasWrites |= name == "overwrite.tensor.contents" || findRow(name).isInPlace;
@@ -381,9 +381,10 @@ Values Interpreter::externalWeight(const Use &use) {
   }
   return {constant(
       *type.dtype, shape,
-      files.read(requireAttribute<mlir::StringAttr>(use.op, "file").str(),
-                 requireAttribute<mlir::IntegerAttr>(use.op, "offset").getValue().getLimitedValue(),
-                 bytes))};
+      source.files().readData(
+          requireAttribute<mlir::StringAttr>(use.op, "file").str(),
+          requireAttribute<mlir::IntegerAttr>(use.op, "offset").getValue().getLimitedValue(),
+          bytes))};
 }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): they are handlers.

@@ -8,7 +8,6 @@
 #pragma once
 
 #include "compiler/import/mlir/Source.h"
-#include "compiler/import/onnx/ExternalData.h"
 #include "compiler/import/torch/Dialect.h"
 #include "compiler/import/torch/Memory.h"
 #include "compiler/import/torch/OpTable.h"
@@ -75,7 +74,6 @@ private:
   Values onnxOperator(const Use &use);
 
   const text::Source &source;
-  onnx::ExternalData files;
   /// Whether the file writes to anything. If not, there are no references.
   bool hasWrites = false;
   Memory memory;

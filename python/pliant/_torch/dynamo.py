@@ -14,10 +14,10 @@ from torch._inductor import config as inductor_config
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from pliant._command import compile_saved
 from pliant._errors import CompileError
 from pliant._module import LoadOptions, Module
 from pliant._torch.assumptions import write_shapes
-from pliant._torch.cache import compile_cached
 from pliant._torch.graph import GraphWriter, require_support
 from pliant._torch.layout import is_dense, memory_order, reads_memory, shows_all_of, viewed
 from pliant._torch.ops import decompositions
@@ -163,7 +163,7 @@ class _CompiledGraph:
                 for node, axes in self._computed.items()
             ]
         )
-        return compile_cached(text, self._options)
+        return compile_saved(text.save, "", [], self._options)
 
     def _frozen_for(self, weights: Mapping[Node, torch.Tensor]) -> Module | None:
         key, states = tuple(map(id, weights.values())), list(map(_state_of, weights.values()))

@@ -1,6 +1,5 @@
 """One function of the Torch dialect in MLIR's generic form, with its weights kept beside it."""
 
-import hashlib
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -224,13 +223,6 @@ class Text:
         arguments = ", ".join(self._arguments + self._buffers)
         header = f"func.func @main({arguments}) -> ({', '.join(self._results)}) {{"
         return "\n".join([header, *self._lines, "}\n"])
-
-    def digest(self) -> str:
-        """Of the text and the weights."""
-        digest = hashlib.sha256(str(self).encode())
-        for weight in self._weights:
-            digest.update(_bytes_of(weight).data)
-        return digest.hexdigest()
 
     def save(self, directory: Path) -> str:
         with open(directory / _WEIGHTS_FILE, "wb") as file:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import torch
 from transformers import GenerationMixin, PreTrainedModel
 
-from pliant._command import compile_saved
+from pliant._command import compile_saved, executable
 from pliant._errors import CompileError
 from pliant._module import LoadOptions
 from pliant._torch.exported import write_program
@@ -126,6 +126,7 @@ def compile(
     target: str = "host",
     memory_limit: int | None = None,
     emulate: bool = False,
+    cache: bool = True,
     **options: Any,
 ) -> Net:
     """Compile a language model once, for prompts and steps at every batch and length.
@@ -137,9 +138,11 @@ def compile(
         target: As for `pliant.compile`. A CPU computes in f32, and a GPU in the model's dtype.
         memory_limit: As for `pliant.load`. Caches count against it.
         emulate: As for `pliant.compile`.
+        cache: As for `pliant.compile`.
         options: For `from_pretrained`, such as `dtype`, `revision` or `token`.
     """
     # These would otherwise be found wrong only after the download and the export.
+    executable()
     if weights not in (None, "bf16", "int8", "int4"):
         raise CompileError(f"weights must be None, 'bf16', 'int8' or 'int4', not {weights!r}")
     load_options = LoadOptions(threads, memory_limit, lazy=target != "host")
@@ -153,6 +156,7 @@ def compile(
 
     flags = [f"--target={target}", *([f"--weights={weights}"] if weights else [])]
     flags += ["--emulate"] if emulate else []
+    flags += [] if cache else ["--no-cache"]
     flags += [f"--state={name}=main:result{place}" for place, name in enumerate(state, 1)]
     with showing("Compiling"):
         # A copy lies in huge pages, from which a step reads the weights a tenth faster.
