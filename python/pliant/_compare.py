@@ -168,7 +168,7 @@ def compare(options: argparse.Namespace, scratch: Path) -> bool:
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m pliant compare", description=__doc__)
-    parser.add_argument("model", type=Path, help="an .onnx file, a .pt2 file or MLIR text")
+    parser.add_argument("model", type=Path, help="an .onnx file, a .pt2 file or MLIR")
     parser.add_argument("--input", action="append", default=[], help="as for `pliant run`")
     parser.add_argument("--function", help="as for `pliant run`")
     parser.add_argument(

@@ -52,8 +52,9 @@ def compile(
 
     Args:
         model: The path of an `.onnx` file, of a `.pt2` file or of MLIR text or bytecode; or
-            MLIR text itself, an ONNX model, the bytes of ONNX or MLIR, or a program from
-            `torch.export` or `jax.export`. A dict of these gives a module with a function for each.
+            MLIR text itself, an ONNX model, a program from `torch.export` or `jax.export`, or the
+            bytes of ONNX, of MLIR or of a serialized JAX program. A dict of these gives a module
+            with a function for each.
         target: The machine to compile for. A module for another one can be saved but not called.
         weights: Stores the weights of products and embeddings so, which changes the results a
             little. The integers also let a product round its other factor to 8 bits, by blocks.
@@ -61,7 +62,7 @@ def compile(
         state: For each input that a session is to keep, the output that sets it, or several. One
             function's output is `"function:output"`.
         keep: The names of intermediate values, which `run` then returns after the model's outputs.
-        reference: Compiles the plain, slow reading of the model, to check the default against.
+        reference: Compiles without optimizations, to check the default against.
         cache: Whether to look for the module in the cache on disk, and to keep it there.
         threads: As for `pliant.load`.
         memory_limit: As for `pliant.load`.

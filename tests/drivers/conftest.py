@@ -173,7 +173,7 @@ class Driver:
     def compile(self, model, target=None, **options):
         """The file of a module that the stand-in can run."""
         target = target or self.target
-        key = model.SerializeToString(), target, repr(options)
+        key = model if isinstance(model, str) else model.SerializeToString(), target, repr(options)
         if key not in self.files:
             folder = os.environ["PLIANT_STAND_IN_TWINS"]
             real, twin = (f"{folder}/{self.target}-{len(self.files)}-{it}" for it in "rt")

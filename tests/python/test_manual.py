@@ -27,6 +27,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
         "state.md",
         "tosa.md",
         "back-ends.md",
+        "onnxruntime.md",
     ],
 )
 def test_examples(page, tmp_path, monkeypatch):

@@ -18,13 +18,14 @@ Usage:
   pliant inspect MODEL|MODULE [--json | --dot]
   pliant check   FILE...
   pliant cache   [--json] [--clear]
+                 (lists or empties the cache of compiled modules)
   python -m pliant compare MODEL [--input=V]...
                  (names the first node on which the reference, or ONNX Runtime, disagrees)
   python -m pliant chat MODEL [--weights W]
                  (talks with a language model from Hugging Face, or with a saved one)
   pliant ops     (lists the operators of ONNX and PyTorch that are supported)
 
-A MODEL is an .onnx file or MLIR text. A MODULE is a .pliant file.
+A MODEL is an .onnx file, or MLIR as text or bytecode. A MODULE is a .pliant file.
 
 Options:
   -o FILE            where to write; by default MODEL's name with .pliant, or standard output
@@ -36,7 +37,7 @@ Options:
                      also x86-64-v3-vnni, x86-64-v4-vnni, x86-64-zen4, aarch64-dot or aarch64-i8mm
   --weights W        store the weights of products and embeddings as bf16, int8 or int4
   --emulate          run a GPU target's kernels on the CPU, a lane at a time
-  --reference        compile the plain, slow reading of the model, to check the default against
+  --reference        compile without optimizations, to check the default against
   --dim NAME=N       pin every input dimension called NAME
   --dim NAME=LO..HI  bound it
   --keep NAME        make the intermediate value NAME an output too
@@ -238,7 +239,7 @@ Command commandNamed(StringRef name) {
 
 Options Options::parse(llvm::ArrayRef<const char *> arguments) {
   if (arguments.empty())
-    misused("a command is needed: compile, run, check, inspect or bench");
+    misused("a command is needed: compile, run, bench, inspect, check, cache or ops");
   const StringRef command = arguments.consume_front();
   Options options{.command = commandNamed(command)};
   if (options.command == Ops && !arguments.empty())

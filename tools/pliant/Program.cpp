@@ -133,7 +133,8 @@ Program::Program(const std::string &file, const Options &options) {
     path = scratch.emplace().path("model.pliant");
     compile(file, path, options.compile);
   } else if (options.hasCompileFlags) {
-    throw UsageError("--target, --emulate, --dim, --keep and --state apply to a model, but '" +
+    throw UsageError("--target, --weights, --emulate, --reference, --dim, --keep and --state apply "
+                     "to a model, but '" +
                      file + "' is compiled already");
   }
 

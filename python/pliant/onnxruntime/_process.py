@@ -37,8 +37,9 @@ def install() -> None:
 
 
 def folders_of_tools() -> list[str]:
-    """Once this package stands in for ONNX Runtime, the tools in that one's folder, such as
-    `onnxruntime.quantization`, have to be found through it. They are Python, and then run on Pliant.
+    """Once this package stands in for ONNX Runtime, it has to offer that one's tools too.
+
+    They are Python, as `onnxruntime.quantization` is, and then run their models on Pliant.
     """
     stands_in = sys.modules.get("onnxruntime") is sys.modules["pliant.onnxruntime"]
     original = PathFinder.find_spec("onnxruntime") if stands_in else None

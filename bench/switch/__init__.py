@@ -1,0 +1,1 @@
+"""What a program gains by changing its import of ONNX Runtime."""
