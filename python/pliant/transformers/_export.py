@@ -5,7 +5,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -57,10 +57,18 @@ class _Function(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.model, self.function, self.dtype = model, function, dtype
 
+    def name_arguments(self, names: Iterable[str]) -> None:
+        """An older PyTorch cannot export `**kwargs` with dynamic sizes."""
+        forward: Any = partial(self._forward)
+        forward.__signature__ = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+        )
+        self.forward = forward
+
     def _is_converted(self, tensor: torch.Tensor) -> bool:
         return bool(tensor.is_floating_point() and tensor.dtype != self.dtype == torch.float32)
 
-    def forward(self, **kwargs: torch.Tensor) -> Any:
+    def _forward(self, **kwargs: torch.Tensor) -> Any:
         weights = {n: w.float() for n, w in self.model.named_parameters() if self._is_converted(w)}
         # A buffer that a call writes to, as a long rotary embedding's is, is that call's own.
         weights |= {
@@ -87,6 +95,7 @@ def _export(function: _Function, inputs: dict[str, tuple[Any, ...]]) -> Exported
         name: {axis: dims[size] for axis, size in enumerate(sizes) if size in dims}
         for name, (_, *sizes) in inputs.items()
     }
+    function.name_arguments(inputs)
     trace = partial(
         torch.no_grad()(torch.export.export),
         function,
