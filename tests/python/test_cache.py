@@ -128,6 +128,16 @@ def test_one_byte_of_external_data_counts_whatever_the_file_s_time():
     assert misses(lambda: check(pliant.compile(saved("elsewhere/other.onnx")))) == 0
 
 
+def test_a_byte_in_any_piece_of_a_large_file_counts():
+    pliant.compile(saved())
+    os.truncate("data", size := 41 << 20)
+    for place in [*range(1 << 20, size, 8 << 20), size - 1]:
+        with open("data", "r+b") as file:
+            file.seek(place)
+            file.write(b"\1")
+        assert misses(lambda: pliant.compile("m.onnx")) == 1
+
+
 def test_each_model_of_a_dict_has_its_own_data():
     one, two = saved("one/m.onnx"), saved("two/m.onnx", 2 * WEIGHT)
 

@@ -3,10 +3,12 @@
 #include "compiler/driver/cache/Key.h"
 
 #include "compiler/ir/MappedFiles.h"
+#include "runtime/support/Digest.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <future>
 #include <link.h>
 
 namespace pliant::cache {
@@ -25,24 +27,33 @@ std::string Key::str() const {
 }
 
 std::string digestOf(llvm::ArrayRef<char> contents) {
-  constexpr size_t kMostResidentBytes = 32 << 20;
+  // So 32 MiB are resident at a time. The last piece is always this thread's.
+  constexpr size_t kPieceBytes = 8 << 20, kMostThreads = 4;
+  const auto digestOfPiece = [](StringRef piece) { return (Key() << piece).str(); };
   Key key;
   for (StringRef rest(contents.data(), contents.size()); !rest.empty();) {
-    key << rest.take_front(kMostResidentBytes);
-    rest = rest.substr(kMostResidentBytes);
+    std::vector<std::future<std::string>> others;
+    for (; others.size() + 1 < kMostThreads && rest.size() > kPieceBytes;
+         rest = rest.substr(kPieceBytes))
+      others.push_back(std::async(digestOfPiece, rest.take_front(kPieceBytes)));
+    const std::string last = digestOfPiece(rest.take_front(kPieceBytes));
+    rest = rest.substr(kPieceBytes);
+    for (std::future<std::string> &other : others)
+      key << other.get();
+    key << last;
     releasePages();
   }
   return key.str();
 }
 
-/// The executable counts by its bytes. LLVM is too large to read at every start, so each library
-/// counts by its notes, of which one is the linker's digest of it.
+/// The executable counts by its bytes, which come from no stranger and so get the faster hash. Each
+/// library counts by its notes, of which one is the linker's digest of it.
 static void addBuild(Key &key) {
   const auto executable = llvm::MemoryBuffer::getFile("/proc/self/exe", /*IsText=*/false,
                                                       /*RequiresNullTerminator=*/false);
   if (!executable)
     throw std::system_error(executable.getError());
-  key << (*executable)->getBuffer();
+  key << static_cast<int64_t>(runtime::digestOf((*executable)->getBuffer()));
   dl_iterate_phdr(
       [](dl_phdr_info *object, size_t, void *key) {
         // The kernel's own object has nothing that the compiler computes with.
