@@ -6,6 +6,8 @@
 #include "compiler/support/Text.h"
 #include "runtime/support/Digest.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <fcntl.h>
 
 namespace pliant::cache {

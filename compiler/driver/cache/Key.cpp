@@ -5,11 +5,14 @@
 #include "compiler/ir/MappedFiles.h"
 #include "runtime/support/Digest.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/TargetParser/Host.h"
 
 #include <future>
 #include <link.h>
+#include <set>
 
 namespace pliant::cache {
 

@@ -5,12 +5,15 @@
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Regex.h"
 
+#include <cmath>
 #include <fcntl.h>
+#include <map>
 #include <random>
 #include <sys/file.h>
 #include <sys/stat.h>
