@@ -215,3 +215,20 @@ def test_matrices_that_have_no_factors():
             agree(module, function, singular + torch.eye(2))
             with pytest.raises(pliant.RunError, match=words):
                 module(singular)
+
+
+@pytest.mark.parametrize("invert", [False, True])
+def test_isin_takes_any_number_of_candidates(invert):
+    def function(x, candidates):
+        pairs = (x, candidates), (x, candidates.long()), (x, 2), (2.5, candidates)
+        return [torch.isin(*pair, invert=invert) for pair in pairs]
+
+    x = torch.tensor([2, -0.0, 2.5, 7, -9, 99, math.nan])
+    module = dynamic(function, x, torch.ones(3))
+    for candidates in [], [7], [2.5, 0, 2.5], range(-4, 60):
+        agree(module, function, x, torch.tensor(candidates, dtype=torch.float32))
+
+    def floats(x, candidates):
+        return torch.isin(x, candidates, invert=invert)
+
+    check(floats, x, torch.tensor([math.nan, 99, math.nan, 0, math.inf]))

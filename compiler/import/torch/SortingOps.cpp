@@ -105,6 +105,23 @@ static Tensor searchSorted(Tensor sorted, const Value &values, Call &call) {
   return update({positions}, wanted.shape(), search).front();
 }
 
+/// Whether each element is among the candidates. PyTorch's decomposition chooses between two
+/// algorithms by the example's sizes, and so refuses the sizes at which it would choose the other.
+static Tensor isIn(Call &call) {
+  DType dtype = resultType({call.value(0), call.value(1)});
+  Tensor wanted = asTensor(call.value(0), dtype);
+  Tensor sorted = sort(flattened(asTensor(call.value(1), dtype)), 0, Extremum::Smallest).values;
+  auto search = [&](const Index &i, llvm::ArrayRef<Buffer> out) {
+    Scalar x = wanted.at(i);
+    // NaNs come last, and equal nothing.
+    Size place = bisect(sorted.dim(0), [&](const Size &at) { return ~(sorted.at({at}) < x); });
+    Scalar exists = inBounds(place, sorted.dim(0));
+    Scalar isFound = exists & equal(sorted.atIf(exists, {place}, x), x);
+    out[0].write(i, call.flag(3) ? ~isFound : isFound);
+  };
+  return update({zeros(wanted.shape(), DType::Bool)}, wanted.shape(), search).front();
+}
+
 Ops sortingOps() {
   return {
       {"sort sort.stable", withScalars([](Call &call) { return both(sortOf(call)); })},
@@ -130,6 +147,7 @@ Ops sortingOps() {
        [](Call &call) { return searchSorted(call.tensor(0), call.value(1), call); }},
       {"bucketize.Tensor bucketize.Scalar",
        [](Call &call) { return searchSorted(call.tensor(1), call.value(0), call); }},
+      {"isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor", isIn},
       {"unique_consecutive", distinctRuns},
   };
 }
