@@ -10,10 +10,11 @@ from pliant._command import EXECUTABLE
 
 def _run(directory: Path, build: Build) -> None:
     flags = (directory / "run_module_io_flags.txt").read_text().split()
+    assert any(flag.startswith("--expected_output") for flag in flags), "it expects no result"
     command = [str(EXECUTABLE), "run", "model.mlir", *flags, *build.flags]
     process = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
     if process.returncode != 0:
-        raise AssertionError(process.stderr)
+        raise AssertionError(process.stderr or f"stopped with status {process.returncode}")
 
 
 def _collect(build: Build) -> dict[str, Case]:
@@ -22,4 +23,4 @@ def _collect(build: Build) -> dict[str, Case]:
     return {directory.name: partial(_run, directory, build) for directory in directories}
 
 
-SUITES = [Suite("iree-onnx-ops", _collect, takes_build=True)]
+SUITES = [Suite("iree-onnx-ops", _collect, takes_build=True, least_cases=921)]

@@ -107,28 +107,24 @@ def _hiding_inputs(sample: str) -> str:
 
 def _run_sample(path: Path) -> None:
     text = _export(_hiding_inputs(path.read_text(encoding="utf-8")))
+    assert "cf.assert" in text, "the file that was written checks nothing"
     Lowered(text, "main")()
     pliant.compile(text)["main"]()
 
 
-def _failing_in(*suites: str) -> set[str]:
-    paths = [expectations.DIRECTORY / f"{suite}.txt" for suite in suites]
-    return {name for path in paths for name in expectations.read(path)}
-
-
 def _collect_node_tests() -> dict[str, Case]:
-    failing = _failing_in("onnx", "onnx-erased")
+    failing = expectations.failing_in("onnx", "onnx-erased")
     tests = [test for test in onnx_nodes.node_tests() if test.name not in failing]
     return {test.name: partial(_run_node_test, test) for test in tests}
 
 
 def _collect_samples() -> dict[str, Case]:
-    failing = _failing_in("stablehlo-testdata")
+    failing = expectations.failing_in("stablehlo-testdata")
     paths = sorted(unpack("stablehlo-testdata").glob("*.mlir"))
     return {path.stem: partial(_run_sample, path) for path in paths if path.stem not in failing}
 
 
 SUITES = [
-    Suite("linalg-onnx", _collect_node_tests, sampling=8),
-    Suite("linalg-stablehlo", _collect_samples, sampling=8),
+    Suite("linalg-onnx", _collect_node_tests, sampling=8, least_cases=2141),
+    Suite("linalg-stablehlo", _collect_samples, sampling=8, least_cases=1823),
 ]

@@ -1,12 +1,12 @@
 """The founding programs and real models through `--emit linalg`, with their sizes left open.
 
 Upstream's tools, IREE and Pliant itself each run the file, and must give the results of Pliant's
-own module for the model. What IREE cannot compile is a remark.
+own module for the model. IREE has cases of its own, as it cannot compile every file.
 """
 
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ import numpy as np
 
 import pliant
 from conformance.files import exported
-from conformance.iree_backend import IreeError, compile_with_iree, iree_flags
+from conformance.iree_backend import compile_with_iree, iree_flags
 from conformance.onnx_models import Array, normal
-from conformance.suite import SHARED, Case, Suite, UnavailableError
+from conformance.suite import Case, Suite, shared_file
 from conformance.upstream import Lowered, foreign_dialects
 
 Calls = Callable[[], Iterator[Sequence[Array]]]
+#: What runs an exported file, by name.
+Runners = Mapping[str, Callable[..., Sequence[Any]]]
 #: As a share of a result's largest element.
 TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 1e-4}
 
@@ -84,11 +86,23 @@ def _routed() -> Iterator[Sequence[Array]]:
 
 def _agree(who: str, results: Sequence[Any], expected: Sequence[Any]) -> None:
     for got, want in zip(results, expected, strict=True):
+        assert np.isfinite(want).all(), "Pliant's own result is not finite"
         tolerance = TOLERANCES.get(want.dtype, 0) * float(np.abs(want).max(initial=0))
         np.testing.assert_allclose(np.asarray(got), want, 0, tolerance, err_msg=who, strict=True)
 
 
-def _check(find: Callable[[], Path], calls: Calls) -> str:
+def _run_upstream(file: Path) -> Runners:
+    lowered = Lowered(file.read_text(encoding="utf-8"), optimize=2)
+    read_back = pliant.compile(file)
+    return {"upstream": lowered, "read back": lambda *inputs: read_back.run(inputs)}
+
+
+def _run_iree(file: Path) -> Runners:
+    bind = compile_with_iree(file, iree_flags())
+    return {"IREE": lambda *inputs: bind(*inputs)()}
+
+
+def _check(find: Callable[[], Path], calls: Calls, load: Callable[[Path], Runners]) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         warnings.catch_warnings(action="ignore", category=pliant.CompileWarning),
@@ -96,24 +110,22 @@ def _check(find: Callable[[], Path], calls: Calls) -> str:
         model, file = find(), Path(folder, "model.mlir")
         pliant.to_linalg(model, file)
         assert not foreign_dialects(file)
-        module, read_back = pliant.compile(model), pliant.compile(file)
-        lowered = Lowered(file.read_text(encoding="utf-8"), optimize=2)
+        module, runners = pliant.compile(model), load(file)
         for inputs in calls():
             expected = module.run(inputs)
-            _agree("upstream", lowered(*inputs), expected)
-            _agree("read back", read_back.run(inputs), expected)
-        try:
-            bind = compile_with_iree(file, iree_flags())
-        except IreeError as error:
-            return f"IREE cannot compile it: {error}"
-        for inputs in calls():
-            _agree("IREE", bind(*inputs)(), module.run(inputs))
-    return "IREE agrees too"
+            for who, run in runners.items():
+                _agree(who, run(*inputs), expected)
+
+
+def _cases(subjects: Mapping[str, tuple[Callable[[], Path], Calls]]) -> dict[str, Case]:
+    return {
+        name + suffix: partial(_check, find, calls, load)
+        for name, (find, calls) in subjects.items()
+        for suffix, load in {"": _run_upstream, "-iree": _run_iree}.items()
+    }
 
 
 def _founding() -> dict[str, Case]:
-    if not (SHARED / "founding").exists():
-        raise UnavailableError(f"{SHARED / 'founding'} is absent")
     programs: dict[str, Calls] = {
         "moe_expert": _expert,
         "matmul": _matmul,
@@ -123,19 +135,19 @@ def _founding() -> dict[str, Case]:
         "batch_matmul": _scores,
         "batch_matmul_check": lambda: iter([()]),
     }
-    return {
-        name: partial(_check, partial(Path, SHARED, "founding", f"{name}.mlir"), calls)
-        for name, calls in programs.items()
-    }
+    paths = {name: shared_file("founding", f"{name}.mlir") for name in programs}
+    return _cases({name: (partial(Path, paths[name]), programs[name]) for name in programs})
 
 
 def _models() -> dict[str, Case]:
-    return {
-        "minilm": partial(_check, partial(exported, "minilm"), _tokens),
-        "resnet18": partial(_check, partial(exported, "resnet18"), _images),
-        "dlrm": partial(_check, partial(exported, "dlrm", 26, 1000), _samples),
-        "mixture": partial(_check, partial(exported, "mixture", 64, 8), _routed),
-    }
+    return _cases(
+        {
+            "minilm": (partial(exported, "minilm"), _tokens),
+            "resnet18": (partial(exported, "resnet18"), _images),
+            "dlrm": (partial(exported, "dlrm", 26, 1000), _samples),
+            "mixture": (partial(exported, "mixture", 64, 8), _routed),
+        }
+    )
 
 
 SUITES = [Suite("linalg-founding", _founding), Suite("linalg-models", _models, uses_models=True)]

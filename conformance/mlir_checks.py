@@ -24,7 +24,8 @@ def _collect(archive: str, build: Build) -> dict[str, Case]:
     }
 
 
+_FILES = {"stablehlo-testdata": 1834, "stablehlo-interpret": 67, "iree-e2e": 86}
 SUITES = [
-    Suite(name, partial(_collect, name), takes_build=True)
-    for name in ("stablehlo-testdata", "stablehlo-interpret", "iree-e2e")
+    Suite(name, partial(_collect, name), takes_build=True, least_cases=count)
+    for name, count in _FILES.items()
 ]

@@ -47,7 +47,7 @@ class Comparison:
         return list(self.session.run(None, dict(zip(names, inputs, strict=True))))
 
     def agree(self, ours: Array, theirs: Array) -> None:
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=self.tolerance, strict=True)
+        np.testing.assert_allclose(ours, theirs, 0, self.tolerance, equal_nan=False, strict=True)
         self.worst = max(self.worst, float(np.abs(ours - theirs).max(initial=0)))
 
     def __call__(self, *inputs: Array) -> list[Array]:

@@ -78,7 +78,8 @@ def _collect(rewrite: Rewrite, build: Build) -> dict[str, Case]:
     return {test.name: partial(_run, test, rewrite, build) for test in node_tests()}
 
 
+_suite = partial(Suite, takes_build=True, least_cases=2228)
 SUITES = [
-    Suite("onnx", partial(_collect, lambda model: model), takes_build=True),
-    Suite("onnx-erased", partial(_collect, erase_sizes), takes_build=True, inherits="onnx"),
+    _suite("onnx", partial(_collect, lambda model: model)),
+    _suite("onnx-erased", partial(_collect, erase_sizes), inherits="onnx"),
 ]

@@ -82,7 +82,7 @@ def large_weights(layers: int, width: int) -> str:
         peak = peak_anonymous_bytes(EXECUTABLE, "compile", source, "-o", output)
         np.testing.assert_allclose(pliant.load(output)(x), expected, atol=1e-3)
     remark = f"{4e-9 * layers * width**2:.1f} GB of weights compile in {peak / 1e6:.0f} MB"
-    assert peak < 500e6, remark
+    assert 0 < peak < 500e6, remark
     return remark
 
 

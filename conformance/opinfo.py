@@ -7,7 +7,7 @@ tensors. An operator that needs no decomposition runs on many, and any other on 
 import gc
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,9 @@ from pliant._torch.ops import decompositions
 DTYPES = {"f32": torch.float32, "i64": torch.int64, "bool": torch.bool}
 #: Exporting a program takes time that grows faster than its length.
 FEW_SAMPLES, MOST_SAMPLES = 6, 48
+
+#: The first operand, the other positional ones, and those with names.
+Sample = tuple[Any, Sequence[Any], dict[str, Any]]
 
 
 class ExportError(Exception):
@@ -42,11 +45,11 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
-class _Samples(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, op: Any, samples: Sequence[Any]) -> None:
+class Samples(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, op: Any, samples: Sequence[Sample]) -> None:
         super().__init__()
         self.op, self.samples = op, samples
-        self.leaves, self.spec = pytree.tree_flatten([(s.input, s.args, s.kwargs) for s in samples])
+        self.leaves, self.spec = pytree.tree_flatten(list(samples))
         self.copies_inputs = False
 
     def inputs(self) -> list[torch.Tensor]:
@@ -58,7 +61,7 @@ class _Samples(torch.nn.Module):  # type: ignore[misc]
         calls = self.spec.unflatten(leaves)
         return [pytree.tree_leaves(self.op(x, *args, **kwargs)) for x, args, kwargs in calls]
 
-    def export(self) -> torch.export.ExportedProgram:
+    def export(self, dynamic_shapes: Any = None) -> torch.export.ExportedProgram:
         # Some operators write to their operands, and a compiled function may not.
         inputs = self.inputs()
         self(inputs)
@@ -68,9 +71,25 @@ class _Samples(torch.nn.Module):  # type: ignore[misc]
             if x.layout == torch.strided
         )
         try:
-            return torch.export.export(self, (self.inputs(),))
+            return torch.export.export(self, (self.inputs(),), dynamic_shapes=dynamic_shapes)
         except Exception as error:
             raise ExportError(error) from None
+
+    def check(self, module: pliant.Module) -> None:
+        """Compares what `module` makes of the samples with what eager PyTorch does."""
+        for sample, outputs in zip(self.samples, module(self.inputs()), strict=True):
+            single = Samples(self.op, [sample])
+            with _Watcher() as watcher:
+                (expected,) = single(single.inputs())
+            # Random numbers and uninitialized memory agree only in their shapes and dtypes.
+            only_types = watcher.drew or "empty" in self.op.name
+            try:
+                assert expected, "it has no results to compare"
+                for number, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
+                    _compare(got, wanted, only_types, partial(_in_f64, single, number))
+            except AssertionError as error:
+                outline = pytree.tree_map_only(torch.Tensor, lambda x: x.shape, sample)
+                raise AssertionError(f"{outline}\n{error}") from None
 
 
 def _compare(got: Any, wanted: Any, only_types: bool, exact: Callable[[], Any]) -> None:
@@ -89,62 +108,64 @@ def _compare(got: Any, wanted: Any, only_types: bool, exact: Callable[[], Any]) 
     if wanted.dtype not in (torch.float32, torch.complex64):
         torch.testing.assert_close(result, wanted, equal_nan=True)
     elif not torch.allclose(result, wanted, rtol=1e-5, atol=1e-4, equal_nan=True):
-        ours, theirs = ((x - exact()).abs().max() for x in (result, wanted))
+        # Where both have one infinity or a NaN, neither is off. Nor does such an error of
+        # eager's excuse one of ours.
+        is_same_special = ~wanted.isfinite() & torch.isclose(result, wanted, equal_nan=True)
+        errors = [(x - exact()).abs().masked_fill(is_same_special, 0) for x in (result, wanted)]
+        ours, theirs = errors[0].max(), errors[1].nan_to_num(0, 0).max()
         assert ours <= theirs, (
             f"differs from the f64 result by {ours:.2g}, and eager by {theirs:.2g}"
         )
 
 
-def _in_f64(samples: _Samples, number: int) -> Any:
+def _in_f64(samples: Samples, number: int) -> Any:
     return samples([x.double() if x.is_floating_point() else x for x in samples.inputs()])[0][
         number
     ]
 
 
-def _spread(samples: list[Any], most: int) -> list[Any]:
+def spread(samples: list[Sample], most: int) -> list[Sample]:
     return [
         samples[i] for i in np.linspace(0, len(samples) - 1, min(len(samples), most), dtype=int)
     ]
 
 
-def _run(op: Any, dtype: torch.dtype) -> None:
+def samples_of(op: Any, dtype: torch.dtype) -> list[Sample]:
+    """Also readies this process for a case."""
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
-    samples = list(op.sample_inputs("cpu", dtype))
-    module = _Samples(op, _spread(samples, FEW_SAMPLES))
-    program = module.export()
+    samples = [(it.input, it.args, it.kwargs) for it in op.sample_inputs("cpu", dtype)]
+    assert samples, "PyTorch has no samples of it"
+    return samples
+
+
+def _run(op: Any, dtype: torch.dtype) -> None:
+    samples = samples_of(op, dtype)
+    chosen = Samples(op, spread(samples, FEW_SAMPLES))
+    program = chosen.export()
     if len(samples) > FEW_SAMPLES and not unsupported_ops(program.graph_module):
-        module = _Samples(op, _spread(samples, MOST_SAMPLES))
-        program = module.export()
-
-    results = pliant.compile(program, threads=1)(module.inputs())
-    for sample, outputs in zip(module.samples, results, strict=True):
-        single = _Samples(op, [sample])
-        with _Watcher() as watcher:
-            (expected,) = single(single.inputs())
-        # Random numbers and uninitialized memory agree only in their shapes and dtypes.
-        only_types = watcher.drew or "empty" in op.name
-        try:
-            for number, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
-                _compare(got, wanted, only_types, partial(_in_f64, single, number))
-        except AssertionError as error:
-            raise AssertionError(f"{sample.summary()}\n{error}") from None
+        chosen = Samples(op, spread(samples, MOST_SAMPLES))
+        program = chosen.export()
+    chosen.check(pliant.compile(program, threads=1))
 
 
-def _collect() -> dict[str, Case]:
+def operators() -> Iterator[tuple[str, Any, torch.dtype]]:
+    """Each case's name, operator and dtype."""
     from torch.testing._internal.common_methods_invocations import op_db
 
-    cases: dict[str, Case] = {
-        f"{op.full_name}-{name}": partial(_run, op, dtype)
-        for op in op_db
-        for name, dtype in DTYPES.items()
-        if dtype in op.supported_dtypes("cpu") and not op.name.startswith("jiterator")  # CUDA only.
-    }
     # This is done once, before the workers fork, and then left alone by their collectors.
     decompositions()
     gc.freeze()
-    return cases
+    for op in op_db:
+        for name, dtype in DTYPES.items():
+            # A jiterator is only for CUDA.
+            if dtype in op.supported_dtypes("cpu") and not op.name.startswith("jiterator"):
+                yield f"{op.full_name}-{name}", op, dtype
 
 
-SUITES = [Suite("opinfo", _collect, is_slow=True)]
+def _collect() -> dict[str, Case]:
+    return {name: partial(_run, op, dtype) for name, op, dtype in operators()}
+
+
+SUITES = [Suite("opinfo", _collect, is_slow=True, least_cases=1483)]

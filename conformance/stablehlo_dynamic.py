@@ -1,7 +1,7 @@
 """StableHLO's shape-polymorphic programs, each compiled once and compared with jaxlib.
 
 The files state no results. jaxlib refines a copy for each set of sizes, and compiles and runs
-that. A file that it cannot run passes if it compiles, and the report says so.
+that. A file that it cannot run has not been checked, and so fails.
 """
 
 import itertools
@@ -109,13 +109,11 @@ def _reference(module: pliant.Module, text: str, sizes: tuple[int, ...]) -> tupl
     raise refusals[0]
 
 
-def _compare(path: Path) -> str | None:
+def _compare(path: Path) -> None:
     module = pliant.compile(path, threads=1)
     for sizes in SIZES:
-        try:
-            inputs, expected = _reference(module, path.read_text(encoding="utf-8"), sizes)
-        except RefusedError as refusal:
-            return f"only compiled, as jaxlib refuses it: {refusal}"
+        inputs, expected = _reference(module, path.read_text(encoding="utf-8"), sizes)
+        assert expected, "it has no results to compare"
         for got, want in zip(module.run(inputs), expected, strict=True):
             if (got.dtype, got.shape) != (want.dtype, want.shape):
                 raise AssertionError(f"{got.dtype}{got.shape} is not {want.dtype}{want.shape}")
@@ -125,7 +123,6 @@ def _compare(path: Path) -> str | None:
                 tolerance = TOLERANCES.get(got.dtype, DEFAULT_TOLERANCE)
                 a, b = got.astype(np.complex128), want.astype(np.complex128)
                 np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
-    return None
 
 
 def _collect() -> dict[str, Case]:
@@ -133,4 +130,4 @@ def _collect() -> dict[str, Case]:
     return {path.stem: partial(_compare, path) for path in paths}
 
 
-SUITES = [Suite("stablehlo-dynamic", _collect)]
+SUITES = [Suite("stablehlo-dynamic", _collect, least_cases=316)]

@@ -17,15 +17,19 @@ GPU_TARGETS = "sm_80", "sm_90", "gfx1100"
 Case = Callable[[], str | None]
 
 
-class UnavailableError(Exception):
-    """A whole suite cannot run here. The message says why."""
+class MissingFilesError(Exception):
+    """Files that a suite needs are absent. The message names them."""
+
+
+def shared_file(*parts: str) -> Path:
+    if not (path := SHARED.joinpath(*parts)).exists():
+        raise MissingFilesError(f"{path} is absent")
+    return path
 
 
 def unpack(name: str) -> Path:
     """Extract one of the shared archives, for as long as this process runs."""
-    archive = SHARED / "conformance" / f"{name}.tar.xz"
-    if not archive.exists():
-        raise UnavailableError(f"{archive} is absent")
+    archive = shared_file("conformance", f"{name}.tar.xz")
     scratch = Path(tempfile.mkdtemp(prefix="pliant-"))
     atexit.register(shutil.rmtree, scratch)
     with tarfile.open(archive) as files:
@@ -59,5 +63,7 @@ class Suite:
     inherits: str | None = None
     #: Runs only if it is named.
     is_slow: bool = False
-    #: Unless it is named, only one case in this many runs.
+    #: Unless it or its cases are named, one case in this many runs, and the known failures.
     sampling: int = 1
+    #: With fewer cases than this, some of its files or of a package's tests have gone missing.
+    least_cases: int = 1

@@ -21,6 +21,7 @@ TOLERANCE = 1e-4
 
 def difference(got: Any, wanted: Any) -> float:
     assert got.shape == wanted.shape, f"got the shape {got.shape}, wanted {wanted.shape}"
+    assert np.isfinite(got).all() and np.isfinite(wanted).all(), "a result is not finite"
     return float(np.abs(got - wanted).max() / np.abs(wanted).max())
 
 

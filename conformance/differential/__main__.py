@@ -10,6 +10,7 @@ import time
 from conformance import workers
 from conformance.differential.check import cases_for
 from conformance.differential.machines import Machine
+from conformance.files import turn_off_compile_cache
 
 
 def main() -> int:
@@ -22,6 +23,9 @@ def main() -> int:
     parser.add_argument("--no-shrink", dest="shrinks", action="store_false")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
+    if options.count < 1 or options.jobs < 1:
+        parser.error("the count and --jobs must be at least 1")
+    turn_off_compile_cache()
     if (options.emulator or options.emulate) and not options.target:
         parser.error("--emulator and --emulate need --target")
     only = options.target and Machine(options.target, emulate=options.emulate)
