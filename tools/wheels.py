@@ -21,7 +21,7 @@ from typing import Any, TypeAlias
 import tomli_w
 
 ROOT = Path(__file__).resolve().parent.parent
-MACHINES = "x86_64", "aarch64"
+MACHINES = "aarch64", "x86_64"
 #: nanobind's stable ABI starts at the second, whose wheel so serves every later Python too.
 PYTHONS = "3.11", "3.12"
 GLIBC = "2.28"
@@ -90,10 +90,11 @@ class Workshop:
     def _describe(self, project: Project) -> None:
         (self.source / "pyproject.toml").write_text(tomli_w.dumps(project))
 
-    def _wheel(self, policy: str, *arguments: str, **variables: str) -> None:
+    def _wheel(self, *arguments: str, **variables: str) -> None:
+        """auditwheel tags it for the oldest glibc that has all the symbols that it uses."""
         self._build(self.source, "--wheel", f"--out-dir={self.raw}", *arguments, **variables)
         (wheel,) = self.raw.glob("*.whl")
-        run("auditwheel", "repair", f"--plat={policy}", "--only-plat", "-w", self.done, wheel)
+        run("auditwheel", "repair", f"--wheel-dir={self.done}", wheel)
         wheel.unlink()
 
     def add_runtime_source(self) -> None:
@@ -106,7 +107,6 @@ class Workshop:
         self._describe(runtime_project(self.whole))
         flags = f"-target {machine}-linux-gnu.{GLIBC} -g0"
         self._wheel(
-            f"manylinux_{GLIBC.replace('.', '_')}_{machine}",
             f"--python={python}",
             # The linker has stripped it, and this machine's `strip` may not read it.
             "--config-setting=install.strip=false",
@@ -117,11 +117,11 @@ class Workshop:
         )
 
     def add_compiler(self, build: Path) -> None:
-        """It needs the glibc that the system's LLVM does, and auditwheel finds out which."""
+        """It is for this machine, since it is linked with the system's LLVM."""
         print(f"wheels: the compiler, in {build}", flush=True)
         run("cmake", "--build", build, "--target", "pliant-standalone")
         self._describe(compiler_project(self.whole, build / "standalone" / "pliant"))
-        self._wheel("auto")
+        self._wheel()
 
     def check(self) -> list[Path]:
         files = sorted(self.done.glob("pliant*"))
