@@ -6,7 +6,7 @@ from importlib import import_module
 from pliant._errors import CompileError
 
 #: `./dev test-oldest` tests these, and the extras in pyproject.toml repeat them.
-OLDEST = {"jax": "0.8.0", "torch": "2.12.0", "transformers": "5.24.0"}
+OLDEST = {"jax": "0.9.1", "torch": "2.12.0", "transformers": "5.24.0"}
 
 
 class VersionError(CompileError, ImportError):
