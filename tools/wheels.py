@@ -22,8 +22,8 @@ import tomli_w
 
 ROOT = Path(__file__).resolve().parent.parent
 MACHINES = "aarch64", "x86_64"
-#: nanobind's stable ABI starts at the second, whose wheel so serves every later Python too.
-PYTHONS = "3.11", "3.12"
+#: nanobind's stable ABI starts at the first, whose wheel so serves every later Python too.
+PYTHONS = "3.12", "3.11"
 GLIBC = "2.28"
 
 Project: TypeAlias = dict[str, Any]
@@ -105,14 +105,15 @@ class Workshop:
         """Zig compiles for an old glibc on either machine, and links its C++ library in."""
         print(f"wheels: the runtime for {machine} and Python {python}", flush=True)
         self._describe(runtime_project(self.whole))
+        interface = "cp311-cp311" if python == "3.11" else "cp312-abi3"
         flags = f"-target {machine}-linux-gnu.{GLIBC} -g0"
         self._wheel(
             f"--python={python}",
+            f"--config-setting=wheel.tags={interface}-linux_{machine}",
             # The linker has stripped it, and this machine's `strip` may not read it.
             "--config-setting=install.strip=false",
             CC=f"python-zig cc {flags}",
             CXX=f"python-zig c++ {flags}",
-            _PYTHON_HOST_PLATFORM=f"linux-{machine}",
             SETUPTOOLS_EXT_SUFFIX=f".cpython-{python.replace('.', '')}-{machine}-linux-gnu.so",
         )
 

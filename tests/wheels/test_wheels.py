@@ -1,6 +1,7 @@
 """What the wheels hold, and that each works once it is installed outside the checkout."""
 
 import pickle
+import re
 import sysconfig
 import zipfile
 from importlib.metadata import PathDistribution
@@ -29,7 +30,7 @@ def requirements(path):
 
 def test_the_runtime_is_small_and_needs_two_packages():
     for path in {runtime_wheel(), *WHEELS.glob("pliant_runtime-*.whl")}:
-        assert "manylinux_2_28" in path.name
+        assert int(re.search(r"manylinux_2_(\d+)", path.name)[1]) <= 28
         assert sum(file.file_size for file in zipfile.ZipFile(path).infolist()) < 2_000_000
         assert [it.partition(">")[0] for it in requirements(path)] == ["numpy", "ml_dtypes"]
 
