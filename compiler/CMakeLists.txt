@@ -1,5 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PliantCompiler STATIC ${sources})
+# These use LLVM's names unqualified, and their neighbours MLIR's.
+list(FILTER sources EXCLUDE REGEX "/codegen/(Code|Segments|gpu/Emulation)[.]cpp$")
+pliant_group_sources(PliantCompiler ${sources})
 target_include_directories(PliantCompiler SYSTEM PUBLIC
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${LLD_INCLUDE_DIRS})
 target_link_libraries(PliantCompiler PUBLIC MLIR LLVM PliantRuntimeStatic

@@ -9,6 +9,7 @@ configure_file(${PLIANT_XXHASH_HEADER} ${PROJECT_BINARY_DIR}/xxhash/xxhash.h COP
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PliantRuntimeObjects OBJECT ${sources})
+pliant_group_sources(PliantRuntimeObjects ${sources})
 set_target_properties(PliantRuntimeObjects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(PliantRuntimeObjects PRIVATE -O2)

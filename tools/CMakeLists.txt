@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS pliant/*.cpp)
 add_library(PliantCommand OBJECT ${sources})
+pliant_group_sources(PliantCommand ${sources})
 add_executable(pliant $<TARGET_OBJECTS:PliantCommand>)
 target_link_libraries(pliant PRIVATE PliantCompiler)
 set_target_properties(pliant PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)

@@ -60,6 +60,15 @@ def flags_of(command: str) -> list[str]:
     return [word for before, word in pairs if "-Xclang" not in (before, word)]
 
 
+def members_of(unit: Path) -> list[Path]:
+    """The sources that are compiled as `unit`: see cmake/Unity.cmake. Each is linted alone."""
+    return (
+        [file.resolve() for file in dict.fromkeys(includes(unit))]
+        if unit.parent.name == "Unity"
+        else [unit]
+    )
+
+
 def tidy(file: Path, flags: list[str], version: str) -> bool:
     digest = hashlib.sha256(" ".join([version, *flags]).replace(str(ROOT), "").encode())
     for source in [ROOT / ".clang-tidy", *sources_of(file)]:
@@ -79,8 +88,9 @@ def lint_cpp(files: list[Path]) -> bool:
     if not run("ninja", "-C", "build", GENERATED_HEADERS):
         return False
     commands = {
-        Path(entry["file"]).resolve(): flags_of(entry["command"])
+        file: flags_of(entry["command"])
         for entry in json.loads(Path("build/compile_commands.json").read_text())
+        for file in members_of(Path(entry["file"]).resolve())
     }
     units = [file for file in files if file in commands]
     # A header is linted as part of a file that includes it.

@@ -30,7 +30,7 @@ Listing list(const cache::Settings &settings) try {
   return {.obstacle = error.what()};
 }
 
-void printJson(const cache::Settings &settings, const Listing &listing) {
+void listAsJson(const cache::Settings &settings, const Listing &listing) {
   using llvm::json::Object;
   llvm::json::Array modules;
   for (const auto &[entry, record] : listing.modules)
@@ -46,7 +46,7 @@ void printJson(const cache::Settings &settings, const Listing &listing) {
                                           {"modules", std::move(modules)}}));
 }
 
-void printText(const cache::Settings &settings, const Listing &listing) {
+void listAsText(const cache::Settings &settings, const Listing &listing) {
   llvm::outs() << "directory: " << settings.directory.string() << "\n";
   if (!settings.isOn)
     llvm::outs() << "unused:    PLIANT_CACHE is off\n";
@@ -70,7 +70,7 @@ bool showCache(const Options &options) {
       invalid("cannot clear '{0}': {1}", settings.directory.string(), error.what());
     }
   }
-  (options.json ? printJson : printText)(settings, list(settings));
+  (options.json ? listAsJson : listAsText)(settings, list(settings));
   return true;
 }
 

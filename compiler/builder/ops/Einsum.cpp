@@ -135,7 +135,7 @@ static Tensor multiplyAll(llvm::ArrayRef<Term> terms, const Labels &result,
   };
   auto follow = [&](const Order &order) {
     llvm::SmallVector<Term> products(terms);
-    for (const Pairing &pairing : order) {
+    for (const OperandPair &pairing : order) {
       const std::array factors{products[pairing.left], products[pairing.right]};
       const Labels kept =
           labelsOf(factors, [&](Label label) { return pairing.kept[loopOf(label)]; });
@@ -145,7 +145,7 @@ static Tensor multiplyAll(llvm::ArrayRef<Term> terms, const Labels &result,
   };
   auto costOf = [&](const Order &order) {
     Scalar cost = 0.0;
-    for (const Pairing &pairing : order) {
+    for (const OperandPair &pairing : order) {
       Scalar volume = 1.0;
       for (auto [loop, extent] : llvm::enumerate(extents))
         if (pairing.loops[loop])

@@ -29,7 +29,7 @@ struct Guess {
 
   double costOf(const Order &order) const {
     double cost = 0;
-    for (const Pairing &pairing : order)
+    for (const OperandPair &pairing : order)
       cost += volumeOf(pairing.loops);
     return cost;
   }
@@ -85,7 +85,7 @@ static Order greedyOrder(llvm::ArrayRef<LoopSet> given, const LoopSet &result, c
       twice |= once & operands[number];
       once |= operands[number];
     }
-    std::optional<std::pair<std::pair<bool, double>, Pairing>> chosen;
+    std::optional<std::pair<std::pair<bool, double>, OperandPair>> chosen;
     for (auto [place, right] : llvm::enumerate(llvm::ArrayRef(open).take_front(kWindow)))
       for (size_t left : llvm::ArrayRef(open).take_front(place)) {
         const LoopSet &a = operands[left], &b = operands[right];

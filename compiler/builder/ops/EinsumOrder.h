@@ -14,12 +14,12 @@ namespace pliant {
 using LoopSet = std::bitset<128>;
 
 /// A product of two operands, which takes the place of the left one.
-struct Pairing {
+struct OperandPair {
   size_t left, right;
   /// Those that it runs, and those of them that its result has.
   LoopSet loops, kept;
 };
-using Order = llvm::SmallVector<Pairing, 4>;
+using Order = llvm::SmallVector<OperandPair, 4>;
 
 /// The best order for middling dynamic sizes, and then a few that are much better where one of
 /// them is small or large. Each leaves its result in the place of the first operand.

@@ -20,12 +20,13 @@ struct Interval {
   Scalar low, high;
 };
 
-using Box = std::array<Interval, 2>;
+using Rectangle = std::array<Interval, 2>;
 
 } // namespace
 
-static Box boxAt(const Tensor &boxes, const Size &batch, const Size &position, bool centered) {
-  Box box;
+static Rectangle boxAt(const Tensor &boxes, const Size &batch, const Size &position,
+                       bool centered) {
+  Rectangle box;
   for (auto [axis, interval] : llvm::enumerate(box)) {
     Scalar a = boxes.at({batch, position, axis}), b = boxes.at({batch, position, axis + 2});
     interval =
@@ -34,7 +35,7 @@ static Box boxAt(const Tensor &boxes, const Size &batch, const Size &position, b
   return box;
 }
 
-static Scalar overlapsMoreThan(Scalar limit, const Box &a, const Box &b) {
+static Scalar overlapsMoreThan(Scalar limit, const Rectangle &a, const Rectangle &b) {
   Scalar shared = a[0].sharedWith(b[0]) * a[1].sharedWith(b[1]);
   Scalar both = a[0].length() * a[1].length() + b[0].length() * b[1].length() - shared;
   return (shared > 0) & (shared / both > limit);
@@ -68,11 +69,11 @@ Tensor nonMaxSuppression(const Tensor &givenBoxes, const Tensor &scores,
       const Size kept = state[1].size();
       const Scalar candidate = heap.at(0).position;
       heap.pop(state[0].size());
-      const Box box = boxAt(boxes, row[0], candidate.size(), options.centered);
+      const Rectangle box = boxAt(boxes, row[0], candidate.size(), options.centered);
       auto side = [&](size_t number, const Size &k) { return joined({row, {number, k}}); };
       const Scalar isDropped =
           foldOver({kept}, Scalar::integer(0, DType::Bool), [&](const Index &k, Scalar sofar) {
-            Box better;
+            Rectangle better;
             for (auto [axis, interval] : llvm::enumerate(better))
               interval = {keptBoxes.read(side(axis, k[0])), keptBoxes.read(side(axis + 2, k[0]))};
             return sofar | overlapsMoreThan(overlap, box, better);

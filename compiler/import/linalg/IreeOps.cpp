@@ -151,7 +151,7 @@ static Results reshape(const Node &node) {
   return node.array(0).each([&](const Tensor &part) { return reshape(part, statedShape(node)); });
 }
 
-static Results bitcast(const Node &node) {
+static Results bitcastTensor(const Node &node) {
   return repack(node.array(0), statedShape(node), node.resultDType());
 }
 
@@ -231,7 +231,7 @@ static Elements assumeInt(const Node &node) {
 
 Ops ireeOps() {
   return {
-      {"flow.tensor.bitcast", bitcast},
+      {"flow.tensor.bitcast", bitcastTensor},
       {"flow.tensor.dynamic_constant", hiddenConstant},
       {"flow.tensor.reshape", reshape},
       {"flow.tensor.tie_shape", tieShape},

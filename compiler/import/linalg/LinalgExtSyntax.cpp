@@ -77,7 +77,7 @@ static ParseResult parseIndex(OpAsmParser &parser, OperationState &op) {
   return parser.parseColonTypeList(op.types);
 }
 
-static ParseResult parseOp(OpAsmParser &parser, OperationState &op) {
+static ParseResult parseExtensionOp(OpAsmParser &parser, OperationState &op) {
   if (op.name.stripDialect() == "yield")
     return parseYield(parser, op);
   if (op.name.stripDialect() == "index")
@@ -97,7 +97,8 @@ static ParseResult parseOp(OpAsmParser &parser, OperationState &op) {
   return parser.parseTypeList(op.types);
 }
 
-static constexpr Syntax kIree{"iree_linalg_ext", parseOp}, kTorchMlir{"tm_tensor", parseOp};
+static constexpr Syntax kIree{"iree_linalg_ext", parseExtensionOp},
+    kTorchMlir{"tm_tensor", parseExtensionOp};
 
 void addLinalgExtSyntax(mlir::DialectRegistry &registry) {
   registry.insert<SyntaxDialect<kIree>, SyntaxDialect<kTorchMlir>>();

@@ -196,7 +196,7 @@ struct Slices {
 
 } // namespace
 
-static Results gather(const Node &node) {
+static Results gatherSlices(const Node &node) {
   const Slices slices(node.array(0), node.tensor(1), node.integers("gather_dims"));
   const Axes dropped = slices.droppedAt(mlir::cast<mlir::ShapedType>(node.resultType()).getRank());
   return generateNumbers(slices.shape,
@@ -207,7 +207,7 @@ static Results gather(const Node &node) {
       .each([&](const Tensor &part) { return squeeze(part, dropped); });
 }
 
-static Results scatter(const Node &node) {
+static Results scatterSlices(const Node &node) {
   const Slices slices(node.array(1), node.tensor(2), node.integers("scatter_dims"));
   const Array source = node.array(0).each([&](const Tensor &part) {
     return requireShape(unsqueeze(part, slices.droppedAt(part.rank())), slices.shape, "the source");
@@ -235,7 +235,7 @@ Ops tensorOps() {
       {"tensor.extract", {}, extract},
       {"tensor.extract_slice", extractSlice},
       {"tensor.from_elements", fromElements},
-      {"tensor.gather", gather},
+      {"tensor.gather", gatherSlices},
       {"tensor.generate", generate},
       {"tensor.insert", insert},
       {"tensor.insert_slice", [](const Node &node) { return insertSlice(node, node.array(1)); }},
@@ -243,7 +243,7 @@ Ops tensorOps() {
       terminator("tensor.parallel_insert_slice"),
       {"tensor.rank", {}, [](const Node &node) { return Size(node.array(0).rank()); }},
       {"tensor.reshape", [](const Node &node) { return reshaped(node.array(0), node.sizes(1)); }},
-      {"tensor.scatter", scatter},
+      {"tensor.scatter", scatterSlices},
       {"tensor.splat", splat},
       terminator("tensor.yield"),
   };

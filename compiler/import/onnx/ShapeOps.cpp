@@ -131,7 +131,9 @@ static Tensor expand(Node &node) {
   return generate(shape, [&](const Index &i) { return x.atBroadcast(i, shape); });
 }
 
-static Tensor concat(Node &node) { return concat(node.inputs(), node.attr<int64_t>("axis")); }
+static Tensor concatenation(Node &node) {
+  return concat(node.inputs(), node.attr<int64_t>("axis"));
+}
 
 static Tensors split(Node &node) {
   Tensor x = node.input(0);
@@ -276,7 +278,7 @@ Ops shapeOps() {
       {"Expand", SinceOpset{8}, expand},
       {"Tile", SinceOpset{6},
        [](Node &node) { return tile(node.input(0), node.input(1).sizes()); }},
-      {"Concat", SinceOpset{4}, concat},
+      {"Concat", SinceOpset{4}, concatenation},
       {"Split", SinceOpset{2}, split},
       {"Slice", SinceOpset{1}, slice},
       {"Pad", SinceOpset{2}, pad},

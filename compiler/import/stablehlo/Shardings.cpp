@@ -27,7 +27,7 @@ static ParseResult skipAngles(mlir::AsmParser &parser) {
   return mlir::success();
 }
 
-static ParseResult parseOp(mlir::OpAsmParser &parser, mlir::OperationState &op) {
+static ParseResult parseShardyOp(mlir::OpAsmParser &parser, mlir::OperationState &op) {
   const llvm::StringRef name = op.name.stripDialect();
   if (mlir::StringAttr symbol; name == "mesh")
     return failure(parser.parseSymbolName(symbol) || parser.parseEqual() || skipAngles(parser) ||
@@ -41,7 +41,7 @@ static ParseResult parseOp(mlir::OpAsmParser &parser, mlir::OperationState &op) 
                  parser.resolveOperand(operand, op.types.back(), op.operands));
 }
 
-static constexpr Syntax kShardy{"sdy", parseOp};
+static constexpr Syntax kShardy{"sdy", parseShardyOp};
 
 void addShardySyntax(mlir::DialectRegistry &registry) { registry.insert<SyntaxDialect<kShardy>>(); }
 

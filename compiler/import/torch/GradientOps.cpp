@@ -13,8 +13,6 @@
 
 namespace pliant::torch {
 
-static Scalar add(Scalar a, Scalar b) { return a + b; }
-
 static Tensor adaptiveAverageBackward(Call &call) {
   Tensor x = requireMinRank(call.tensor(1), 2, "the input"), spread = call.tensor(0);
   for (int64_t axis : axesFrom(x.rank() - 2, x)) {
@@ -50,7 +48,7 @@ static Tensor maxBackward(Call &call) {
   };
   Tensor x = call.tensor(1);
   return reshape(scatterElements(planes(zeros(x.shape(), x.dtype())), planes(call.tensor(7)),
-                                 planes(call.tensor(0)), -1, add, BadIndex::Fail),
+                                 planes(call.tensor(0)), -1, std::plus(), BadIndex::Fail),
                  x.shape());
 }
 
@@ -99,9 +97,9 @@ static Tensor embeddingBackward(Call &call) {
   Tensor dy = call.tensor(0), indices = call.tensor(1);
   Size rows = call.count(2);
   Tensor sums =
-      putIndexed(zeros({rows, dy.dim(-1)}, dy.dtype()), {indices}, dy, add, BadIndex::Fail);
-  Tensor counts =
-      putIndexed(zeros({rows}, DType::I64), {indices}, full({}, Size(1)), add, BadIndex::Fail);
+      putIndexed(zeros({rows, dy.dim(-1)}, dy.dtype()), {indices}, dy, std::plus(), BadIndex::Fail);
+  Tensor counts = putIndexed(zeros({rows}, DType::I64), {indices}, full({}, Size(1)), std::plus(),
+                             BadIndex::Fail);
   return generate(sums.shape(), [&](const Index &i) {
     Scalar total = sums.at(i);
     if (call.flag(4))

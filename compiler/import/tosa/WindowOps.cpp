@@ -88,7 +88,7 @@ static Tensor transposedConvolution(const Node &node) {
 //===----------------------------------------------------------------------===//
 
 /// Padding does not count. Integers are divided by a multiplier and a shift.
-static Tensor average(const Node &node) {
+static Tensor averagePool(const Node &node) {
   const Window window = windowOf(node);
   const Tensor x = channelsSecond(centeredOperand(node, 0, 1), window, "the input");
   const Scalar zero = zeroPoint(node, 2);
@@ -108,7 +108,7 @@ static Tensor average(const Node &node) {
   return moveAxis(map(divide, sumPool(x, window), reciprocals[0], reciprocals[1]), 1, -1);
 }
 
-static Tensor maximum(const Node &node) {
+static Tensor maxPool(const Node &node) {
   const Window window = windowOf(node);
   const Tensor x = channelsSecond(map(widened, node.tensor(0)), window, "the input");
   const auto largerNumber = [](const Scalars &best, const Scalars &next) {
@@ -133,11 +133,11 @@ static Tensor resizePicture(const Node &node) {
 
 Ops windowOps() {
   return {
-      {"tosa.avg_pool2d", average},
+      {"tosa.avg_pool2d", averagePool},
       {"tosa.conv2d", convolution},
       {"tosa.conv3d", convolution},
       {"tosa.depthwise_conv2d", depthwiseConvolution},
-      {"tosa.max_pool2d", maximum},
+      {"tosa.max_pool2d", maxPool},
       {"tosa.resize", resizePicture},
       {"tosa.transpose_conv2d", transposedConvolution},
   };
