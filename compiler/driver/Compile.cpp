@@ -21,7 +21,9 @@ namespace pliant {
 static void forModel(const NamedModel &model, llvm::function_ref<void()> action) try {
   action();
 } catch (const CompileError &error) {
-  throw model.function.empty() ? error : error.at("function '" + model.function + "'");
+  if (model.function.empty())
+    throw;
+  throw error.at("function '" + model.function + "'");
 }
 
 /// Adds the model's functions. If `function` is not empty, that is the new name of its only one,

@@ -87,6 +87,8 @@ def test_a_plain_call_runs_the_same_kernels_on_one_copy_of_the_weights(tmp_path)
         onnx.save(model_of(text, table=normal(64, 64), w=normal(64, 64)), tmp_path / "m.onnx")
         described.append(json.loads(command("inspect", tmp_path / "m.onnx", "--json")))
     assert described[1]["functions"][0].pop("defaults")
+    declared = [it["functions"][0].pop("onnx")["inputs"].keys() for it in described]
+    assert declared == [{"i"}, {"i", "table", "w"}]
     assert described[0] == described[1]
 
 
