@@ -24,7 +24,7 @@ namespace {
 
 using llvm::StringRef;
 
-/// Each new module lists the directory, which takes about 4 microseconds for a file.
+/// Each new module lists the directory, so many small ones would slow every compilation.
 constexpr size_t kMostEntries = 4096;
 /// Ends the name of a file while it is written.
 constexpr StringRef kUnfinished = ".part";
