@@ -1,7 +1,8 @@
 """Lint the files given, or all of them. `./dev lint` runs this.
 
 clang-tidy takes seconds a file, so each clean result is remembered in the user's cache under a
-hash of all that it depends on. An unchanged file is not linted again, in any checkout.
+hash of all that it depends on. An unchanged file is not linted again, in any checkout. Most of
+those seconds go to MLIR's headers, so files that are compiled as a group are linted as one.
 """
 
 import hashlib
@@ -11,15 +12,18 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from tools.layers import violations
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pliant", "clang-tidy")
+TIDY = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
 #: CMake's Ninja target for all that must exist before the compiler's files compile.
 GENERATED_HEADERS = "cmake_object_order_depends_target_PliantCompiler"
 
@@ -61,7 +65,7 @@ def flags_of(command: str) -> list[str]:
 
 
 def members_of(unit: Path) -> list[Path]:
-    """The sources that are compiled as `unit`: see cmake/Unity.cmake. Each is linted alone."""
+    """The sources that are compiled as `unit`: see cmake/Unity.cmake."""
     return (
         [file.resolve() for file in dict.fromkeys(includes(unit))]
         if unit.parent.name == "Unity"
@@ -69,17 +73,38 @@ def members_of(unit: Path) -> list[Path]:
     )
 
 
-def tidy(file: Path, flags: list[str], version: str) -> bool:
+class Group(NamedTuple):
+    files: list[Path]
+    flags: list[str]
+
+
+def stamp_of(file: Path, flags: list[str], version: str) -> Path:
+    """What exists in the cache once `file` has been found clean."""
     digest = hashlib.sha256(" ".join([version, *flags]).replace(str(ROOT), "").encode())
     for source in [ROOT / ".clang-tidy", *sources_of(file)]:
         digest.update(hashlib.sha256(source.read_bytes()).digest())
-    stamp = CACHE / digest.hexdigest()
-    if stamp.exists():
-        return True
-    if not run("clang-tidy-22", "--quiet", file, "--", *flags):
-        return False
-    stamp.touch()
-    return True
+    return CACHE / digest.hexdigest()
+
+
+def are_clean_together(files: list[Path], flags: list[str]) -> bool:
+    """Their text is joined, because the checks for what is unused pass over included files."""
+    with tempfile.NamedTemporaryFile(suffix=".cpp") as joined:
+        Path(joined.name).write_bytes(b"".join(map(Path.read_bytes, files)))
+        command = [*TIDY, joined.name, "--", *flags]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def tidy(group: Group, version: str) -> bool:
+    stamps = {file: stamp_of(file, group.flags, version) for file in group.files}
+    stale = [file for file, stamp in stamps.items() if not stamp.exists()]
+    # Only a file that is linted alone gives messages with its own name and lines.
+    if len(stale) > 1 and are_clean_together(stale, group.flags):
+        clean = stale
+    else:
+        clean = [file for file in stale if run(*TIDY, file, "--", *group.flags)]
+    for file in clean:
+        stamps[file].touch()
+    return clean == stale
 
 
 def lint_cpp(files: list[Path]) -> bool:
@@ -87,23 +112,25 @@ def lint_cpp(files: list[Path]) -> bool:
     # This also brings the compile commands up to date.
     if not run("ninja", "-C", "build", GENERATED_HEADERS):
         return False
-    commands = {
-        file: flags_of(entry["command"])
+    groups = [
+        Group(members_of(Path(entry["file"]).resolve()), flags_of(entry["command"]))
         for entry in json.loads(Path("build/compile_commands.json").read_text())
-        for file in members_of(Path(entry["file"]).resolve())
-    }
-    units = [file for file in files if file in commands]
+    ]
+    # A file that is compiled several times is linted once.
+    homes = {file: group for group in groups for file in group.files}
+    chosen = [file for file in files if file in homes]
     # A header is linted as part of a file that includes it.
     for header in (file for file in files if file.suffix == ".h"):
-        candidates = [*units, header.with_suffix(".cpp"), *commands]
-        user = next((it for it in candidates if it in commands and header in sources_of(it)), None)
-        if user and user not in units:
-            units.append(user)
+        candidates = [*chosen, header.with_suffix(".cpp"), *homes]
+        user = next((it for it in candidates if it in homes and header in sources_of(it)), None)
+        if user and user not in chosen:
+            chosen.append(user)
+    work = [Group([it for it in chosen if homes[it] is group], group.flags) for group in groups]
 
     CACHE.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output(["clang-tidy-22", "--version"], text=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda unit: tidy(unit, commands[unit], version), units))
+        results = list(pool.map(lambda group: tidy(group, version), work))
     return formatted and all(results)
 
 
