@@ -16,7 +16,7 @@ endif()
 
 # STABLE_ABI takes effect only in a wheel that asks for it with `wheel.py-api`.
 nanobind_add_module(_runtime STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN pliant
-  Extension.cpp)
+  Arrays.cpp Extension.cpp)
 if(TARGET nanobind-static-abi3)
   # nanobind 3.1 counts on Python.h for this header, which the limited API leaves out.
   target_compile_options(nanobind-static-abi3 PUBLIC -include cstdio)

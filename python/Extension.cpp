@@ -4,265 +4,19 @@
 //===----------------------------------------------------------------------===//
 
 #include "compiler/support/Replacement.h"
-
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <pliant/runtime.h>
-
-#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
-#include <numpy/arrayobject.h>
+#include "python/Arrays.h"
+#include "python/Interruption.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <csignal>
-#include <cstring>
-#include <memory>
-#include <optional>
-#include <pthread.h>
 #include <span>
 #include <string>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <vector>
 
-namespace nb = nanobind;
+using namespace pliant::python;
 
 namespace {
-
-static_assert(std::is_same_v<npy_intp, int64_t>, "sizes pass between the two APIs uncopied");
-
-//===- Errors and names ---------------------------------------------------===//
-
-/// A model's names need not be UTF-8.
-nb::object decode(const char *text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
-}
-
-/// Raises the exception of that name in `pliant`.
-[[noreturn]] void fail(const char *exception, nb::handle message) {
-  PyErr_SetObject(nb::module_::import_("pliant._errors").attr(exception).ptr(), message.ptr());
-  throw nb::python_error();
-}
-
-void check(pliant_status status, const char *exception = "RunError") {
-  if (!status)
-    return;
-  const nb::object message = decode(pliant_status_message(status));
-  pliant_status_free(status);
-  fail(exception, message);
-}
-
-nb::object checked(PyObject *object) {
-  if (!object)
-    throw nb::python_error();
-  return nb::steal(object);
-}
-
-//===- Arrays -------------------------------------------------------------===//
-
-size_t countDtypes() {
-  size_t count = 0;
-  while (pliant_dtype_name(static_cast<pliant_dtype>(count)))
-    ++count;
-  return count;
-}
-
-const size_t kDtypeCount = countDtypes();
-
-/// NumPy's dtype. Each is looked up at its first use, and never released.
-nb::handle toPython(pliant_dtype dtype) {
-  static std::vector<nb::handle> known(kDtypeCount);
-  if (!known[dtype])
-    known[dtype] = nb::module_::import_("pliant._dtypes")
-                       .attr("dtype_named")(pliant_dtype_name(dtype))
-                       .release();
-  return known[dtype];
-}
-
-PyArrayObject *asArray(nb::handle object) {
-  return reinterpret_cast<PyArrayObject *>(object.ptr());
-}
-
-bool isArrayOf(nb::handle object, pliant_dtype dtype) {
-  return PyArray_Check(object.ptr()) &&
-         PyArray_EquivTypes(PyArray_DESCR(asArray(object)),
-                            reinterpret_cast<PyArray_Descr *>(toPython(dtype).ptr()));
-}
-
-/// An array over `data`, which `owner` keeps alive.
-nb::object makeArray(nb::handle dtype, size_t rank, const int64_t *sizes, const int64_t *strides,
-                     const void *data, int flags, nb::object owner) {
-  nb::object array = checked(PyArray_NewFromDescr(
-      &PyArray_Type, reinterpret_cast<PyArray_Descr *>(dtype.inc_ref().ptr()),
-      static_cast<int>(rank), sizes, strides, const_cast<void *>(data), flags, nullptr));
-  if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) != 0)
-    throw nb::python_error();
-  return array;
-}
-
-/// A tensor on a GPU. Python sees it inside a `pliant.DeviceArray`.
-struct DeviceTensor {
-  std::shared_ptr<pliant_value> value;
-  /// Whoever lent the memory, if it is not a result.
-  nb::ndarray<nb::ro> lender;
-  /// The tensor whose memory this is.
-  std::shared_ptr<pliant_value> whole = value;
-
-  /// The same elements under other sizes.
-  DeviceTensor reshaped(const nb::tuple &shape) const {
-    std::vector<int64_t> sizes;
-    for (const nb::handle size : shape)
-      sizes.push_back(nb::cast<int64_t>(size));
-    pliant_value *view = nullptr;
-    check(pliant_tensor_wrap(pliant_tensor_dtype(value.get()), sizes.size(), sizes.data(), nullptr,
-                             pliant_tensor_data(value.get()), pliant_value_device(value.get()),
-                             &view));
-    return {{view, pliant_value_release}, lender, whole};
-  }
-
-  nb::object exported() const {
-    const pliant_dtype dtype = pliant_tensor_dtype(value.get());
-    if (pliant_dtype_dlpack_code(dtype) < 0)
-      throw nb::buffer_error("DLPack has no type with fewer than 8 bits in each byte");
-    const auto code = static_cast<uint8_t>(pliant_dtype_dlpack_code(dtype));
-    const auto bits = static_cast<uint8_t>(8 * pliant_dtype_bytes(dtype));
-    const std::vector<size_t> sizes(pliant_tensor_sizes(value.get()),
-                                    pliant_tensor_sizes(value.get()) +
-                                        pliant_tensor_rank(value.get()));
-    const pliant_device device = pliant_value_device(value.get());
-    return nb::ndarray<nb::array_api>(pliant_tensor_data(value.get()), sizes.size(), sizes.data(),
-                                      nb::find(this), nullptr, {code, bits, 1}, device.type,
-                                      device.index)
-        .cast();
-  }
-};
-
-nb::object toPython(pliant_value *value) {
-  const pliant_kind kind = pliant_value_kind(value);
-  if (kind == PLIANT_OPTIONAL)
-    return pliant_value_item_count(value) == 0 ? nb::none() : toPython(pliant_value_item(value, 0));
-  if (kind == PLIANT_SEQUENCE) {
-    nb::list items;
-    for (size_t i = 0; i < pliant_value_item_count(value); ++i)
-      items.append(toPython(pliant_value_item(value, i)));
-    return items;
-  }
-  pliant_value_retain(value);
-  if (pliant_value_device(value).type != PLIANT_DEVICE_CPU)
-    return nb::module_::import_("pliant._device")
-        .attr("DeviceArray")(DeviceTensor{{value, pliant_value_release}},
-                             toPython(pliant_tensor_dtype(value)));
-  nb::capsule owner(
-      value, [](void *held) noexcept { pliant_value_release(static_cast<pliant_value *>(held)); });
-  return makeArray(toPython(pliant_tensor_dtype(value)), pliant_tensor_rank(value),
-                   pliant_tensor_sizes(value), nullptr, pliant_tensor_data(value),
-                   NPY_ARRAY_WRITEABLE, std::move(owner));
-}
-
-pliant_dtype dtypeOf(const nb::ndarray<nb::ro> &tensor) {
-  for (size_t i = 0; i < kDtypeCount; ++i)
-    if (const auto dtype = static_cast<pliant_dtype>(i);
-        pliant_dtype_dlpack_code(dtype) == tensor.dtype().code &&
-        8 * pliant_dtype_bytes(dtype) == tensor.dtype().bits)
-      return dtype;
-  throw nb::buffer_error(nb::str("its DLPack type, code {} with {} bits, is not supported")
-                             .format(tensor.dtype().code, tensor.dtype().bits)
-                             .c_str());
-}
-
-/// Unlike NumPy's own, this knows bf16 and the 8-bit floats.
-nb::object fromDlpack(const nb::ndarray<nb::ro> &tensor) {
-  const pliant_dtype dtype = dtypeOf(tensor);
-  std::vector<int64_t> strides(tensor.ndim());
-  for (size_t i = 0; i < strides.size(); ++i)
-    strides[i] = tensor.stride(i) * static_cast<int64_t>(tensor.itemsize());
-  if (tensor.device_type() != nb::device::cpu::value) {
-    pliant_value *value = nullptr;
-    check(pliant_tensor_wrap(dtype, tensor.ndim(), tensor.shape_ptr(), strides.data(),
-                             tensor.data(), {tensor.device_type(), tensor.device_id()}, &value));
-    DeviceTensor wrapped{{value, pliant_value_release}, tensor};
-    // Pinned memory is the CPU's.
-    if (pliant_value_device(value).type != PLIANT_DEVICE_CPU)
-      return nb::cast(std::move(wrapped));
-  }
-  nb::capsule owner(new nb::ndarray<nb::ro>(tensor),
-                    [](void *held) noexcept { delete static_cast<nb::ndarray<nb::ro> *>(held); });
-  return makeArray(toPython(dtype), tensor.ndim(), tensor.shape_ptr(), strides.data(),
-                   tensor.data(), 0, std::move(owner));
-}
-
-//===- Stopping a call ----------------------------------------------------===//
-
-/// While it is set, every call that is given it ends with `Stopped`. The GIL guards it.
-struct Stop {
-  void set(bool value) {
-    isSet = value;
-    if (isSet)
-      std::ranges::for_each(running, pliant_canceller_cancel);
-  }
-
-  bool isSet = false;
-  std::vector<pliant_canceller *> running;
-};
-
-/// What can end one call early. It is made and destroyed with the GIL.
-/// Python only notes a signal, for when the interpreter next runs. While this lives on the main
-/// thread, SIGINT also cancels the running call.
-class Interruption {
-public:
-  /// `stop` may be null.
-  Interruption(const pliant_call_options &given, Stop *stop) : options(given), stop(stop) {
-    if (stop && stop->isSet)
-      fail("Stopped", nb::str("the call was stopped"));
-    isWatching = isMainThread && sigaction(SIGINT, nullptr, &previous) == 0 &&
-                 previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN;
-    if (isWatching)
-      watchSignal();
-    else if (stop)
-      check(pliant_canceller_create(&options.canceller));
-    if (stop)
-      stop->running.push_back(options.canceller);
-  }
-  Interruption(const Interruption &) = delete;
-  ~Interruption() {
-    if (stop)
-      std::erase(stop->running, options.canceller);
-    if (isWatching)
-      sigaction(SIGINT, &previous, nullptr);
-    else if (stop)
-      pliant_canceller_free(options.canceller);
-  }
-
-  pliant_call_options options;
-  /// The main thread's.
-  static inline pliant_canceller *canceller;
-  // A wheel runs on glibc 2.28, which has no `gettid`.
-  static inline thread_local bool isMainThread = syscall(SYS_gettid) == getpid();
-
-private:
-  void watchSignal() {
-    pliant_canceller_reset(canceller);
-    struct sigaction action = previous;
-    action.sa_flags |= SA_SIGINFO;
-    action.sa_sigaction = handle;
-    sigaction(SIGINT, &action, nullptr);
-    options.canceller = canceller;
-  }
-
-  static void handle(int signal, siginfo_t *info, void *context) {
-    if (previous.sa_flags & SA_SIGINFO)
-      previous.sa_sigaction(signal, info, context);
-    else
-      previous.sa_handler(signal);
-    pliant_canceller_cancel(canceller);
-  }
-
-  Stop *stop;
-  bool isWatching;
-  static inline struct sigaction previous;
-};
 
 //===- Calls --------------------------------------------------------------===//
 
@@ -288,28 +42,15 @@ public:
         continue;
       const pliant_dtype dtype = pliant_port_dtype(port);
       if (!pliant_port_is_sequence(port)) {
-        wrap(isArrayOf(object, dtype) ? object : converted.emplace_back(convert(i, object)), dtype,
-             values[i]);
+        values[i] = wrapArray(
+            isArrayOf(object, dtype) ? object : converted.emplace_back(convert(i, object)), dtype);
         continue;
       }
       Values items;
       for (const nb::handle item : converted.emplace_back(convert(i, object)))
-        wrap(item, dtype, items.emplace_back());
+        items.push_back(wrapArray(item, dtype));
       check(pliant_sequence_create(items.data(), items.size(), &values[i]));
     }
-  }
-
-  static void wrap(nb::handle object, pliant_dtype likely, pliant_value *&tensor) {
-    if (nb::isinstance<DeviceTensor>(object))
-      return pliant_value_retain(tensor = nb::cast<DeviceTensor &>(object).value.get());
-    pliant_dtype dtype = likely;
-    for (size_t next = 0; !isArrayOf(object, dtype); dtype = static_cast<pliant_dtype>(next++))
-      if (next == kDtypeCount)
-        throw nb::type_error("an input was not converted to an array");
-    PyArrayObject *array = asArray(object);
-    check(pliant_tensor_wrap(dtype, PyArray_NDIM(array), PyArray_DIMS(array),
-                             PyArray_STRIDES(array), PyArray_DATA(array), {PLIANT_DEVICE_CPU, 0},
-                             &tensor));
   }
 
   Values values;
@@ -441,8 +182,7 @@ struct Module {
 
   nb::object file() {
     const auto size = static_cast<int64_t>(pliant_module_file_size(handle));
-    return makeArray(toPython(PLIANT_U8), 1, &size, nullptr, pliant_module_file_data(handle), 0,
-                     nb::find(this));
+    return viewBytes(pliant_module_file_data(handle), size, nb::find(this));
   }
 
   /// Raises an OSError. `path` is as `os.fsencode` gives it.
@@ -538,7 +278,7 @@ struct Session {
   /// `array` has been converted.
   void set(size_t index, nb::handle array) const {
     Values tensor(1);
-    Inputs::wrap(array, pliant_port_dtype(port(index)), tensor.front());
+    tensor.front() = wrapArray(array, pliant_port_dtype(port(index)));
     checkUnlocked([&] { return pliant_session_set(handle, name(index), tensor.front()); });
   }
 
@@ -586,11 +326,8 @@ nb::tuple profile(const Module &module, size_t index, const nb::tuple &inputs, n
 } // namespace
 
 NB_MODULE(_runtime, extension) {
-  if (PyArray_ImportNumPyAPI() != 0)
-    throw nb::python_error();
-  check(pliant_canceller_create(&Interruption::canceller));
-  // Whichever thread forks is the child's main thread.
-  pthread_atfork(nullptr, nullptr, [] { Interruption::isMainThread = true; });
+  importNumpy();
+  Interruption::prepare();
 
   // Other packages keep modules in caches that outlive the interpreter.
   nb::set_leak_warnings(false);
