@@ -1,13 +1,11 @@
 """Look into the compiler's cache, and empty it."""
 
 import json
-import subprocess
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from pliant._command import executable
-from pliant._errors import Error
+from pliant._command import run_command
 
 
 class CachedModule(NamedTuple):
@@ -28,16 +26,9 @@ class CacheInfo(NamedTuple):
     """The one used last comes first."""
 
 
-def _ask(*flags: str) -> bytes:
-    process = subprocess.run([executable(), "cache", *flags], capture_output=True, check=False)
-    if process.returncode != 0:
-        raise Error(process.stderr.decode(errors="replace").removeprefix("pliant: error: ").strip())
-    return process.stdout
-
-
 def cache_info() -> CacheInfo:
     """Where compiled modules are kept, and which there are."""
-    told = json.loads(_ask("--json"))
+    told = json.loads(run_command("cache", "--json"))
     modules = [
         CachedModule(**it | {"last_use": datetime.fromtimestamp(it["last_use"]).astimezone()})
         for it in told["modules"]
@@ -47,4 +38,4 @@ def cache_info() -> CacheInfo:
 
 def clear_cache() -> None:
     """Remove every cached module. Those that are loaded keep working."""
-    _ask("--clear")
+    run_command("cache", "--clear")

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from pliant._errors import CompileError, CompileWarning
+from pliant._errors import CompileError, CompileWarning, Error
 from pliant._function import Structure
 from pliant._module import LoadOptions, Module
 
@@ -35,6 +35,23 @@ def environment() -> dict[str, str]:
         return dict(os.environ)
     paths = os.pathsep.join(str(path) for path in sys.path if path)
     return {**os.environ, "PLIANT_PYTHON": sys.executable, "PYTHONPATH": paths}
+
+
+def run_command(*arguments: str | Path) -> bytes:
+    """What a command of `pliant` prints."""
+    process = subprocess.run(
+        [executable(), *arguments], env=environment(), capture_output=True, check=False
+    )
+    if process.returncode != 0:
+        raise Error(process.stderr.decode(errors="replace").partition(": error: ")[2].rstrip())
+    return process.stdout
+
+
+def save_text(text: str, directory: Path) -> str:
+    """A `save` for MLIR text."""
+    path = directory / "model.mlir"
+    path.write_text(text, encoding="utf-8")
+    return str(path)
 
 
 def compile_saved(

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from bisect import bisect_left
@@ -16,7 +15,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from pliant._command import environment, executable
+from pliant._command import run_command
 from pliant._compile import compile, save_as_text
 from pliant._dtypes import name_of
 from pliant._errors import Error
@@ -56,15 +55,6 @@ def difference(got: Any, want: Any, tolerance: float) -> str | None:
         f"{np.count_nonzero(~close)} of {close.size} numbers differ; "
         f"at {list(index)} it is {got[index]}, against {want[index]}"
     )
-
-
-def run_command(*arguments: str | Path) -> bytes:
-    process = subprocess.run(
-        [executable(), *arguments], env=environment(), capture_output=True, check=False
-    )
-    if process.returncode != 0:
-        raise Error(process.stderr.decode(errors="replace").partition(": error: ")[2].rstrip())
-    return process.stdout
 
 
 def mlir_type(port: Port) -> str:

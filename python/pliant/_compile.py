@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from pliant._command import compile_saved, emit_saved
+from pliant._command import compile_saved, emit_saved, save_text
 from pliant._device import index_of
 from pliant._errors import CompileError
 from pliant._function import Structure
@@ -142,10 +142,10 @@ def _source_of(model: "Model") -> _Source:
     if isinstance(model, bytes | bytearray | memoryview):
         return _Source(partial(_save_bytes, model))
     if isinstance(model, str) and re.search(r"\bfunc\b.*\{", model, re.S):
-        return _Source(partial(_save_text, model))
+        return _Source(partial(save_text, model))
     if _is_instance(model, "jax.export", "Exported"):
         written, trees = import_module("pliant._jax").write_exported(model)
-        return _Source(partial(_save_text, written), trees)
+        return _Source(partial(save_text, written), trees)
     if isinstance(model, str | os.PathLike):
         path = os.fspath(model)
         if not path.endswith(".pt2"):
@@ -198,12 +198,6 @@ def _torch_support() -> ModuleType:
     if not find_spec("torch"):
         raise CompileError("compiling a .pt2 file needs PyTorch, which is not installed")
     return import_module("pliant._torch.exported")
-
-
-def _save_text(text: str, directory: Path) -> str:
-    path = directory / "model.mlir"
-    path.write_text(text, encoding="utf-8")
-    return str(path)
 
 
 def _save_bytes(data: bytes | bytearray | memoryview, directory: Path) -> str:

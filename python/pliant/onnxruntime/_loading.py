@@ -6,7 +6,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from pliant._command import compile_saved
+from pliant._command import compile_saved, save_text
 from pliant._errors import CompileError, CompileWarning, LoadError
 from pliant._module import LoadOptions, Module
 from pliant.onnxruntime import _errors, _process
@@ -73,12 +73,8 @@ def _saved(source: str | bytes, how: LoadOptions, choice: Choice) -> Module:
 
 
 def _require_gpu(how: LoadOptions, choice: Choice) -> None:
-    def save(directory: Path) -> str:
-        (path := directory / "nothing.mlir").write_text(_NOTHING)
-        return str(path)
-
     try:
-        compile_saved(save, "", [f"--target={choice.target}"], how)
+        compile_saved(partial(save_text, _NOTHING), "", [f"--target={choice.target}"], how)
     except LoadError as error:
         raise _errors.EPFail.saying(
             f"{choice.provider} cannot run here: {error}. "
