@@ -8,9 +8,9 @@ target_include_directories(PliantCompiler SYSTEM PUBLIC
 target_link_libraries(PliantCompiler PUBLIC MLIR LLVM PliantRuntimeStatic
   PRIVATE PliantKernelObjects lldELF lldCommon)
 
-# A precompiled header holds absolute paths, so each checkout builds its own. For ccache to share
-# objects between checkouts all the same, the header is named without a path, and is identified by
-# a checksum of its source.
+# A precompiled header holds paths and dates, so each checkout builds its own. For ccache to keep
+# objects all the same, the header is named without a path, and is identified by a checksum of its
+# source. A group names its files by absolute paths, and so is found only from the same folder.
 target_precompile_headers(PliantCompiler PRIVATE <compiler/support/Precompiled.h>)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS support/Precompiled.h)
 file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/support/Precompiled.h checksum)
