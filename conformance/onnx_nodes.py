@@ -80,6 +80,7 @@ def _collect(rewrite: Rewrite, build: Build) -> dict[str, Case]:
 
 _suite = partial(Suite, takes_build=True, least_cases=2228)
 SUITES = [
-    _suite("onnx", partial(_collect, lambda model: model)),
+    # The second runs every case, in the harder form.
+    _suite("onnx", partial(_collect, lambda model: model), sampling=4),
     _suite("onnx-erased", partial(_collect, erase_sizes), inherits="onnx"),
 ]
