@@ -90,7 +90,8 @@ def are_clean_together(files: list[Path], flags: list[str]) -> bool:
     """Their text is joined, because the checks for what is unused pass over included files."""
     with tempfile.NamedTemporaryFile(suffix=".cpp") as joined:
         Path(joined.name).write_bytes(b"".join(map(Path.read_bytes, files)))
-        command = [*TIDY, joined.name, "--", *flags]
+        # Joined files repeat each other's includes.
+        command = [*TIDY, "--checks=-readability-duplicate-include", joined.name, "--", *flags]
         return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
